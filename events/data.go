@@ -1,0 +1,111 @@
+package events
+
+import (
+	"cmp"
+	"path"
+	"time"
+)
+
+// MaxReceipts is the most receipts that one event carries.
+const MaxReceipts = 500
+
+// Data is an event's payload. Which fields are set depends on the type.
+type Data struct {
+	Hub string `json:"hub,omitempty"`
+	// Actor is the name of the token whose request caused the event.
+	Actor string `json:"actor,omitempty"`
+	// Object is the owner that the event is about.
+	Object *Object `json:"object,omitempty"`
+	// Rules are those for which this fact starts work.
+	Rules []Rule `json:"rules,omitempty"`
+	// Inferred marks a deletion that was not seen, but found afterwards.
+	// Object may then be older than the owner's last state.
+	Inferred bool `json:"inferred,omitempty"`
+	// Fence is the second of the deletion by the API server's clock. Nothing
+	// created after it belongs to the deleted owner.
+	Fence       time.Time    `json:"fence,omitzero"`
+	Maintenance *Maintenance `json:"maintenance,omitempty"`
+	Task        *Task        `json:"task,omitempty"`
+	Receipts    []Receipt    `json:"receipts,omitempty"`
+}
+
+// Ref identifies a Kubernetes object, or a thing in an outside system.
+type Ref struct {
+	// Resource is "plural.group". It is empty outside Kubernetes.
+	Resource  string `json:"resource,omitempty"`
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	UID       string `json:"uid"`
+}
+
+// String returns "Kind namespace/name".
+func (r Ref) String() string {
+	return cmp.Or(r.Kind, r.Resource) + " " + path.Join(r.Namespace, r.Name)
+}
+
+// Object is an owner's identity and metadata. It never holds spec or data, nor
+// an annotation that copies them.
+type Object struct {
+	Ref
+	Labels      map[string]string `json:"labels,omitempty"`
+	Annotations map[string]string `json:"annotations,omitempty"`
+	CreatedAt   time.Time         `json:"createdAt,omitzero"`
+	// DeletingAt is the object's deletionTimestamp.
+	DeletingAt time.Time `json:"deletingAt,omitzero"`
+}
+
+// Rule names a rule and the worker that runs it.
+type Rule struct {
+	Name   string `json:"name"`
+	Worker string `json:"worker"`
+	DryRun bool   `json:"dryRun,omitempty"`
+}
+
+// Maintenance is an owner's maintenance state. An empty state is none.
+type Maintenance struct {
+	// Source says where the state is kept, such as "field:spec.maintenance".
+	Source   string `json:"source"`
+	State    string `json:"state"`
+	Previous string `json:"previous,omitempty"`
+}
+
+// Task is a task as it stood at the event. Receipts for the watcher's changes
+// have a rule and no ID.
+type Task struct {
+	ID       string    `json:"id,omitempty"`
+	Rule     string    `json:"rule"`
+	DryRun   bool      `json:"dryRun,omitempty"`
+	State    string    `json:"state,omitempty"`
+	Reason   string    `json:"reason,omitempty"`
+	Message  string    `json:"message,omitempty"`
+	Attempts int       `json:"attempts,omitempty"`
+	Stuck    bool      `json:"stuck,omitempty"`
+	Blockers []Blocker `json:"blockers,omitempty"`
+}
+
+// Blocker is something that a task waits for, or leaves alone.
+type Blocker struct {
+	Ref
+	Finalizers []string `json:"finalizers,omitempty"`
+	// Since is when it started terminating.
+	Since  time.Time `json:"since,omitzero"`
+	Detail string    `json:"detail,omitempty"`
+}
+
+// Receipt records one change, or in a dry run one that would be made.
+type Receipt struct {
+	// Action is a verb such as "delete" or "remove-finalizer".
+	Action string `json:"action"`
+	Target Ref    `json:"target"`
+	// Where is the hub or the outside system that was changed.
+	Where  string    `json:"where"`
+	Detail string    `json:"detail,omitempty"`
+	Time   time.Time `json:"time,omitzero"`
+	// Forced marks the removal of another controller's finalizer: the work
+	// behind that finalizer was skipped.
+	Forced bool `json:"forced,omitempty"`
+	// Unconfirmed marks a change whose answer was lost to a crash or a cut
+	// connection. It may or may not have been made.
+	Unconfirmed bool `json:"unconfirmed,omitempty"`
+}
