@@ -1,0 +1,175 @@
+package config
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/sexton-hq/sexton/internal/text"
+)
+
+func (c *Config) check(top Place) {
+	if c.Version != 1 {
+		top.Key("version").Errorf("must be 1; start the file with \"version: 1\"")
+	}
+	c.Bus.check(top.Key("bus"))
+	c.checkHubs(top.Key("hubs"))
+	if len(c.Rules) == 0 {
+		top.Key("rules").Errorf("there are no rules; add one such as \"- preset: ocm\"")
+	}
+	for i, rule := range c.Rules {
+		c.checkRule(rule)
+		c.checkAfter(rule)
+		for _, earlier := range c.Rules[:i] {
+			c.checkPair(earlier, rule)
+		}
+		rule.Spec.Check(rule, rule.Place.Key(rule.Action.Key))
+	}
+}
+
+func (b Bus) check(at Place) {
+	if b.URL == "" && (b.Credentials != "" || b.TLS != BusTLS{} || b.Replicas > 1) {
+		at.Errorf("credentials, tls and replicas need a url: the embedded server is one node and opens no port")
+	}
+	for server := range strings.SplitSeq(b.URL, ",") {
+		if parsed, err := url.Parse(strings.TrimSpace(server)); b.URL != "" &&
+			(err != nil || parsed.Host == "" || !slices.Contains([]string{"nats", "tls", "ws", "wss"}, parsed.Scheme)) {
+			at.Key("url").Errorf("must be URLs like nats://host:4222, with commas between them")
+		}
+	}
+	if b.Replicas < 1 || b.Replicas > 5 {
+		at.Key("replicas").Errorf("must be from 1 to 5")
+	}
+	if (b.TLS.Cert == "") != (b.TLS.Key == "") {
+		at.Key("tls").Errorf("cert and key go together")
+	}
+	if b.Retention.Duration < time.Second {
+		at.Key("retention").Errorf("must be at least 1s")
+	}
+	if b.MaxLogSize < 1<<10 {
+		at.Key("maxLogSize").Errorf("must be at least 1Ki")
+	}
+}
+
+func (c *Config) checkHubs(list Place) {
+	if len(c.Hubs) == 0 {
+		list.Errorf("is empty; list a hub, or leave the key out")
+	}
+	names := c.HubNames()
+	for i, hub := range c.Hubs {
+		at := list.Index(i)
+		checkName(at.Key("name"), hub.Name)
+		if slices.Index(names, hub.Name) < i {
+			at.Key("name").Errorf("two hubs are named %q", hub.Name)
+		}
+		if hub.MaxInFlight < 1 || hub.MaxInFlight > 1024 {
+			at.Key("maxInFlight").Errorf("must be from 1 to 1024")
+		}
+	}
+}
+
+func checkName(at Place, name string) {
+	if name == "" {
+		at.Errorf("is missing")
+	} else if len(name) > 63 || len(validation.IsDNS1123Subdomain(name)) > 0 {
+		at.Errorf("%q must be at most 63 lower-case letters, digits, dashes and dots", name)
+	}
+}
+
+func (c *Config) checkRule(rule *Rule) {
+	at := rule.Place
+	checkName(at.Key("name"), rule.Name)
+	if at.Key("hubs").node != nil && len(rule.Hubs) == 0 {
+		at.Key("hubs").Errorf("is empty; list a hub, or leave the key out for every hub")
+	}
+	for i, hub := range rule.Hubs {
+		at.Key("hubs").Index(i).OneOf(hub, c.HubNames()...)
+	}
+	rule.checkWatch(at.Key("watch"))
+	switch trigger := rule.Trigger; {
+	case !trigger.Delete && len(trigger.Maintenance) == 0:
+		at.Key("trigger").Errorf("nothing would start a task; set delete, or list maintenance states")
+	case len(trigger.Maintenance) > 0 && rule.Watch.Maintenance == nil:
+		at.Key("trigger").Key("maintenance").Errorf("needs watch.maintenance, which says where the state is kept")
+	case !trigger.Delete && rule.Finalizer != "":
+		at.Key("finalizer").Errorf("needs trigger.delete, or nothing would ever remove it")
+	}
+	if rule.Finalizer != "" {
+		at.Key("finalizer").QualifiedName(rule.Finalizer)
+		if !strings.Contains(rule.Finalizer, "/") {
+			at.Key("finalizer").Errorf("%q needs a domain; did you mean %q?", rule.Finalizer, "sexton.dev/"+rule.Finalizer)
+		}
+	}
+	if !rule.Budget.None && (rule.Budget.Tasks < 1 || rule.Budget.Tasks > 10_000 || rule.Budget.Per.Duration <= 0) {
+		at.Key("budget").Errorf("needs tasks from 1 to 10000 and a period in per; \"budget: none\" turns it off")
+	}
+	at.Key("stuckAfter").Positive(rule.StuckAfter)
+	at.Key("retry").Key("initial").Positive(rule.Retry.Initial)
+	at.Key("retry").Key("max").Positive(rule.Retry.Max)
+	at.Key("retry").Key("giveUpAfter").Positive(rule.Retry.GiveUpAfter)
+}
+
+func (r *Rule) checkWatch(at Place) {
+	if len(r.Watch.Resources) == 0 {
+		at.Key("resources").Errorf("is missing; list the owners' types, such as [tenants.example.com]")
+	}
+	m := r.Watch.Maintenance
+	if m == nil {
+		return
+	}
+	places := slices.DeleteFunc([]string{m.Field, m.Label, m.Annotation, m.Condition}, func(s string) bool { return s == "" })
+	switch at = at.Key("maintenance"); {
+	case len(places) != 1:
+		at.Errorf("needs exactly one of field, label, annotation and condition")
+	case m.Field != "" && slices.Contains(strings.Split(m.Field, "."), ""):
+		at.Key("field").Errorf("%q is not a path like spec.maintenance", m.Field)
+	case strings.HasPrefix(m.Field, "data."):
+		at.Key("field").Errorf("the state goes into events, so it cannot come from an object's data")
+	case m.Field == "":
+		at.QualifiedName(places[0])
+	}
+}
+
+func (c *Config) checkAfter(rule *Rule) {
+	for i, name := range rule.After {
+		at := rule.Place.Key("after").Index(i)
+		switch first := c.Rule(name); {
+		case first == nil:
+			at.Errorf("there is no rule %q; %s", name, text.Suggest(name, c.RuleNames()))
+		case c.leadsTo(first, rule, map[*Rule]bool{}):
+			at.Errorf("%q and %q would wait for each other in a cycle", rule.Name, name)
+		case first.DryRun && !rule.DryRun:
+			at.Errorf("%q is a dry run and does no work, so %q must be one too", name, rule.Name)
+		}
+	}
+}
+
+func (c *Config) leadsTo(from, to *Rule, seen map[*Rule]bool) bool {
+	if from == nil || seen[from] {
+		return false
+	}
+	seen[from] = true
+	return from == to || slices.ContainsFunc(from.After, func(name string) bool { return c.leadsTo(c.Rule(name), to, seen) })
+}
+
+func (c *Config) checkPair(earlier, rule *Rule) {
+	if earlier.Name == rule.Name {
+		rule.Place.Key("name").Errorf("two rules are named %q; give one a name of its own", rule.Name)
+		return
+	}
+	if rule.Finalizer == "" || rule.Finalizer != earlier.Finalizer {
+		return
+	}
+	for _, hub := range c.Hubs {
+		for _, resource := range rule.Watch.Resources {
+			if _, both := earlier.Watched(resource.String()); both && earlier.AppliesTo(hub.Name) && rule.AppliesTo(hub.Name) {
+				rule.Place.Key("finalizer").Errorf("rule %q also holds %s on %s of hub %q, and would release it early",
+					earlier.Name, rule.Finalizer, resource, hub.Name)
+				return
+			}
+		}
+	}
+}

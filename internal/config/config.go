@@ -1,0 +1,233 @@
+// Package config reads and checks Sexton's one YAML file.
+//
+// It knows the keys that all rules share. Each worker brings the section for its
+// own action, and its presets, in a Catalog.
+package config
+
+import (
+	"io/fs"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/expr"
+)
+
+// DefaultHub is the name of the only hub when the file lists none.
+const DefaultHub = "default"
+
+const fileDefaults = `
+bus: {replicas: 1, retention: 30d, maxLogSize: 10Gi}
+hubs: [{name: default}]
+retry: {initial: 1s, max: 5m, giveUpAfter: 24h}
+`
+
+const hubDefaults = `maxInFlight: 32`
+
+const ruleDefaults = `
+trigger: {delete: true}
+budget: {tasks: 25, per: 10m}
+stuckAfter: 15m
+`
+
+// Config is a checked configuration, with defaults and presets filled in.
+type Config struct {
+	Version int     `yaml:"version"`
+	Bus     Bus     `yaml:"bus"`
+	Hubs    []Hub   `yaml:"hubs"`
+	Retry   Retry   `yaml:"retry"`
+	Rules   []*Rule `yaml:"rules"`
+
+	expanded *yaml.Node
+}
+
+// Bus says where JetStream is. Without a URL, the server is embedded.
+type Bus struct {
+	URL         string   `yaml:"url"`
+	Credentials Path     `yaml:"credentials"`
+	TLS         BusTLS   `yaml:"tls"`
+	Replicas    int      `yaml:"replicas"`
+	Retention   Duration `yaml:"retention"`
+	MaxLogSize  Size     `yaml:"maxLogSize"`
+}
+
+// BusTLS holds the CA that signs the bus, and our own certificate if the bus
+// asks for one.
+type BusTLS struct {
+	CA   Path `yaml:"ca"`
+	Cert Path `yaml:"cert"`
+	Key  Path `yaml:"key"`
+}
+
+// Hub is a Kubernetes API server. Without a kubeconfig, kubectl's usual rules
+// apply, and then the pod's service account.
+type Hub struct {
+	Name        string `yaml:"name"`
+	Kubeconfig  Path   `yaml:"kubeconfig"`
+	Context     string `yaml:"context"`
+	MaxInFlight int    `yaml:"maxInFlight"`
+}
+
+// Retry shapes the delays after a failure.
+type Retry struct {
+	Initial     Duration `yaml:"initial"`
+	Max         Duration `yaml:"max"`
+	GiveUpAfter Duration `yaml:"giveUpAfter"`
+}
+
+// Rule says which owners to watch and the one action to take.
+type Rule struct {
+	Name       string   `yaml:"name"`
+	Preset     string   `yaml:"preset"`
+	Hubs       []string `yaml:"hubs"`
+	Watch      Watch    `yaml:"watch"`
+	Trigger    Trigger  `yaml:"trigger"`
+	Finalizer  string   `yaml:"finalizer"`
+	After      []string `yaml:"after"`
+	DryRun     bool     `yaml:"dryRun"`
+	Budget     Budget   `yaml:"budget"`
+	StuckAfter Duration `yaml:"stuckAfter"`
+	Retry      Retry    `yaml:"retry"`
+
+	// Action is the kind of action that the rule takes, and Spec its section.
+	Action Action
+	Spec   Spec
+	// Place is where the rule stands in the file.
+	Place Place
+}
+
+// Watch selects a rule's owners.
+type Watch struct {
+	Resources   []Resource     `yaml:"resources"`
+	Selector    Selector       `yaml:"selector"`
+	Where       expr.Condition `yaml:"where"`
+	Maintenance *Maintenance   `yaml:"maintenance"`
+}
+
+// Maintenance says where an owner keeps its maintenance state. One field is set.
+type Maintenance struct {
+	Field      string `yaml:"field"`
+	Label      string `yaml:"label"`
+	Annotation string `yaml:"annotation"`
+	Condition  string `yaml:"condition"`
+}
+
+// Source names the place, such as "field:spec.maintenance".
+func (m *Maintenance) Source() string {
+	switch {
+	case m.Field != "":
+		return "field:" + m.Field
+	case m.Label != "":
+		return "label:" + m.Label
+	case m.Annotation != "":
+		return "annotation:" + m.Annotation
+	}
+	return "condition:" + m.Condition
+}
+
+// Trigger says what starts a task.
+type Trigger struct {
+	Delete bool `yaml:"delete"`
+	// Maintenance lists states; "*" is every state.
+	Maintenance []string `yaml:"maintenance"`
+}
+
+// OnState reports whether a maintenance state starts a task.
+func (t Trigger) OnState(state string) bool {
+	return state != "" && (slices.Contains(t.Maintenance, state) || slices.Contains(t.Maintenance, "*"))
+}
+
+// Catalog is what the workers of this build add to the configuration.
+type Catalog struct {
+	Actions []Action
+	// Presets hold one rule a file, as presets/NAME.yaml.
+	Presets []fs.FS
+}
+
+// Action describes one kind of action.
+type Action struct {
+	// Key is the key of its section in a rule, such as "gc".
+	Key string
+	// Worker is the name of the worker that runs it.
+	Worker string
+	// Defaults is a rule in YAML that presets and the user's keys are merged over.
+	Defaults string
+	// LateArrivals reopens a finished task once, when its owner is gone.
+	LateArrivals bool
+	// New returns an empty section to decode into.
+	New func() Spec
+}
+
+// Spec is an action's section: a pointer to a struct with yaml tags.
+type Spec interface {
+	// Check reports what is wrong with the section, contacting nothing.
+	Check(rule *Rule, at Place)
+	// Access lists what the action needs on the hubs, beyond reading the owner.
+	Access(rule *Rule) []Access
+}
+
+// ScopeChecker is a Spec with a check that needs to know whether the owner is
+// namespaced, which only a hub can say.
+type ScopeChecker interface {
+	CheckScope(namespacedOwner bool) error
+}
+
+// Access is a permission on a hub.
+type Access struct {
+	// Hub is empty for the hubs that the rule applies to.
+	Hub string
+	rbacv1.PolicyRule
+}
+
+// Rule returns the rule with this name, or nil.
+func (c *Config) Rule(name string) *Rule {
+	for _, rule := range c.Rules {
+		if rule.Name == name {
+			return rule
+		}
+	}
+	return nil
+}
+
+// RuleNames returns the names of all rules.
+func (c *Config) RuleNames() []string {
+	names := make([]string, len(c.Rules))
+	for i, rule := range c.Rules {
+		names[i] = rule.Name
+	}
+	return names
+}
+
+// HubNames returns the names of all hubs.
+func (c *Config) HubNames() []string {
+	names := make([]string, len(c.Hubs))
+	for i, hub := range c.Hubs {
+		names[i] = hub.Name
+	}
+	return names
+}
+
+// RulesOn returns the rules that apply to a hub.
+func (c *Config) RulesOn(hub string) []*Rule {
+	return slices.DeleteFunc(slices.Clone(c.Rules), func(rule *Rule) bool { return !rule.AppliesTo(hub) })
+}
+
+// AppliesTo reports whether the rule applies to a hub.
+func (r *Rule) AppliesTo(hub string) bool { return len(r.Hubs) == 0 || slices.Contains(r.Hubs, hub) }
+
+// Watched returns the watched resource that is named "plural.group".
+func (r *Rule) Watched(resource string) (Resource, bool) {
+	for _, watched := range r.Watch.Resources {
+		if watched.String() == resource {
+			return watched, true
+		}
+	}
+	return Resource{}, false
+}
+
+// Ref returns how events name the rule.
+func (r *Rule) Ref() events.Rule {
+	return events.Rule{Name: r.Name, Worker: r.Action.Worker, DryRun: r.DryRun}
+}

@@ -1,0 +1,110 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/sexton-hq/sexton/internal/text"
+)
+
+const maxProblems = 20
+
+// Place is a position in the file, at which problems are reported.
+type Place struct {
+	file *file
+	node *yaml.Node
+	path string
+	line int
+}
+
+// file is what all places of one configuration share.
+type file struct {
+	name     string
+	dir      string
+	config   *Config
+	problems []error
+}
+
+// Key returns the place of a key of this map, whether or not it is there.
+func (p Place) Key(key string) Place {
+	parent := p.node
+	p.node, p.path = nil, strings.TrimPrefix(p.path+"."+text.Clip(text.Printable(key), 100), ".")
+	if parent != nil && parent.Kind == yaml.MappingNode {
+		for pair := range slices.Chunk(parent.Content, 2) {
+			if pair[0].Value == key {
+				p.node = pair[1]
+				return p.at(pair[0].Line)
+			}
+		}
+	}
+	return p
+}
+
+// Index returns the place of an item of this list.
+func (p Place) Index(i int) Place {
+	parent := p.node
+	p.node, p.path = nil, fmt.Sprintf("%s[%d]", p.path, i)
+	if parent != nil && parent.Kind == yaml.SequenceNode && i < len(parent.Content) {
+		p.node = parent.Content[i]
+		return p.at(p.node.Line)
+	}
+	return p
+}
+
+func (p Place) at(line int) Place {
+	if line > 0 {
+		p.line = line
+	}
+	return p
+}
+
+// Config returns the configuration that is being checked.
+func (p Place) Config() *Config { return p.file.config }
+
+// Errorf reports a problem here.
+func (p Place) Errorf(format string, args ...any) {
+	if len(p.file.problems) < maxProblems {
+		p.file.problems = append(p.file.problems, p.Wrap(fmt.Errorf(format, args...)))
+	}
+}
+
+// Wrap returns err with this place in front.
+func (p Place) Wrap(err error) error {
+	where := p.file.name
+	if p.line > 0 {
+		where += fmt.Sprintf(": line %d", p.line)
+	}
+	if p.path != "" {
+		where += ": " + p.path
+	}
+	return fmt.Errorf("%s: %w", where, err)
+}
+
+// OneOf reports a value that is not among the choices.
+func (p Place) OneOf(value string, choices ...string) {
+	if !slices.Contains(choices, value) {
+		p.Errorf("unknown value %q; %s", value, text.Suggest(value, choices))
+	}
+}
+
+// QualifiedName reports a value that is not fit to be a label's key, an
+// annotation's key or a finalizer.
+func (p Place) QualifiedName(value string) {
+	if problems := validation.IsQualifiedName(value); len(problems) > 0 {
+		p.Errorf("%q is not a name like example.com/name", value)
+	}
+}
+
+// Positive reports a duration that is zero or missing.
+func (p Place) Positive(value Duration) {
+	if value.Duration <= 0 {
+		p.Errorf("must be longer than zero")
+	}
+}
+
+func (f *file) err() error { return errors.Join(f.problems...) }

@@ -1,0 +1,108 @@
+package expr
+
+import (
+	"strings"
+
+	"github.com/google/cel-go/common/ast"
+	"github.com/google/cel-go/common/operators"
+	"github.com/google/cel-go/common/types"
+)
+
+// Tie is a set of the owner's identifying fields. An expression is tied to a
+// field when what it selects must equal something built from that field. Only
+// mentioning the field is not enough: "!=" selects everyone else's objects, and
+// the prefix "prod" also selects those of "prod-eu".
+type Tie uint8
+
+// The fields that can tie.
+const (
+	TieName Tie = 1 << iota
+	TieNamespace
+	TieUID
+)
+
+var tieOf = map[string]Tie{"owner.name": TieName, "owner.namespace": TieNamespace, "owner.uid": TieUID}
+
+// Has reports whether any of the fields is in the set.
+func (t Tie) Has(fields Tie) bool { return t&fields != 0 }
+
+// Tie returns the fields that the template's result contains whole.
+func (t Template) Tie() Tie {
+	var tie Tie
+	for _, program := range t.programs {
+		tie |= valueTie(program.tree.Expr())
+	}
+	return tie
+}
+
+// Tie returns the fields that every object which passes is tied to.
+func (c Condition) Tie() Tie {
+	if !c.IsSet() {
+		return 0
+	}
+	return conditionTie(c.tree.Expr())
+}
+
+func valueTie(e ast.Expr) Tie {
+	if e.Kind() == ast.IdentKind {
+		return tieOf[e.AsIdent()]
+	}
+	if function, left, right := binary(e); function == operators.Add {
+		return valueTie(left) | valueTie(right)
+	}
+	return 0
+}
+
+func conditionTie(e ast.Expr) Tie {
+	if e.Kind() == ast.ComprehensionKind {
+		return existsTie(e.AsComprehension())
+	}
+	switch function, left, right := binary(e); function {
+	case operators.LogicalAnd:
+		return conditionTie(left) | conditionTie(right)
+	case operators.LogicalOr:
+		return conditionTie(left) & conditionTie(right)
+	case operators.Equals:
+		return comparisonTie(left, right) | comparisonTie(right, left)
+	case operators.In:
+		return comparisonTie(left, right)
+	}
+	return 0
+}
+
+// existsTie looks into list.exists(x, test), which CEL expands to a loop that
+// starts from false and steps with "result || test".
+func existsTie(loop ast.ComprehensionExpr) Tie {
+	function, _, test := binary(loop.LoopStep())
+	if function != operators.LogicalOr || loop.AccuInit().AsLiteral() != types.False || !fromObject(loop.IterRange()) {
+		return 0
+	}
+	return conditionTie(test)
+}
+
+func comparisonTie(ownerSide, objectSide ast.Expr) Tie {
+	if !fromObject(objectSide) {
+		return 0
+	}
+	return valueTie(ownerSide)
+}
+
+// fromObject reports whether e reads a variable, and none of the owner's.
+func fromObject(e ast.Expr) bool {
+	var object, owner bool
+	ast.PreOrderVisit(e, ast.NewExprVisitor(func(e ast.Expr) {
+		if e.Kind() == ast.IdentKind {
+			isOwner := strings.HasPrefix(e.AsIdent(), "owner.")
+			owner, object = owner || isOwner, object || !isOwner
+		}
+	}))
+	return object && !owner
+}
+
+func binary(e ast.Expr) (function string, left, right ast.Expr) {
+	if e.Kind() != ast.CallKind || len(e.AsCall().Args()) != 2 {
+		return "", nil, nil
+	}
+	call := e.AsCall()
+	return call.FunctionName(), call.Args()[0], call.Args()[1]
+}
