@@ -1,0 +1,184 @@
+package bus
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/sexton-hq/sexton/events"
+)
+
+// A message whose handler has been silent for AckWait goes to another replica.
+const (
+	AckWait   = 10 * time.Second
+	Heartbeat = 3 * time.Second
+)
+
+// Consumer names one worker's share of one hub.
+type Consumer struct {
+	Hub, Worker string
+	// Slots is how many messages are handled at once.
+	Slots int
+	// Health is told of each failure to consume, and of nil when that ends.
+	Health func(error)
+}
+
+// Reply says what becomes of a message.
+type Reply struct {
+	ack        bool
+	delay      time.Duration
+	unreadable error
+	failure    error
+}
+
+// Ack ends the message.
+func Ack() Reply { return Reply{ack: true} }
+
+// Delay has the message delivered again later.
+func Delay(delay time.Duration) Reply { return Reply{delay: max(delay, time.Millisecond)} }
+
+// Failed logs err and has the message delivered again soon.
+func Failed(err error) Reply { return Reply{delay: time.Second, failure: err} }
+
+// Unreadable moves the message to the dead letters.
+func Unreadable(err error) Reply { return Reply{unreadable: err} }
+
+// Superseded says nothing, because a newer message has taken this one's place.
+func Superseded() Reply { return Reply{} }
+
+// Enqueue queues a task for its worker. It replaces the task's earlier message,
+// also a delayed one, so it is how a task is woken.
+func (b *Bus) Enqueue(ctx context.Context, hub, worker, id string) error {
+	if _, err := b.publish(ctx, &nats.Msg{Subject: queuePrefix + events.JoinTokens(hub, worker, id)}); err != nil {
+		return fmt.Errorf("queueing task %s: %w", id, err)
+	}
+	return nil
+}
+
+// ConsumeQueue hands a worker the IDs of a hub's queued tasks until ctx ends.
+func (b *Bus) ConsumeQueue(ctx context.Context, to Consumer, handle func(ctx context.Context, id string) Reply) {
+	prefix := queuePrefix + events.JoinTokens(to.Hub, to.Worker) + "."
+	from := source{stream: queueStream, label: "queue", subject: prefix + "*"}
+	b.consume(ctx, to, from, func(ctx context.Context, msg jetstream.Msg) Reply {
+		return handle(ctx, strings.TrimPrefix(msg.Subject(), prefix))
+	})
+}
+
+type source struct{ stream, label, subject string }
+
+func (b *Bus) consume(ctx context.Context, to Consumer, from source, handle func(context.Context, jetstream.Msg) Reply) {
+	var handlers sync.WaitGroup
+	defer handlers.Wait()
+	slots := make(chan struct{}, to.Slots)
+	start := func(msg jetstream.Msg) {
+		handlers.Go(func() {
+			defer func() { <-slots }()
+			b.reply(ctx, to, msg, withHeartbeat(msg, func() Reply { return handle(ctx, msg) }))
+		})
+	}
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		if err := b.pull(ctx, to, from, slots, start); ctx.Err() == nil {
+			to.Health(fmt.Errorf("consuming %s: %w", from.stream, err))
+		}
+	}, 500*time.Millisecond)
+}
+
+// pull asks for a message only when a slot is free, because a message's timer
+// runs while it sits in a buffer.
+func (b *Bus) pull(ctx context.Context, to Consumer, from source, slots chan struct{}, start func(jetstream.Msg)) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	creating, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	// BackOff and MaxDeliver stay unset, as delays and giving up are the task's
+	// business. MaxAckPending counts delayed messages, so any limit would let
+	// waiting tasks block new ones.
+	consumer, err := b.js.CreateOrUpdateConsumer(creating, from.stream, jetstream.ConsumerConfig{
+		Durable: to.Worker + "_" + events.EncodeToken(to.Hub), FilterSubject: from.subject,
+		AckPolicy: jetstream.AckExplicitPolicy, AckWait: AckWait, MaxAckPending: -1,
+	})
+	if err != nil {
+		return err
+	}
+	messages, err := consumer.Messages(jetstream.PullMaxMessages(1), jetstream.PullExpiry(4*time.Second), jetstream.PullHeartbeat(time.Second))
+	if err != nil {
+		return err
+	}
+	context.AfterFunc(ctx, messages.Stop)
+	to.Health(nil)
+
+	lag := b.lag.WithLabelValues(to.Hub, to.Worker, from.label)
+	go wait.UntilWithContext(ctx, func(ctx context.Context) {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		if current, err := b.js.Consumer(ctx, from.stream, consumer.CachedInfo().Name); err == nil {
+			lag.Set(float64(current.CachedInfo().NumPending))
+		}
+	}, 5*time.Second)
+
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case slots <- struct{}{}:
+		}
+		msg, err := messages.Next()
+		if err != nil {
+			<-slots
+			return err
+		}
+		start(msg)
+	}
+}
+
+// withHeartbeat returns only when the heartbeats have stopped: one that arrived
+// after a delayed reply would cut the delay to AckWait.
+func withHeartbeat(msg jetstream.Msg, handle func() Reply) Reply {
+	done := make(chan struct{})
+	var beating sync.WaitGroup
+	defer beating.Wait()
+	defer close(done)
+	beating.Go(func() {
+		ticker := time.NewTicker(Heartbeat)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-done:
+				return
+			case <-ticker.C:
+				_ = msg.InProgress() // A lost heartbeat only causes a redelivery.
+			}
+		}
+	})
+	return handle()
+}
+
+// reply ignores its own failures: a reply that is lost causes a redelivery.
+func (b *Bus) reply(ctx context.Context, to Consumer, msg jetstream.Msg, reply Reply) {
+	if reply.unreadable != nil {
+		if err := b.deadLetter(ctx, to.Hub, msg, reply.unreadable); err != nil {
+			reply = Failed(err)
+		} else {
+			reply = Ack()
+		}
+	}
+	if reply.failure != nil && ctx.Err() == nil {
+		slog.Warn("handling a message failed; it will come again", "subject", msg.Subject(), "error", reply.failure)
+		if meta, err := msg.Metadata(); err == nil {
+			reply.delay *= time.Duration(min(meta.NumDelivered, 10))
+		}
+	}
+	switch {
+	case reply.ack:
+		_ = msg.Ack()
+	case reply.delay > 0:
+		_ = msg.NakWithDelay(reply.delay)
+	}
+}

@@ -1,0 +1,186 @@
+// Package guard is the one door to the outside. Every change to a hub or another
+// system passes through a Guard, which applies the dry run and the brakes,
+// confirms the owner, and has the receipts written.
+package guard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/text"
+)
+
+// What a Change's Do may return besides a failure. Neither leaves a receipt.
+var (
+	// ErrUnchanged says that there was nothing left to change.
+	ErrUnchanged = errors.New("nothing to change")
+	// ErrStale says that the target changed after it was read: look again.
+	ErrStale = errors.New("the object changed meanwhile")
+)
+
+// Change is one change to the outside.
+type Change struct {
+	// Receipt is what is recorded for it. The guard sets the time.
+	events.Receipt
+	// Destructive changes are charged to the rule's budget.
+	Destructive bool
+	// Do makes the change. It must be safe to repeat.
+	Do func(context.Context) error
+
+	// removes is the object that this change is meant to make disappear.
+	removes *hub.Object
+}
+
+// Ledger is where a guard's changes are accounted for.
+type Ledger interface {
+	// Begin is called before each batch, and may refuse it.
+	Begin(ctx context.Context, intended []events.Receipt, destructive bool) error
+	// Commit records what became of the batch.
+	Commit(ctx context.Context, made []events.Receipt) error
+}
+
+// HeldError is a refusal that only a person can lift.
+type HeldError struct{ Reason, Message string }
+
+func (e *HeldError) Error() string { return e.Message }
+
+// Guard makes the changes of one attempt. Its methods are not for concurrent
+// use: pass Apply many changes instead.
+type Guard struct {
+	// DryRun collects a plan and changes nothing.
+	DryRun bool
+	// Parallel is how many changes of a batch are made at once.
+	Parallel int
+	Ledger   Ledger
+	// Paused, if set, is asked before every single change, and may refuse it.
+	Paused func() error
+
+	plan    []events.Receipt
+	removed map[string]bool
+}
+
+// Apply makes changes that do not depend on each other, in parallel. One that
+// fails does not stop the rest. It returns how many were made or turned out
+// stale, which is when another look is worthwhile.
+func (g *Guard) Apply(ctx context.Context, changes ...Change) (progress int, err error) {
+	if g.DryRun {
+		for _, change := range changes {
+			g.plan = append(g.plan, change.Receipt)
+			g.assumeGone(change.removes)
+		}
+		return len(changes), nil
+	}
+	var failures []error
+	for batch := range slices.Chunk(changes, events.MaxReceipts) {
+		results, err := g.applyBatch(ctx, batch)
+		if err != nil {
+			return progress, err
+		}
+		for i, result := range results {
+			if _, held := errors.AsType[*HeldError](result); held {
+				return progress, result
+			}
+			if result == nil || errors.Is(result, ErrStale) || errors.Is(result, ErrUnchanged) && batch[i].removes != nil {
+				progress++
+			} else if !errors.Is(result, ErrUnchanged) {
+				failures = append(failures, fmt.Errorf("%s %s: %w", batch[i].Action, batch[i].Target, result))
+			}
+		}
+	}
+	if len(failures) > 1 {
+		return progress, fmt.Errorf("%w (and %s)", failures[0], text.Count(len(failures)-1, "more failure"))
+	}
+	return progress, errors.Join(failures...)
+}
+
+func (g *Guard) applyBatch(ctx context.Context, batch []Change) ([]error, error) {
+	if err := g.paused(); err != nil {
+		return nil, err
+	}
+	intended := make([]events.Receipt, len(batch))
+	for i, change := range batch {
+		intended[i] = change.Receipt
+		intended[i].Time = time.Now().UTC()
+	}
+	destructive := slices.ContainsFunc(batch, func(change Change) bool { return change.Destructive })
+	if err := g.Ledger.Begin(ctx, intended, destructive); err != nil {
+		return nil, err
+	}
+
+	results, made := make([]error, len(batch)), make([]events.Receipt, len(batch))
+	var group errgroup.Group
+	group.SetLimit(max(g.Parallel, 1))
+	for i, change := range batch {
+		group.Go(func() error {
+			defer func() {
+				if cause := recover(); cause != nil {
+					results[i] = fmt.Errorf("internal error: %v", cause)
+				}
+			}()
+			if results[i] = errors.Join(ctx.Err(), g.paused()); results[i] != nil {
+				return nil
+			}
+			if results[i] = change.Do(ctx); results[i] == nil || unanswered(results[i]) {
+				made[i] = change.Receipt
+				made[i].Time, made[i].Unconfirmed = time.Now().UTC(), results[i] != nil
+			}
+			return nil
+		})
+	}
+	_ = group.Wait() // Failures are in results.
+	made = slices.DeleteFunc(made, func(receipt events.Receipt) bool { return receipt.Time.IsZero() })
+	return results, g.Ledger.Commit(context.WithoutCancel(ctx), made)
+}
+
+// unanswered reports whether a request may have been carried out although it failed.
+func unanswered(err error) bool {
+	_, network := errors.AsType[net.Error](err)
+	return network && !errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, context.Canceled) ||
+		apierrors.IsTimeout(err) || apierrors.IsServerTimeout(err)
+}
+
+// Report makes a change that only tells people something, such as a condition.
+// It obeys the dry run and a pause, but is in no plan and leaves no receipt.
+func (g *Guard) Report(ctx context.Context, do func(context.Context) error) error {
+	if g.DryRun {
+		return nil
+	}
+	if err := g.paused(); err != nil {
+		return err
+	}
+	return do(ctx)
+}
+
+func (g *Guard) paused() error {
+	if g.Paused == nil {
+		return nil
+	}
+	return g.Paused()
+}
+
+// Plan returns the changes that a dry run would have made, in order.
+func (g *Guard) Plan() []events.Receipt { return g.plan }
+
+// AssumedGone reports whether a dry run has planned the object away. Hiding such
+// objects lets an action's own code go on to its next step.
+func (g *Guard) AssumedGone(object *hub.Object) bool { return g.removed[string(object.UID)] }
+
+func (g *Guard) assumeGone(object *hub.Object) {
+	if object == nil {
+		return
+	}
+	if g.removed == nil {
+		g.removed = map[string]bool{}
+	}
+	g.removed[string(object.UID)] = true
+}

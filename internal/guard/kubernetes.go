@@ -1,0 +1,157 @@
+package guard
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/hub"
+)
+
+// The actions in receipts for changes to a hub.
+const (
+	ActionDelete          = "delete"
+	ActionAddFinalizer    = "add-finalizer"
+	ActionRemoveFinalizer = "remove-finalizer"
+)
+
+func receipt(action string, object *hub.Object, detail string) events.Receipt {
+	return events.Receipt{Action: action, Target: object.Ref(), Where: object.Type.Hub.Name, Detail: detail}
+}
+
+// Delete deletes those of the objects that are not terminating already, each
+// only if it is exactly as it was read. It returns what Apply does.
+func (g *Guard) Delete(ctx context.Context, objects ...*hub.Object) (progress int, err error) {
+	var changes []Change
+	for _, object := range objects {
+		if !object.Terminating() {
+			changes = append(changes, deletion(object))
+		} else if g.DryRun {
+			g.assumeGone(object)
+			progress++
+		}
+	}
+	made, err := g.Apply(ctx, changes...)
+	return progress + made, err
+}
+
+func deletion(object *hub.Object) Change {
+	return Change{
+		Receipt: receipt(ActionDelete, object, ""), Destructive: true, removes: object,
+		Do: func(ctx context.Context) error {
+			// The resourceVersion also catches a protect label added since the list.
+			options := metav1.DeleteOptions{
+				Preconditions: &metav1.Preconditions{UID: &object.UID, ResourceVersion: &object.ResourceVersion},
+			}
+			if object.Type.Resource.Group == "batch" {
+				// Alone among the types, Jobs orphan their children by default.
+				options.PropagationPolicy = new(metav1.DeletePropagationBackground)
+			}
+			return classify(object, object.Type.Writer(object.Namespace, true).Delete(ctx, object.Name, options))
+		},
+	}
+}
+
+// AddFinalizer is the change that puts a rule's own finalizer on a live object.
+func AddFinalizer(object *hub.Object, finalizer string) Change {
+	return Change{
+		Receipt: receipt(ActionAddFinalizer, object, finalizer),
+		Do: func(ctx context.Context) error {
+			return setFinalizers(ctx, object, append(slices.Clone(object.Finalizers), finalizer))
+		},
+	}
+}
+
+// RemoveFinalizer is the change that takes a rule's own finalizer off.
+func RemoveFinalizer(object *hub.Object, finalizer string) Change {
+	return Change{
+		Receipt: receipt(ActionRemoveFinalizer, object, finalizer),
+		Do: func(ctx context.Context) error {
+			if !object.HasFinalizer(finalizer) {
+				return ErrUnchanged
+			}
+			return setFinalizers(ctx, object, slices.DeleteFunc(slices.Clone(object.Finalizers),
+				func(name string) bool { return name == finalizer }))
+		},
+	}
+}
+
+// ForceFinalizer is the change that removes another controller's finalizer from
+// a terminating object, and records a Warning Event on it.
+func ForceFinalizer(object *hub.Object, finalizer string) Change {
+	change := RemoveFinalizer(object, finalizer)
+	remove := change.Do
+	change.Forced, change.Destructive, change.removes = true, true, object
+	change.Do = func(ctx context.Context) error {
+		if !object.Terminating() || object.Protected() {
+			return errors.New("another controller's finalizer is removed only from a terminating object that is not protected")
+		}
+		if err := remove(ctx); err != nil {
+			return err
+		}
+		recordEvent(ctx, object, Warning, "FinalizerForced",
+			fmt.Sprintf("Sexton removed the finalizer %s. The work behind it was skipped.", finalizer))
+		return nil
+	}
+	return change
+}
+
+// Patch is the change that merges fields into an object, if it is exactly as it
+// was read. Set Destructive on the result when the patch loses something.
+func Patch(object *hub.Object, action, detail string, fields map[string]any) Change {
+	return Change{
+		Receipt: receipt(action, object, detail),
+		Do:      func(ctx context.Context) error { return patch(ctx, object, false, fields) },
+	}
+}
+
+func setFinalizers(ctx context.Context, object *hub.Object, finalizers []string) error {
+	return patch(ctx, object, object.Content == nil, map[string]any{"metadata": map[string]any{"finalizers": finalizers}})
+}
+
+// patch sends a merge patch under a UID and resourceVersion guard, since such a
+// patch replaces whole lists. It updates object, so the next one needs no read.
+func patch(ctx context.Context, object *hub.Object, metadataOnly bool, fields map[string]any, subresource ...string) error {
+	meta := map[string]any{"uid": object.UID, "resourceVersion": object.ResourceVersion}
+	if more, ok := fields["metadata"].(map[string]any); ok {
+		maps.Copy(meta, more)
+	}
+	fields = maps.Clone(fields)
+	fields["metadata"] = meta
+	body, err := json.Marshal(fields)
+	if err != nil {
+		return fmt.Errorf("encoding a patch: %w", err)
+	}
+	written, err := object.Type.Writer(object.Namespace, metadataOnly).Patch(ctx, object.Name, types.MergePatchType, body,
+		metav1.PatchOptions{FieldManager: "sexton"}, subresource...)
+	if err != nil {
+		return classify(object, err)
+	}
+	updated, err := object.Type.Wrap(written)
+	if err != nil {
+		return err
+	}
+	if metadataOnly {
+		updated.Content = nil
+	}
+	*object = *updated
+	return nil
+}
+
+func classify(object *hub.Object, err error) error {
+	switch {
+	case hub.IsGone(err, object.Name):
+		return ErrUnchanged
+	case apierrors.IsConflict(err):
+		return ErrStale
+	}
+	return err
+}

@@ -1,0 +1,148 @@
+package guard
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/text"
+)
+
+// Severity is the type of a Kubernetes Event.
+type Severity string
+
+// The severities.
+const (
+	Normal  Severity = "Normal"
+	Warning Severity = "Warning"
+)
+
+const maxMessage = 1024
+
+// SetCondition reports a status condition on a whole object, along with any
+// other fields of its status. Other writers' conditions stay as they are, and
+// nothing is written if all is already so.
+func (g *Guard) SetCondition(ctx context.Context, object *hub.Object, condition metav1.Condition, fields map[string]any) error {
+	condition.Message = text.Clip(text.Printable(condition.Message), maxMessage)
+	var subresource []string
+	if object.Type.HasStatus {
+		subresource = []string{"status"}
+	}
+	return g.Report(ctx, func(ctx context.Context) error {
+		// A copy is read again after a conflict. The caller's object must only ever
+		// advance by our own write, or it would hide another writer's change.
+		for current, try := object, 0; current != nil; try++ {
+			status := statusWith(current, condition, fields)
+			if status == nil {
+				return nil
+			}
+			err := patch(ctx, current, false, map[string]any{"status": status}, subresource...)
+			if err == nil || errors.Is(err, ErrUnchanged) {
+				return nil
+			}
+			if errors.Is(err, ErrStale) && try < 10 {
+				current, err = current.Reread(ctx)
+			}
+			if err != nil {
+				return fmt.Errorf("setting the %s condition of %s: %w", condition.Type, object.Ref(), err)
+			}
+		}
+		return nil
+	})
+}
+
+// statusWith returns the status fields to write, or nil if none would change.
+func statusWith(object *hub.Object, condition metav1.Condition, fields map[string]any) map[string]any {
+	status, _ := object.Content["status"].(map[string]any)
+	before := object.Condition(condition.Type)
+	unchanged := before == condition
+	for key, value := range fields {
+		unchanged = unchanged && status[key] == value
+	}
+	if unchanged {
+		return nil
+	}
+	ours := map[string]any{
+		"type": condition.Type, "status": string(condition.Status), "reason": condition.Reason,
+		"message": condition.Message, "lastTransitionTime": time.Now().UTC().Format(time.RFC3339),
+	}
+	listed, _ := status["conditions"].([]any)
+	conditions := slices.DeleteFunc(slices.Clone(listed), func(existing any) bool {
+		old, _ := existing.(map[string]any)
+		if old["type"] == condition.Type && before.Status == condition.Status && old["lastTransitionTime"] != nil {
+			ours["lastTransitionTime"] = old["lastTransitionTime"]
+		}
+		return old["type"] == condition.Type
+	})
+	written := map[string]any{"conditions": append(conditions, ours)}
+	maps.Copy(written, fields)
+	return written
+}
+
+// Annotate reports a value in an annotation. It returns ErrStale if the object
+// changed after it was read, and ErrUnchanged if it is gone.
+func (g *Guard) Annotate(ctx context.Context, object *hub.Object, key, value string) error {
+	return g.Report(ctx, func(ctx context.Context) error {
+		return patch(ctx, object, object.Content == nil, map[string]any{"metadata": map[string]any{"annotations": map[string]any{key: value}}})
+	})
+}
+
+// SetStatus reports fields of an object's status. It returns what Annotate does.
+func (g *Guard) SetStatus(ctx context.Context, object *hub.Object, fields map[string]any) error {
+	return g.Report(ctx, func(ctx context.Context) error {
+		return patch(ctx, object, false, map[string]any{"status": fields}, "status")
+	})
+}
+
+// Event records a Kubernetes Event about an object. A failure is only logged, as
+// no cleanup should hang on it.
+func (g *Guard) Event(ctx context.Context, object *hub.Object, severity Severity, reason, message string) {
+	_ = g.Report(ctx, func(ctx context.Context) error { // It fails only when paused.
+		recordEvent(ctx, object, severity, reason, message)
+		return nil
+	})
+}
+
+func recordEvent(ctx context.Context, object *hub.Object, severity Severity, reason, message string) {
+	message = text.Clip(text.Printable(message), maxMessage)
+	// The name is derived from the content, so a repeat adds nothing.
+	hash := sha256.Sum256([]byte(string(object.UID) + reason + message))
+	name := fmt.Sprintf("%s.%x", strings.ToLower(object.Type.Kind), hash[:10])
+	now := time.Now().UTC().Format(time.RFC3339)
+	event := &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": "v1", "kind": "Event", "metadata": map[string]any{"name": name},
+		"involvedObject": map[string]any{
+			"apiVersion": object.Type.APIVersion(), "kind": object.Type.Kind,
+			"namespace": object.Namespace, "name": object.Name, "uid": string(object.UID),
+		},
+		"type": string(severity), "reason": reason, "message": message, "count": int64(1),
+		"firstTimestamp": now, "lastTimestamp": now, "source": map[string]any{"component": "sexton"},
+	}}
+	kind, err := object.Type.Hub.Resolve(ctx, config.Resource{Plural: "events"})
+	if err == nil {
+		_, err = kind.Writer(cmp.Or(object.Namespace, metav1.NamespaceDefault), false).Create(ctx, event, metav1.CreateOptions{})
+		if apierrors.HasStatusCause(err, "NamespaceTerminating") {
+			// A terminating namespace takes no new objects, so the Event moves to the
+			// Namespace itself.
+			event.Object["message"] = text.Clip(object.Ref().String()+": "+message, maxMessage)
+			event.Object["involvedObject"] = map[string]any{"apiVersion": "v1", "kind": "Namespace", "name": object.Namespace}
+			_, err = kind.Writer(metav1.NamespaceDefault, false).Create(ctx, event, metav1.CreateOptions{})
+		}
+	}
+	if err != nil && !apierrors.IsAlreadyExists(err) && ctx.Err() == nil {
+		slog.Warn("could not record a Kubernetes Event", "reason", reason, "object", object.Ref().String(), "error", err)
+	}
+}

@@ -1,0 +1,114 @@
+// Package hub reads from a Kubernetes API server. It keeps no cache of objects,
+// and it never reports an error as absence. Writing is internal/guard's job.
+package hub
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/text"
+)
+
+// Hub is a client of one API server.
+type Hub struct {
+	Name string
+	// MaxInFlight is the bound on requests at one time, watches aside.
+	MaxInFlight int
+
+	rest      rest.Interface
+	dynamic   dynamic.Interface
+	metadata  metadata.Interface
+	transport *transport
+	types     sync.Map // config.Resource to *Type
+}
+
+// Open reads a hub's kubeconfig. It contacts nothing.
+func Open(settings config.Hub) (*Hub, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = string(settings.Kubeconfig)
+	client, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules,
+		&clientcmd.ConfigOverrides{CurrentContext: settings.Context}).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		err = errors.New("no kubeconfig was found and this is not a pod; set KUBECONFIG, or kubeconfig under hubs")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("hub %s: %w", settings.Name, err)
+	}
+	h := &Hub{Name: settings.Name, MaxInFlight: settings.MaxInFlight, transport: newTransport(settings.MaxInFlight)}
+	if err := h.connect(client); err != nil {
+		return nil, fmt.Errorf("hub %s: %w", settings.Name, err)
+	}
+	return h, nil
+}
+
+func (h *Hub) connect(client *rest.Config) error {
+	client.UserAgent = "sexton"
+	client.QPS = -1 // The server's priority and fairness knows its limits better.
+	client.WarningHandler = rest.NoWarnings{}
+	client.Wrap(h.transport.wrap)
+	shared, err := rest.HTTPClientFor(client)
+	if err != nil {
+		return err
+	}
+	if h.rest, err = rest.UnversionedRESTClientForConfigAndClient(dynamic.ConfigFor(client), shared); err != nil {
+		return err
+	}
+	h.dynamic = dynamic.New(h.rest)
+	h.metadata, err = metadata.NewForConfigAndClient(client, shared)
+	return err
+}
+
+// Now returns the time by the API server's clock. It is never ahead of that
+// clock, and never behind the second of the latest response.
+func (h *Hub) Now() time.Time { return h.transport.now() }
+
+// Identity returns the UID of the kube-system namespace, which tells one cluster
+// from another.
+func (h *Hub) Identity(ctx context.Context) (string, error) {
+	namespaces := &Type{Hub: h, Resource: config.Resource{Plural: "namespaces"}, Version: "v1", stored: "v1"}
+	system, err := namespaces.GetMetadata(ctx, "", "kube-system")
+	if err == nil && system == nil {
+		err = errors.New("it has no kube-system namespace")
+	}
+	if err != nil {
+		return "", fmt.Errorf("identifying hub %s: %w", h.Name, err)
+	}
+	return string(system.UID), nil
+}
+
+// Set opens the configured hubs as they are needed, so a process needs only the
+// credentials of those that it uses.
+type Set struct {
+	config *config.Config
+	mu     sync.Mutex
+	opened map[string]*Hub
+}
+
+// NewSet returns the set of a configuration's hubs.
+func NewSet(c *config.Config) *Set { return &Set{config: c, opened: map[string]*Hub{}} }
+
+// Get returns the hub with this name.
+func (s *Set) Get(name string) (*Hub, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if opened := s.opened[name]; opened != nil {
+		return opened, nil
+	}
+	for _, settings := range s.config.Hubs {
+		if settings.Name == name {
+			opened, err := Open(settings)
+			s.opened[name] = opened
+			return opened, err
+		}
+	}
+	return nil, fmt.Errorf("there is no hub %q; %s", name, text.Suggest(name, s.config.HubNames()))
+}

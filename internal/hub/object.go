@@ -1,0 +1,104 @@
+package hub
+
+import (
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/sexton-hq/sexton/events"
+)
+
+// ProtectLabel keeps Sexton's hands off an object, when set to "true".
+const ProtectLabel = "sexton.dev/protect"
+
+// Object is a Kubernetes object as it was read.
+type Object struct {
+	metav1.ObjectMeta
+	Type *Type
+	// Content is the whole object. It is nil when only metadata was read.
+	Content map[string]any
+}
+
+// Wrap turns what a client returned into an Object.
+func (t *Type) Wrap(read runtime.Object) (*Object, error) {
+	object := &Object{Type: t}
+	switch read := read.(type) {
+	case *metav1.PartialObjectMetadata:
+		object.ObjectMeta = read.ObjectMeta
+		object.ManagedFields = nil
+	case *unstructured.Unstructured:
+		object.Content = read.Object
+		meta, _ := read.Object["metadata"].(map[string]any)
+		delete(meta, "managedFields")
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(meta, &object.ObjectMeta); err != nil {
+			return nil, fmt.Errorf("reading the metadata of a %s: %w", t.Kind, err)
+		}
+	default:
+		return nil, fmt.Errorf("the server sent a %T for a %s", read, t.Kind)
+	}
+	return object, nil
+}
+
+// Ref returns the object's identity.
+func (o *Object) Ref() events.Ref {
+	return events.Ref{Resource: o.Type.Resource.String(), Kind: o.Type.Kind, Namespace: o.Namespace, Name: o.Name, UID: string(o.UID)}
+}
+
+// Blocker describes the object as something that a task waits for.
+func (o *Object) Blocker(detail string) events.Blocker {
+	blocker := events.Blocker{Ref: o.Ref(), Finalizers: o.Finalizers, Detail: detail}
+	if o.Terminating() {
+		blocker.Since = o.DeletionTimestamp.UTC()
+	}
+	return blocker
+}
+
+// Terminating reports whether the object's deletion has been asked for.
+func (o *Object) Terminating() bool { return o.DeletionTimestamp != nil }
+
+// Protected reports whether the object carries ProtectLabel.
+func (o *Object) Protected() bool { return o.Labels[ProtectLabel] == "true" }
+
+// HasFinalizer reports whether the object carries this finalizer.
+func (o *Object) HasFinalizer(name string) bool { return slices.Contains(o.Finalizers, name) }
+
+// Condition returns the status condition of this type, or the zero value.
+func (o *Object) Condition(kind string) metav1.Condition {
+	listed, _, _ := unstructured.NestedFieldNoCopy(o.Content, "status", "conditions")
+	conditions, _ := listed.([]any)
+	for _, condition := range conditions {
+		if fields, _ := condition.(map[string]any); fields["type"] == kind {
+			status, _ := fields["status"].(string)
+			reason, _ := fields["reason"].(string)
+			message, _ := fields["message"].(string)
+			return metav1.Condition{Type: kind, Status: metav1.ConditionStatus(status), Reason: reason, Message: message}
+		}
+	}
+	return metav1.Condition{}
+}
+
+// Fields returns the object as an expression sees it. Labels, annotations,
+// finalizers and owner references are always there, if only empty.
+func (o *Object) Fields() (map[string]any, error) {
+	meta, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&o.ObjectMeta)
+	if err != nil {
+		return nil, fmt.Errorf("reading the metadata of %s: %w", o.Ref(), err)
+	}
+	for key, empty := range map[string]any{
+		"labels": map[string]any{}, "annotations": map[string]any{}, "finalizers": []any{}, "ownerReferences": []any{},
+	} {
+		if meta[key] == nil {
+			meta[key] = empty
+		}
+	}
+	fields := map[string]any{"metadata": meta}
+	for key, value := range o.Content {
+		if key != "metadata" {
+			fields[key] = value
+		}
+	}
+	return fields, nil
+}

@@ -1,0 +1,115 @@
+package hub
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// PageSize is how many objects one list request asks for.
+const PageSize = 500
+
+// Get reads a whole object. It returns nil only if the server says that this
+// object does not exist.
+func (t *Type) Get(ctx context.Context, namespace, name string) (*Object, error) {
+	read, err := t.Hub.dynamic.Resource(t.at(t.Version)).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
+	return t.got(ctx, name, read, err)
+}
+
+// GetMetadata is Get without the content.
+func (t *Type) GetMetadata(ctx context.Context, namespace, name string) (*Object, error) {
+	read, err := t.Hub.metadata.Resource(t.at(t.stored)).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
+	return t.got(ctx, name, read, err)
+}
+
+// Reread returns the object as it is now, in as much detail as before, or nil
+// if it is gone or its name has passed to another.
+func (o *Object) Reread(ctx context.Context) (*Object, error) {
+	get := o.Type.Get
+	if o.Content == nil {
+		get = o.Type.GetMetadata
+	}
+	current, err := get(ctx, o.Namespace, o.Name)
+	if err != nil || current == nil || current.UID != o.UID {
+		return nil, err
+	}
+	return current, nil
+}
+
+func (t *Type) got(ctx context.Context, name string, read runtime.Object, err error) (*Object, error) {
+	if IsGone(err, name) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, t.explain(ctx, "reading", err)
+	}
+	return t.Wrap(read)
+}
+
+// Selection narrows a list. An empty field does not narrow.
+type Selection struct {
+	Namespace string            `json:"namespace,omitempty"`
+	Name      string            `json:"name,omitempty"`
+	Labels    map[string]string `json:"labels,omitempty"`
+}
+
+// Matches reports whether the object is among the selected.
+func (s Selection) Matches(object *Object) bool {
+	return (s.Namespace == "" || s.Namespace == object.Namespace) && (s.Name == "" || s.Name == object.Name) &&
+		labels.ValidatedSetSelector(s.Labels).Matches(labels.Set(object.Labels))
+}
+
+// List visits the selected objects as they are now, a page at a time, and returns
+// the list's resourceVersion. Only a list that ends without an error is complete.
+func (t *Type) List(ctx context.Context, selection Selection, content bool, visit func(*Object) error) (string, error) {
+	// Validation keeps a value from being read as more selector.
+	selector, err := labels.ValidatedSelectorFromSet(selection.Labels)
+	if err != nil {
+		return "", t.explain(ctx, "listing", err)
+	}
+	options := metav1.ListOptions{Limit: PageSize, LabelSelector: selector.String()}
+	if selection.Name != "" {
+		options.FieldSelector = fields.OneTermEqualSelector("metadata.name", selection.Name).String()
+	}
+	for {
+		page, err := t.page(ctx, selection.Namespace, content, options)
+		if err != nil {
+			return "", t.explain(ctx, "listing", err)
+		}
+		err = meta.EachListItem(page, func(item runtime.Object) error {
+			object, err := t.Wrap(item)
+			if err != nil {
+				return err
+			}
+			return visit(object)
+		})
+		if options.Continue = page.GetContinue(); err != nil || options.Continue == "" {
+			return page.GetResourceVersion(), err
+		}
+	}
+}
+
+// CurrentVersion returns a resourceVersion from which a watch sees every later change.
+func (t *Type) CurrentVersion(ctx context.Context) (string, error) {
+	page, err := t.page(ctx, "", false, metav1.ListOptions{Limit: 1})
+	if err != nil {
+		return "", t.explain(ctx, "listing", err)
+	}
+	return page.GetResourceVersion(), nil
+}
+
+type page interface {
+	runtime.Object
+	metav1.ListInterface
+}
+
+func (t *Type) page(ctx context.Context, namespace string, content bool, options metav1.ListOptions) (page, error) {
+	if content {
+		return t.Hub.dynamic.Resource(t.at(t.Version)).Namespace(namespace).List(ctx, options)
+	}
+	return t.Hub.metadata.Resource(t.at(t.stored)).Namespace(namespace).List(ctx, options)
+}

@@ -1,0 +1,93 @@
+package hub
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+)
+
+const requestTimeout = 30 * time.Second
+
+// transport bounds the requests in flight and their time, and learns the
+// server's clock from the Date header.
+type transport struct {
+	next  http.RoundTripper
+	slots chan struct{}
+
+	mu       sync.Mutex
+	date     time.Time
+	received time.Time
+}
+
+func newTransport(maxInFlight int) *transport {
+	return &transport{slots: make(chan struct{}, maxInFlight)}
+}
+
+func (t *transport) wrap(next http.RoundTripper) http.RoundTripper {
+	t.next = next
+	return t
+}
+
+func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	select {
+	case t.slots <- struct{}{}:
+	case <-request.Context().Done():
+		return nil, request.Context().Err()
+	}
+	ctx, cancel := context.WithCancelCause(request.Context())
+	timer := time.AfterFunc(requestTimeout, func() { cancel(context.DeadlineExceeded) })
+	release := sync.OnceFunc(func() {
+		timer.Stop()
+		<-t.slots
+	})
+	finish := func() {
+		release()
+		cancel(nil)
+	}
+	response, err := t.next.RoundTrip(request.WithContext(ctx))
+	if err != nil {
+		finish()
+		return nil, err
+	}
+	if request.URL.Query().Get("watch") == "true" {
+		release()
+	}
+	t.observe(response.Header.Get("Date"))
+	response.Body = body{ReadCloser: response.Body, closed: finish}
+	return response, nil
+}
+
+type body struct {
+	io.ReadCloser
+	closed func()
+}
+
+func (b body) Close() error {
+	defer b.closed()
+	return b.ReadCloser.Close()
+}
+
+// observe takes a Date, which is rounded down, as a lower bound on the server's
+// clock. A better bound is kept, unless the clock has clearly been set back.
+func (t *transport) observe(header string) {
+	date, err := http.ParseTime(header)
+	if err != nil {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if ahead := t.date.Add(time.Since(t.received)).Sub(date); t.date.IsZero() || ahead < 0 || ahead > 2*time.Second {
+		t.date, t.received = date, time.Now()
+	}
+}
+
+func (t *transport) now() time.Time {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.date.IsZero() {
+		return time.Now().UTC()
+	}
+	return t.date.Add(time.Since(t.received))
+}

@@ -1,0 +1,193 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/sexton-hq/sexton/internal/config"
+)
+
+// CRDs is the resource of custom resource definitions.
+var CRDs = config.Resource{Group: "apiextensions.k8s.io", Plural: "customresourcedefinitions"}
+
+// Type is a resource as one hub serves it.
+type Type struct {
+	Hub        *Hub
+	Resource   config.Resource
+	Version    string
+	Kind       string
+	Namespaced bool
+	HasStatus  bool
+	// Aliases are the singular and the short names.
+	Aliases []string
+
+	// stored is the version in etcd. Metadata is the same in every version, and
+	// reading it in this one calls no conversion webhook.
+	stored string
+}
+
+// NotServedError says that a hub does not serve a resource.
+type NotServedError struct {
+	Hub      string
+	Resource config.Resource
+	// Absent is set when it is confirmed that no CRD defines the resource, so no
+	// object of it exists. Otherwise its objects may only be out of reach.
+	Absent bool
+}
+
+func (e *NotServedError) Error() string {
+	if e.Absent {
+		return fmt.Sprintf("%s is not installed on hub %s", e.Resource, e.Hub)
+	}
+	return fmt.Sprintf("hub %s has a CRD for %s, but does not serve %s", e.Hub, e.Resource, cmp.Or(e.Resource.Version, "it"))
+}
+
+// IsNotServed reports whether err is a *NotServedError.
+func IsNotServed(err error) bool {
+	_, notServed := errors.AsType[*NotServedError](err)
+	return notServed
+}
+
+// IsAbsent reports whether err confirms that a type is not installed.
+func IsAbsent(err error) bool {
+	notServed, ok := errors.AsType[*NotServedError](err)
+	return ok && notServed.Absent
+}
+
+// Resolve finds the version and kind of a resource, or returns a *NotServedError.
+func (h *Hub) Resolve(ctx context.Context, resource config.Resource) (*Type, error) {
+	if cached, ok := h.types.Load(resource); ok {
+		return cached.(*Type), nil
+	}
+	found, err := h.discover(ctx, resource)
+	if err != nil {
+		return nil, fmt.Errorf("discovering %s on hub %s: %w", resource, h.Name, err)
+	}
+	if found != nil {
+		h.types.Store(resource, found)
+		return found, nil
+	}
+	crd, err := h.Definition(ctx, resource)
+	if err != nil {
+		return nil, err
+	}
+	return nil, &NotServedError{Hub: h.Name, Resource: resource, Absent: crd == nil}
+}
+
+// Definition returns the metadata of the resource's CRD, or nil if it has none.
+func (h *Hub) Definition(ctx context.Context, resource config.Resource) (*Object, error) {
+	crds := &Type{Hub: h, Resource: CRDs, Version: "v1", stored: "v1", Kind: "CustomResourceDefinition"}
+	return crds.GetMetadata(ctx, "", resource.String())
+}
+
+// discover looks at each version in the server's order of preference, since a
+// group's preferred version need not have every resource.
+func (h *Hub) discover(ctx context.Context, resource config.Resource) (*Type, error) {
+	root, versions := "/apis/"+resource.Group, []string{resource.Version}
+	if resource.Group == "" {
+		root, versions = "/api", []string{cmp.Or(resource.Version, "v1")}
+	} else if resource.Version == "" {
+		group, err := describe[metav1.APIGroup](ctx, h, root)
+		if err != nil {
+			return nil, err
+		}
+		versions = nil
+		for _, version := range group.Versions {
+			versions = append(versions, version.Version)
+		}
+	}
+	var found *Type
+	for _, version := range versions {
+		served, err := describe[metav1.APIResourceList](ctx, h, root+"/"+version)
+		if err != nil {
+			return nil, err
+		}
+		index := func(name string) int {
+			return slices.IndexFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == name })
+		}
+		i := index(resource.Plural)
+		if i < 0 {
+			continue
+		}
+		api := served.APIResources[i]
+		if found == nil {
+			found = &Type{
+				Hub: h, Resource: resource, Version: version, stored: version, Kind: api.Kind,
+				Namespaced: api.Namespaced, HasStatus: index(resource.Plural+"/status") >= 0,
+				Aliases: append(api.ShortNames, strings.ToLower(api.Kind)),
+			}
+		}
+		// The hash is officially opaque. If its recipe changes, nothing matches and
+		// the preferred version is used.
+		hash := sha256.Sum256([]byte(resource.Group + "/" + version + "/" + api.Kind))
+		if api.StorageVersionHash == base64.StdEncoding.EncodeToString(hash[:8]) {
+			found.stored = version
+			break
+		}
+	}
+	return found, nil
+}
+
+// describe reads a discovery document. One that is not there reads as empty.
+func describe[T any](ctx context.Context, h *Hub, path string) (T, error) {
+	var document T
+	body, err := h.rest.Get().AbsPath(path).SetHeader("Accept", "application/json").DoRaw(ctx)
+	if apierrors.IsNotFound(err) {
+		return document, nil
+	}
+	if err != nil {
+		return document, err
+	}
+	return document, json.Unmarshal(body, &document)
+}
+
+// APIVersion returns "group/version".
+func (t *Type) APIVersion() string { return t.at(t.Version).GroupVersion().String() }
+
+func (t *Type) at(version string) schema.GroupVersionResource {
+	return schema.GroupVersionResource{Group: t.Resource.Group, Version: version, Resource: t.Resource.Plural}
+}
+
+// Writer returns the client that changes objects of this type. Only
+// internal/guard may call it. A change that touches metadata alone is made in the
+// stored version.
+func (t *Type) Writer(namespace string, metadataOnly bool) dynamic.ResourceInterface {
+	version := t.Version
+	if metadataOnly {
+		version = t.stored
+	}
+	return t.Hub.dynamic.Resource(t.at(version)).Namespace(namespace)
+}
+
+// IsGone reports whether err says that this very object does not exist. A 404
+// for the type, or from a proxy on the way, does not.
+func IsGone(err error, name string) bool {
+	refusal, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || refusal.ErrStatus.Reason != metav1.StatusReasonNotFound || apierrors.IsUnexpectedServerError(err) {
+		return false
+	}
+	return refusal.ErrStatus.Details != nil && refusal.ErrStatus.Details.Name == name
+}
+
+// explain turns a 404 for the type into a *NotServedError if discovery agrees.
+func (t *Type) explain(ctx context.Context, doing string, err error) error {
+	if apierrors.IsNotFound(err) && t.Resource != CRDs {
+		t.Hub.types.Delete(t.Resource)
+		if _, again := t.Hub.Resolve(ctx, t.Resource); again != nil {
+			return again
+		}
+	}
+	return fmt.Errorf("%s %s on hub %s: %w", doing, t.Resource, t.Hub.Name, err)
+}
