@@ -1,0 +1,26 @@
+package action
+
+import (
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/hub"
+)
+
+// HubAccess lists what it takes to tell one hub from another, and a removed type
+// from one that is out of reach.
+func HubAccess() []config.Access {
+	identity := config.Resource{Plural: "namespaces"}.Can("get")
+	identity.ResourceNames = []string{"kube-system"}
+	return []config.Access{identity, hub.CRDs.Can("get")}
+}
+
+// OwnerAccess lists what it takes to follow a rule's owners and hold its finalizer.
+func OwnerAccess(rule *config.Rule) []config.Access {
+	access := HubAccess()
+	for _, resource := range rule.Watch.Resources {
+		access = append(access, resource.Can("get", "list", "watch"))
+		if rule.Finalizer != "" && !rule.DryRun {
+			access = append(access, resource.Can("patch"))
+		}
+	}
+	return access
+}

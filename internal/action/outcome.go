@@ -1,0 +1,123 @@
+// Package action is the contract between a worker and the task runtime. An
+// action looks, does what can be done now, and answers. It knows nothing of NATS.
+package action
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/config"
+)
+
+// Action is implemented by the configuration section of each kind of task.
+type Action interface {
+	// Run makes one attempt. It may be called at any time, any number of times,
+	// and from several goroutines for different owners.
+	//
+	// A plain error is retried after a growing delay, and a Permanent one makes
+	// the task dead. Errors from the Attempt and its Guard should be returned,
+	// wrapped or not: some of them mean "wait", "hold" or "start again".
+	Run(ctx context.Context, a *Attempt) (Outcome, error)
+}
+
+// Withdrawer is an Action that has something to say or to undo when its trigger
+// no longer holds. For any other action, such a task is skipped.
+type Withdrawer interface {
+	Withdraw(ctx context.Context, a *Attempt) (Outcome, error)
+}
+
+// Verdict is the kind of an Outcome. Each is named for the state it leads to.
+type Verdict string
+
+// The verdicts.
+const (
+	// Finished: fresh reads show the work done. The rule's finalizer is released.
+	Finished Verdict = "done"
+	// Waiting costs no attempt and never expires.
+	Waiting Verdict = "waiting"
+	// Held needs a person. The finalizer stays.
+	Held Verdict = "held"
+	// Skipped: the work does not apply. The finalizer is released.
+	Skipped Verdict = "skipped"
+)
+
+// Reasons for a skip that the runtime acts on.
+const (
+	// NotMatched and NotTriggered last only until the owner calls for the work again.
+	NotMatched   = "NotMatched"
+	NotTriggered = "NotTriggered"
+	Superseded   = "Superseded"
+)
+
+// Outcome is an action's answer.
+type Outcome struct {
+	Verdict Verdict
+	// Reason is one CamelCase word for programs, and Message a sentence for people.
+	Reason, Message string
+	// Blockers is all that is waited for. The task runs again at once when the last
+	// of them is deleted, and soon after any other change to what it has read.
+	Blockers []events.Blocker
+	// Recheck bounds a wait for something that cannot be watched, such as an
+	// outside system or a deadline.
+	Recheck time.Duration
+	// Patient marks a wait that is expected to last, and never counts as stuck.
+	Patient bool
+}
+
+// Done returns the outcome of finished work.
+func Done(reason, message string) Outcome {
+	return Outcome{Verdict: Finished, Reason: reason, Message: message}
+}
+
+// Wait returns the outcome of blocked work.
+func Wait(reason, message string, blockers ...events.Blocker) Outcome {
+	return Outcome{Verdict: Waiting, Reason: reason, Message: message, Blockers: blockers}
+}
+
+// Hold returns the outcome of work that needs a person.
+func Hold(reason, message string, blockers ...events.Blocker) Outcome {
+	return Outcome{Verdict: Held, Reason: reason, Message: message, Blockers: blockers}
+}
+
+// Skip returns the outcome of work that does not apply.
+func Skip(reason, message string) Outcome {
+	return Outcome{Verdict: Skipped, Reason: reason, Message: message}
+}
+
+// Within returns the outcome with Recheck set.
+func (o Outcome) Within(recheck time.Duration) Outcome {
+	o.Recheck = max(recheck, time.Millisecond)
+	return o
+}
+
+// Ended reports whether nothing is left to do.
+func (o Outcome) Ended() bool { return o.Verdict == Finished || o.Verdict == Skipped }
+
+type permanentError struct{ error }
+
+func (e permanentError) Unwrap() error { return e.error }
+
+// Permanent marks an error that trying again will not cure.
+func Permanent(err error) error { return permanentError{err} }
+
+// IsPermanent reports whether err was marked by Permanent.
+func IsPermanent(err error) bool {
+	_, permanent := errors.AsType[permanentError](err)
+	return permanent
+}
+
+// ErrOwnerChanged says that what an attempt was decided on is no longer true.
+// The runtime starts it again.
+var ErrOwnerChanged = errors.New("the owner changed during the attempt")
+
+// TaskRules returns the rules on a hub that work through tasks. The others
+// describe the present, and their workers watch for themselves.
+func TaskRules(c *config.Config, hub string) []*config.Rule {
+	return slices.DeleteFunc(c.RulesOn(hub), func(rule *config.Rule) bool {
+		_, hasTasks := rule.Spec.(Action)
+		return !hasTasks
+	})
+}

@@ -1,0 +1,187 @@
+package runner
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/action"
+	"github.com/sexton-hq/sexton/internal/guard"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/inventory"
+	"github.com/sexton-hq/sexton/internal/owner"
+	"github.com/sexton-hq/sexton/internal/task"
+)
+
+// look makes one attempt on what is true now. The task only says whom to look at.
+func (r *run) look(ctx context.Context) (action.Outcome, error) {
+	t := &r.task
+	a := &action.Attempt{
+		TaskID: t.ID, Rule: r.rule, Hub: r.hub, Owner: t.Owner, Runtime: r,
+		Guard: &guard.Guard{DryRun: t.DryRun, Parallel: r.hub.MaxInFlight, Ledger: r},
+	}
+	r.attempt = a
+	if t.DryRun && !r.rule.DryRun {
+		return action.Skip("DryRunEnded", "the rule is no longer a dry run"), nil
+	}
+	resource, _ := r.rule.Watched(t.Owner.Resource)
+	r.Watch(action.Interest{Hub: t.Hub, Resource: resource, Selection: hub.Selection{Namespace: t.Owner.Namespace, Name: t.Owner.Name}})
+
+	live, entry, err := r.readOwner(ctx)
+	switch {
+	case err != nil:
+		return a.Conclude(ctx, action.Outcome{}, err)
+	case superseded(t, live, entry):
+		return action.Skip(action.Superseded, "the name has passed to a newer "+t.Owner.Kind), nil
+	case live != nil:
+		t.Owner, t.Gone, t.Deleting = owner.Snapshot(live), nil, live.Terminating()
+		a.Owner, a.Live = t.Owner, live
+	}
+	if t.SkippedBy != "" {
+		return a.Conclude(ctx, action.Skip("SkippedByOperator", "skipped by "+t.SkippedBy+", with the work undone"), nil)
+	}
+	if live == nil {
+		if outcome, known := r.learnDeletion(entry); !known {
+			return outcome, nil
+		}
+		a.Owner, a.Fence, a.Inferred = t.Owner, t.Gone.Fence, t.Gone.Inferred
+	}
+	if blockers, err := r.unfinishedBefore(ctx, live, entry); err != nil || len(blockers) > 0 {
+		return action.Wait("After", "waiting for "+action.Describe(blockers), blockers...).Within(time.Minute), err
+	}
+	return a.Execute(ctx)
+}
+
+// readOwner returns the object that has the owner's name now. If there is none,
+// it returns the latest that is known to have had it, which may be nil too.
+func (r *run) readOwner(ctx context.Context) (*hub.Object, *inventory.Entry, error) {
+	ref := r.task.Owner.Ref
+	resource, _ := r.rule.Watched(ref.Resource)
+	var live *hub.Object
+	kind, err := r.hub.Resolve(ctx, resource)
+	if err == nil {
+		live, err = kind.Get(ctx, ref.Namespace, ref.Name)
+	}
+	if err != nil && !hub.IsAbsent(err) {
+		return nil, nil, err
+	}
+	if live != nil && string(live.UID) == ref.UID {
+		return live, nil, nil
+	}
+	// On another cluster, every owner would look gone or replaced.
+	if err := r.env.Inventory.Verify(ctx, r.hub); err != nil {
+		return nil, nil, err
+	}
+	row, err := r.env.Inventory.Entries.Get(ctx, inventory.Key(r.hub.Name, ref))
+	return live, row.Value, err
+}
+
+func superseded(t *task.Record, live *hub.Object, entry *inventory.Entry) bool {
+	if live != nil {
+		return string(live.UID) != t.Owner.UID
+	}
+	return entry != nil && entry.Object.UID != t.Owner.UID
+}
+
+// learnDeletion finds the fence of an owner that is gone. Only the watcher knows
+// it, along with the owner's last state.
+func (r *run) learnDeletion(entry *inventory.Entry) (outcome action.Outcome, known bool) {
+	switch t := &r.task; {
+	case t.Gone != nil:
+	case entry == nil:
+		// The inventory has forgotten it. The owner still existed at this fence.
+		t.Gone = &inventory.Gone{Fence: t.Owner.CreatedAt, Inferred: true}
+		if !t.Owner.DeletingAt.IsZero() && t.Owner.DeletingAt.Before(t.CreatedAt) {
+			t.Gone.Fence = t.Owner.DeletingAt
+		}
+	case entry.Gone == nil:
+		return action.Wait("AwaitingWatcher", "the owner is gone; waiting for the watcher to record when").Within(15 * time.Second), false
+	case !slices.Contains(entry.Rules, t.Rule):
+		return action.Skip(action.NotMatched, "the owner no longer matched the rule when it was deleted"), false
+	default:
+		t.Owner, t.Gone, t.Deleting = entry.Object, entry.Gone, true
+	}
+	return action.Outcome{}, true
+}
+
+// unfinishedBefore returns the tasks that must end before this one may act.
+func (r *run) unfinishedBefore(ctx context.Context, live *hub.Object, entry *inventory.Entry) (blockers []events.Blocker, err error) {
+	if r.task.DryRun || live != nil && !owner.Triggered(r.rule, live) {
+		return nil, nil
+	}
+	for _, name := range r.rule.After {
+		first := r.rules[name]
+		if first == nil {
+			continue
+		}
+		if _, watched := first.Watched(r.task.Owner.Resource); !watched {
+			continue
+		}
+		expected := first.Trigger.Delete && entry != nil && slices.Contains(entry.Rules, name)
+		if live != nil {
+			if expected, err = owner.Matches(first, live); err != nil {
+				return nil, err
+			}
+			expected = expected && owner.Triggered(first, live)
+		}
+		id := task.ID(r.hub.Name, first.Ref(), r.task.Owner.UID)
+		other, err := r.env.Tasks.Get(ctx, r.hub.Name, id)
+		if err != nil && !errors.Is(err, task.ErrNotFound) {
+			return nil, err
+		}
+		// A task that ended for a maintenance has yet to hear of the deletion.
+		behind := other == nil || r.task.Deleting && first.Trigger.Delete && !other.Deleting
+		if expected && behind || other != nil && (other.Due() || !other.State.Ended()) {
+			blockers = append(blockers, events.Blocker{Ref: events.Ref{Kind: "Rule", Name: name}, Detail: "task " + id})
+		}
+	}
+	return blockers, nil
+}
+
+// confirmOwner checks, after the dependents were listed and just before they are
+// changed, that the attempt's view of the owner still holds.
+func (r *run) confirmOwner(ctx context.Context) error {
+	if r.attempt.Live != nil {
+		_, err := r.attempt.Reconfirm(ctx)
+		return err
+	}
+	live, entry, err := r.readOwner(ctx)
+	if err == nil && (live != nil || superseded(&r.task, live, entry)) {
+		return action.ErrOwnerChanged
+	}
+	return err
+}
+
+// OtherHub implements action.Runtime.
+func (r *run) OtherHub(ctx context.Context, name string) (*hub.Hub, error) {
+	other, err := r.env.Clients.Get(name)
+	if err == nil {
+		err = r.env.Inventory.Verify(ctx, other)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reaching another hub: %w", err)
+	}
+	return other, nil
+}
+
+// Watch implements action.Runtime.
+func (r *run) Watch(interest action.Interest) { r.waker.watch(r.task.ID, interest) }
+
+// Saved implements action.Runtime.
+func (r *run) Saved() json.RawMessage { return r.task.Saved }
+
+// Save implements action.Runtime.
+func (r *run) Save(ctx context.Context, saved json.RawMessage) error {
+	if slices.Equal(saved, r.task.Saved) {
+		return nil
+	}
+	if err := r.update(ctx, func(record *task.Record) { record.Saved = saved }); err != nil {
+		return fmt.Errorf("saving the task's progress: %w", err)
+	}
+	r.task.Saved = saved
+	return nil
+}
