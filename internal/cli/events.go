@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"cmp"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/apiv1"
+)
+
+func eventsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "events [RESOURCE/NAME]", Short: "Read the event log", Args: cobra.MaximumNArgs(2),
+		Example: "  sexton events --since 1h --follow\n  sexton events managedcluster/prod-1 --type task.receipts\n  sexton events -o jsonl > log.jsonl",
+	}
+	flags, output := addClientFlags(cmd), addFormatFlag(cmd, "jsonl", "json")
+	flags.addNamespace(cmd)
+	since := cmd.Flags().String("since", "", "start at this time, or this long ago (2h, 7d)")
+	until := cmd.Flags().String("until", "", "end at this time, or this long ago")
+	kind := cmd.Flags().String("type", "", "only this type (task.done), or those with this first word (task)")
+	follow := cmd.Flags().BoolP("follow", "f", false, "go on as events arrive")
+	dead := cmd.Flags().Bool("dead-letters", false, "list the messages that could not be read instead")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		client, err := flags.connect()
+		if err != nil {
+			return err
+		}
+		if *dead {
+			list, err := apiv1.Get[apiv1.DeadLetterList](cmd.Context(), client, "/v1/deadletters", nil)
+			if err != nil {
+				return err
+			}
+			return show(cmd, output, list, printDeadLetters)
+		}
+		query := flags.query(args, "since", *since, "until", *until, "type", *kind, "follow", strconv.FormatBool(*follow))
+		err = apiv1.GetEach(cmd.Context(), client, "/v1/events", query, func(event events.Event) error {
+			return show(cmd, output, event, printEvent)
+		})
+		if interrupted := cmd.Context().Err() != nil; interrupted && *follow {
+			return nil
+		}
+		return err
+	}
+	return cmd
+}
+
+// printEvent prints a line for the event, or one for each of its receipts.
+func printEvent(out io.Writer, event events.Event) {
+	data := event.Data
+	line := func(detail string) {
+		var subject []string
+		if data.Object != nil {
+			subject = append(subject, data.Object.String())
+		}
+		if detail != "" {
+			subject = append(subject, strings.TrimSpace(detail))
+		}
+		say(out, "%s  %s  %-19s  %s", event.Time.Local().Format(time.DateTime), cmp.Or(data.Hub, "*"), event.Type.Short(), strings.Join(subject, "  "))
+	}
+	rule := ""
+	if data.Task != nil {
+		rule = "[" + data.Task.Rule + mark(data.Task.DryRun, "dry run") + "] "
+	}
+	switch {
+	case len(data.Receipts) > 0:
+		for _, receipt := range data.Receipts {
+			line(rule + describeReceipt(receipt))
+		}
+	case data.Maintenance != nil:
+		line(cmp.Or(data.Maintenance.State, "none") + mark(data.Maintenance.Previous != "", "was "+data.Maintenance.Previous) +
+			mark(data.Actor != "", "by "+data.Actor))
+	case data.Actor != "":
+		line(rule + "by " + data.Actor)
+	case data.Task != nil:
+		line(rule + data.Task.Message + mark(data.Task.Stuck, "stuck"))
+	default:
+		line(mark(data.Inferred, "inferred"))
+	}
+}
+
+func printDeadLetters(out io.Writer, list apiv1.DeadLetterList) {
+	table := newTable(out, "AGE", "HUB", "STREAM", "SEQUENCE", "SUBJECT", "ERROR")
+	defer table.end()
+	for _, letter := range list.Items {
+		table.row(age(letter.Time), letter.Hub, letter.Stream, strconv.FormatUint(letter.Sequence, 10), letter.Subject, letter.Error)
+	}
+}

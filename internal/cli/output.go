@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/duration"
+	"sigs.k8s.io/yaml"
+
+	"github.com/sexton-hq/sexton/internal/text"
+)
+
+// format is the value of -o. Empty is for people.
+type format struct {
+	name    string
+	choices []string
+}
+
+func addFormatFlag(cmd *cobra.Command, choices ...string) *format {
+	if len(choices) == 0 {
+		choices = []string{"json", "yaml"}
+	}
+	f := &format{choices: choices}
+	cmd.Flags().VarP(f, "output", "o", "print as "+strings.Join(choices, " or "))
+	complete(cmd, "output", choices...)
+	return f
+}
+
+func (f *format) String() string { return f.name }
+func (f *format) Type() string   { return "format" }
+
+func (f *format) Set(name string) error {
+	if !slices.Contains(f.choices, name) {
+		return errors.New(text.Suggest(name, f.choices))
+	}
+	f.name = name
+	return nil
+}
+
+// show prints a document in the chosen format, or has forPeople do it.
+func show[T any](cmd *cobra.Command, f *format, document T, forPeople func(io.Writer, T)) error {
+	out := cmd.OutOrStdout()
+	switch encoder := json.NewEncoder(out); f.name {
+	case "":
+		forPeople(out, document)
+		return nil
+	case "jsonl":
+		return encoder.Encode(document)
+	case "json":
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(document)
+	}
+	encoded, err := yaml.Marshal(document)
+	if err == nil {
+		_, err = out.Write(encoded)
+	}
+	return err
+}
+
+// say prints one line. Text from outside cannot act on the terminal through it.
+func say(out io.Writer, format string, args ...any) {
+	fmt.Fprintln(out, text.Printable(fmt.Sprintf(format, args...)))
+}
+
+// table prints aligned columns, as safely as say.
+type table struct{ writer *tabwriter.Writer }
+
+func newTable(out io.Writer, heading ...string) table {
+	t := table{tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)}
+	if len(heading) > 0 {
+		t.row(heading...)
+	}
+	return t
+}
+
+func (t table) row(cells ...string) {
+	for i, cell := range cells {
+		cells[i] = text.Printable(cell)
+	}
+	fmt.Fprintln(t.writer, strings.Join(cells, "\t"))
+}
+
+func (t table) end() { _ = t.writer.Flush() }
+
+// mark returns the word in brackets if it applies.
+func mark(applies bool, word string) string {
+	if applies {
+		return " (" + word + ")"
+	}
+	return ""
+}
+
+func age(since time.Time) string { return duration.HumanDuration(max(time.Since(since), 0)) }
+
+func addYesFlag(cmd *cobra.Command) *bool { return cmd.Flags().BoolP("yes", "y", false, "do not ask") }
+
+// confirm asks before something destructive. Anything but yes is no.
+func confirm(cmd *cobra.Command, yes bool, question string) error {
+	if yes {
+		return nil
+	}
+	fmt.Fprintf(cmd.ErrOrStderr(), "%s [y/N] ", text.Printable(question))
+	answers := make(chan string, 1)
+	go func() {
+		answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
+		answers <- answer
+	}()
+	var answer string
+	select {
+	case answer = <-answers:
+	case <-cmd.Context().Done():
+	}
+	if !strings.HasSuffix(answer, "\n") {
+		fmt.Fprintln(cmd.ErrOrStderr())
+	}
+	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+		return errors.New("nothing was changed; answer yes, or pass --yes")
+	}
+	return nil
+}

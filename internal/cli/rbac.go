@@ -1,0 +1,40 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/yaml"
+
+	"github.com/sexton-hq/sexton/internal/rbac"
+)
+
+func rbacCommand(parts Parts) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "rbac", Short: "Print the least-privilege roles for the configuration", Args: cobra.NoArgs,
+		Long:    "Print a ClusterRole for each part that needs one. \"sexton run\" needs them all.",
+		Example: "  sexton rbac --preset ocm | kubectl apply -f -",
+	}
+	flags := addConfigFlags(cmd, parts)
+	named := cmd.Flags().String("hub", "", "the hub that the roles are for, if there are several")
+	readOnly := cmd.Flags().Bool("read-only", false, "leave out every write, for a dry run")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		c, err := flags.load()
+		if err != nil {
+			return err
+		}
+		hub, err := chooseHub(c, *named)
+		if err != nil {
+			return err
+		}
+		for _, role := range rbac.Roles(c, parts.All(), hub, *readOnly) {
+			encoded, err := yaml.Marshal(role)
+			if err != nil {
+				return fmt.Errorf("encoding a role: %w", err)
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "---\n%s", encoded)
+		}
+		return nil
+	}
+	return cmd
+}

@@ -1,0 +1,111 @@
+// Package cli is the sexton command line.
+package cli
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/service"
+	"github.com/sexton-hq/sexton/internal/text"
+)
+
+// version is set by the linker in a release build.
+var version string
+
+// Parts are the services that the binary is built from.
+type Parts struct {
+	Watcher, API service.Service
+	Workers      []service.Service
+}
+
+// All returns every part.
+func (p Parts) All() []service.Service {
+	return slices.Concat([]service.Service{p.Watcher, p.API}, p.Workers)
+}
+
+// Catalog returns what the workers add to the configuration.
+func (p Parts) Catalog() config.Catalog { return service.Catalog(p.Workers) }
+
+// Main runs the command line, and returns the exit status.
+func Main(parts Parts) int {
+	// Whatever client-go would log comes back as an error too.
+	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
+	if err := newRoot(parts).ExecuteContext(ctx); err != nil {
+		for line := range strings.Lines(err.Error()) {
+			fmt.Fprintln(os.Stderr, "sexton:", text.Printable(strings.TrimSpace(line)))
+		}
+		return 1
+	}
+	return 0
+}
+
+func newRoot(parts Parts) *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:   "sexton",
+		Short: "Sexton finishes what a deletion starts",
+		Long: "Sexton finishes what a deletion starts. When a Kubernetes object goes away, it removes\n" +
+			"what depended on it, in order, proves that it is gone, and only then lets the object go.",
+		Example:      "  sexton run --preset ocm --dry-run\n  sexton tasks",
+		Version:      versionLine(),
+		SilenceUsage: true, SilenceErrors: true,
+	}
+	root.SetVersionTemplate("{{.Version}}\n")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see \"%s --help\"", err, cmd.CommandPath())
+	})
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, command := range commands {
+			command.GroupID = title
+			root.AddCommand(command)
+		}
+	}
+	group("Serve", serveCommands(parts)...)
+	group("Set up",
+		configCommand(parts),
+		rbacCommand(parts),
+	)
+	group("Look",
+		tasksCommand(),
+		eventsCommand(),
+	)
+	group("Steer",
+		retryCommand(),
+		skipCommand(),
+	)
+	root.AddCommand(&cobra.Command{
+		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
+		Run: func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), versionLine()) },
+	})
+	return root
+}
+
+func versionLine() string {
+	name := version
+	if info, ok := debug.ReadBuildInfo(); ok && name == "" {
+		name = info.Main.Version
+	}
+	return fmt.Sprintf("sexton %s %s %s/%s", name, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
+
+// complete offers fixed values for a flag.
+func complete(cmd *cobra.Command, flag string, values ...string) {
+	// It fails only for a flag that does not exist.
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)))
+}

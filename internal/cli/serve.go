@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sexton-hq/sexton/internal/datadir"
+	"github.com/sexton-hq/sexton/internal/server"
+	"github.com/sexton-hq/sexton/internal/service"
+	"github.com/sexton-hq/sexton/internal/text"
+)
+
+func serveCommands(parts Parts) []*cobra.Command {
+	only := func(services ...service.Service) func([]string) ([]service.Service, error) {
+		return func([]string) ([]service.Service, error) { return services, nil }
+	}
+	var names []string
+	for _, worker := range parts.Workers {
+		names = append(names, worker.Name)
+	}
+	workers := func(args []string) ([]service.Service, error) {
+		for _, name := range args {
+			if !slices.Contains(names, name) {
+				return nil, fmt.Errorf("there is no worker %q; %s", name, text.Suggest(name, names))
+			}
+		}
+		return slices.DeleteFunc(slices.Clone(parts.Workers), func(w service.Service) bool { return !slices.Contains(args, w.Name) }), nil
+	}
+	return []*cobra.Command{
+		serveCommand(parts, only(parts.All()...), &cobra.Command{
+			Use: "run", Short: "Run everything in one process", Args: cobra.NoArgs,
+			Example: "  sexton run --preset ocm\n  sexton run --config sexton.yaml --dry-run",
+		}),
+		serveCommand(parts, only(parts.Watcher), &cobra.Command{
+			Use: "watcher", Short: "Run only the watcher, on an outside bus", Args: cobra.NoArgs,
+		}),
+		serveCommand(parts, workers, &cobra.Command{
+			Use: "worker NAME...", Short: "Run only these workers, on an outside bus", Args: cobra.MinimumNArgs(1), ValidArgs: names,
+			Long: "Run only these workers, on an outside bus. The workers are " + strings.Join(names, ", ") + ".",
+		}),
+		serveCommand(parts, only(parts.API), &cobra.Command{
+			Use: "api", Short: "Run only the API, on an outside bus", Args: cobra.NoArgs,
+		}),
+	}
+}
+
+func serveCommand(parts Parts, services func(args []string) ([]service.Service, error), cmd *cobra.Command) *cobra.Command {
+	var options server.Options
+	configuration, flags := addConfigFlags(cmd, parts), cmd.Flags()
+	flags.StringVar(&options.DataDir, "data-dir", datadir.Default(), "`folder` for the embedded bus and the admin token (or SEXTON_DATA_DIR)")
+	flags.StringVar(&options.Listen, "listen", "127.0.0.1:8470", "`address` to serve HTTP on")
+	hubs := flags.StringSlice("hub", nil, "serve only these hubs")
+	level := flags.String("log-level", "info", "debug, info, warn or error")
+	format := flags.String("log-format", "text", "text or json")
+	complete(cmd, "log-level", "debug", "info", "warn", "error")
+	complete(cmd, "log-format", "text", "json")
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if err := setUpLogging(cmd, *level, *format); err != nil {
+			return err
+		}
+		if options.Services, err = services(args); err != nil {
+			return err
+		}
+		if options.Config, err = configuration.load(); err != nil {
+			return err
+		}
+		if options.Config.Bus.URL == "" && cmd.Name() != "run" {
+			return errors.New("parts that run apart need bus.url in the configuration; \"sexton run\" has a bus of its own")
+		}
+		if options.Hubs, err = chooseHubs(options.Config, *hubs); err != nil {
+			return err
+		}
+		return server.Run(cmd.Context(), options)
+	}
+	return cmd
+}
+
+func setUpLogging(cmd *cobra.Command, levelName, format string) error {
+	var level slog.Level
+	if level.UnmarshalText([]byte(levelName)) != nil {
+		return fmt.Errorf("--log-level: %q is not debug, info, warn or error", levelName)
+	}
+	switch options := (&slog.HandlerOptions{Level: level}); format {
+	case "text":
+		slog.SetDefault(slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), options)))
+	case "json":
+		slog.SetDefault(slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), options)))
+	default:
+		return fmt.Errorf("--log-format: %q is not text or json", format)
+	}
+	return nil
+}

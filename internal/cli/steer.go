@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/text"
+)
+
+func retryCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "retry TASK...", Short: "Try tasks again now",
+		Long: "Try tasks again now, whatever their state. A TASK is an ID, the start of one, or RESOURCE/NAME.",
+	}
+	yes := addYesFlag(cmd)
+	return steerCommand(cmd, "will be tried again", func(tasks []*task.Task) error {
+		for _, t := range tasks {
+			if t.SkippedBy != "" {
+				return confirm(cmd, *yes, fmt.Sprintf("Task %s was skipped by %s. Undo that and do its work?", t.ID, t.SkippedBy))
+			}
+		}
+		return nil
+	})
+}
+
+func skipCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "skip TASK...", Short: "Give up on tasks, and let their owners go",
+		Long: "End tasks with their work undone, and release their finalizers.\nA TASK is an ID, the start of one, or RESOURCE/NAME.",
+	}
+	yes := addYesFlag(cmd)
+	return steerCommand(cmd, "will be skipped", func(tasks []*task.Task) error {
+		printTasks(cmd.OutOrStdout(), tasks)
+		say(cmd.OutOrStdout(), "Skipping releases the rule's finalizer with the work undone: what is left stays behind.")
+		return confirm(cmd, *yes, "Skip "+text.Count(len(tasks), "task")+"?")
+	})
+}
+
+// steerCommand finds every task and asks, before it changes any.
+func steerCommand(cmd *cobra.Command, result string, ask func([]*task.Task) error) *cobra.Command {
+	flags := addClientFlags(cmd)
+	flags.addNamespace(cmd)
+	cmd.Args, cmd.ValidArgsFunction = cobra.MinimumNArgs(1), completeTasks(flags)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		client, err := flags.connect()
+		if err != nil {
+			return err
+		}
+		tasks := make([]*task.Task, len(args))
+		for i, arg := range args {
+			if tasks[i], err = findTask(cmd, flags, client, arg); err != nil {
+				return err
+			}
+		}
+		if err := ask(tasks); err != nil {
+			return err
+		}
+		for _, t := range tasks {
+			if _, err := apiv1.Post[task.Task](cmd.Context(), client, taskPath(t.ID)+"/"+cmd.Name(), apiv1.None{}); err != nil {
+				return err
+			}
+			say(cmd.OutOrStdout(), "Task %s (%s) %s.", t.ID, t.Owner, result)
+		}
+		return nil
+	}
+	return cmd
+}

@@ -1,0 +1,176 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/text"
+)
+
+func tasksCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "tasks [ID | RESOURCE/NAME]", Aliases: []string{"task"}, Short: "List tasks, or show one", Args: cobra.MaximumNArgs(2),
+		Example: "  sexton tasks --state stuck,held,dead\n  sexton tasks managedcluster/prod-1\n  sexton tasks k3vq",
+	}
+	flags, output := addClientFlags(cmd), addFormatFlag(cmd)
+	flags.addNamespace(cmd)
+	rule := cmd.Flags().String("rule", "", "only this rule's tasks")
+	state := cmd.Flags().String("state", "", "only these states, with commas between them; stuck counts as one")
+	complete(cmd, "state", "pending", "waiting", "stuck", "retrying", "held", "done", "skipped", "dead")
+	cmd.ValidArgsFunction = completeTasks(flags)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		client, err := flags.connect()
+		if err != nil {
+			return err
+		}
+		if len(args) == 1 && !strings.Contains(args[0], "/") {
+			t, err := apiv1.Get[*task.Task](cmd.Context(), client, taskPath(args[0]), nil)
+			if err != nil {
+				return err
+			}
+			return show(cmd, output, t, printTask)
+		}
+		list, err := apiv1.Get[apiv1.TaskList](cmd.Context(), client, "/v1/tasks", flags.query(args, "rule", *rule, "state", *state))
+		if err != nil {
+			return err
+		}
+		if len(list.Items) == 0 && output.name == "" {
+			say(cmd.ErrOrStderr(), "No tasks found.")
+			return nil
+		}
+		return show(cmd, output, list, func(out io.Writer, list apiv1.TaskList) { printTasks(out, list.Items) })
+	}
+	return cmd
+}
+
+func taskPath(id string) string { return "/v1/tasks/" + url.PathEscape(id) }
+
+// findTask returns the task that an argument names: an ID, or the RESOURCE/NAME
+// of an owner that has one task, or one that has not ended.
+func findTask(cmd *cobra.Command, flags *clientFlags, client *apiv1.Client, arg string) (*task.Task, error) {
+	if !strings.Contains(arg, "/") {
+		t, err := apiv1.Get[*task.Task](cmd.Context(), client, taskPath(arg), nil)
+		if err == nil && flags.hub != "" && flags.hub != t.Hub {
+			return nil, fmt.Errorf("task %s is on hub %s, not %s", t.ID, t.Hub, flags.hub)
+		}
+		return t, err
+	}
+	list, err := apiv1.Get[apiv1.TaskList](cmd.Context(), client, "/v1/tasks", flags.query([]string{arg}))
+	if err != nil {
+		return nil, err
+	}
+	var open []*task.Task
+	var ids []string
+	for _, t := range list.Items {
+		if ids = append(ids, t.ID); !t.State.Ended() || len(list.Items) == 1 {
+			open = append(open, t)
+		}
+	}
+	switch {
+	case len(ids) == 0:
+		return nil, fmt.Errorf("%s has no task", arg)
+	case len(open) != 1 || strings.HasSuffix(arg, "/"):
+		return nil, fmt.Errorf("%s is ambiguous; name one of the tasks %s", arg, text.List(ids, 5))
+	}
+	return open[0], nil
+}
+
+func completeTasks(flags *clientFlags) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, _ []string, _ string) (ids []cobra.Completion, _ cobra.ShellCompDirective) {
+		if client, err := flags.connect(); err == nil {
+			list, _ := apiv1.Get[apiv1.TaskList](cmd.Context(), client, "/v1/tasks", flags.query(nil, "limit", "200"))
+			for _, t := range list.Items {
+				ids = append(ids, cobra.CompletionWithDesc(t.ID, text.Printable(stateOf(t)+" "+t.Owner.String())))
+			}
+		}
+		return ids, cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+func stateOf(t *task.Task) string {
+	return string(t.State) + mark(t.Stuck, "stuck") + mark(t.DryRun, "dry run")
+}
+
+func printTasks(out io.Writer, tasks []*task.Task) {
+	table := newTable(out, "ID", "HUB", "RULE", "OWNER", "STATE", "AGE", "REASON", "MESSAGE")
+	defer table.end()
+	for _, t := range tasks {
+		table.row(t.ID, t.Hub, t.Rule, t.Owner.String(), stateOf(t), age(t.CreatedAt), t.Reason, text.Clip(t.Message, 100))
+	}
+}
+
+func printTask(out io.Writer, t *task.Task) {
+	table := newTable(out)
+	field := func(name, value string) {
+		if value != "" {
+			table.row(name+":", value)
+		}
+	}
+	field("ID", t.ID)
+	field("Hub", t.Hub)
+	field("Rule", t.Rule)
+	field("Owner", t.Owner.String()+" ("+t.Owner.UID+")")
+	if t.Gone != nil {
+		field("Gone since", t.Gone.Fence.Format(time.RFC3339)+mark(t.Gone.Inferred, "inferred"))
+	}
+	field("State", stateOf(t))
+	field("Reason", t.Reason)
+	field("Message", t.Message)
+	field("Age", age(t.CreatedAt))
+	field("Attempts", strconv.Itoa(t.Attempts))
+	field("Changes", strconv.Itoa(t.Changes))
+	if t.LastError != t.Message {
+		field("Last error", t.LastError)
+	}
+	if t.State == task.Retrying {
+		field("Next attempt", "in "+duration.HumanDuration(max(time.Until(t.NextAttempt), 0)))
+	}
+	table.end()
+	printList(out, "Blocked by", t.Blockers, t.BlockerCount, describeBlocker)
+	printList(out, "Left alone", t.Kept, t.KeptCount, describeBlocker)
+	printList(out, "Plan", t.Plan, t.PlanCount, describeReceipt)
+}
+
+func printList[T any](out io.Writer, title string, items []T, total int, describe func(T) string) {
+	if len(items) > 0 {
+		say(out, "%s:", title)
+	}
+	for _, item := range items {
+		say(out, "  %s", describe(item))
+	}
+	if total > len(items) {
+		say(out, "  and %d more", total-len(items))
+	}
+}
+
+func describeBlocker(b events.Blocker) string {
+	parts := []string{b.String()}
+	if !b.Since.IsZero() {
+		parts = append(parts, "terminating for "+age(b.Since))
+	}
+	if len(b.Finalizers) > 0 {
+		parts = append(parts, "held by "+strings.Join(b.Finalizers, " and "))
+	}
+	if b.Detail != "" {
+		parts = append(parts, b.Detail)
+	}
+	return strings.Join(parts, ", ")
+}
+
+func describeReceipt(r events.Receipt) string {
+	line := r.Action + " " + r.Target.String()
+	if r.Detail != "" {
+		line += ": " + r.Detail
+	}
+	return line + mark(r.Forced, "forced") + mark(r.Unconfirmed, "unconfirmed")
+}

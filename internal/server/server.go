@@ -1,0 +1,119 @@
+// Package server is one Sexton process: it connects to the bus, starts the
+// services that it is given, and serves HTTP for them.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sexton-hq/sexton/internal/bus"
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/datadir"
+	"github.com/sexton-hq/sexton/internal/health"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/inventory"
+	"github.com/sexton-hq/sexton/internal/service"
+	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/task/runner"
+)
+
+// Options describe a process.
+type Options struct {
+	Config   *config.Config
+	Services []service.Service
+	// Hubs are the hubs to serve.
+	Hubs []string
+	service.Flags
+}
+
+// Run serves until ctx ends, or something fails that trying again cannot cure.
+func Run(ctx context.Context, options Options) error {
+	if options.Config.Bus.URL == "" {
+		unlock, err := datadir.Lock(options.DataDir)
+		if err != nil {
+			return err
+		}
+		defer unlock()
+	}
+	front, err := listen(ctx, options.Flags)
+	if err != nil {
+		return err
+	}
+	defer front.close()
+	slog.Info("starting", "listen", front.url, "dataDir", options.DataDir, "hubs", options.Hubs, "rules", options.Config.RuleNames())
+
+	p := &process{Options: options, front: front, clients: hub.NewSet(options.Config)}
+	for {
+		err := p.serve(ctx)
+		if ctx.Err() != nil {
+			slog.Info("stopped")
+			return nil
+		}
+		if !errors.Is(err, bus.ErrUnavailable) {
+			return err
+		}
+		p.front.unavailable(err)
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+type process struct {
+	Options
+	front   *front
+	clients *hub.Set
+}
+
+// serve runs the services for as long as one connection to the bus lasts. Nothing
+// is carried over to the next but the hubs' clients, so a bus that comes back
+// empty is filled from Kubernetes exactly as at a first start.
+func (p *process) serve(ctx context.Context) error {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	b, err := bus.Open(ctx, p.Config.Bus, p.DataDir, registry)
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	group, ctx := errgroup.WithContext(ctx)
+	env := &service.Env{
+		Config: p.Config, Hubs: p.Hubs, Clients: p.clients, Flags: p.Flags, URL: p.front.url,
+		Bus: b, Tasks: task.NewStore(b), Inventory: inventory.New(b),
+		Mux: http.NewServeMux(), Metrics: registry, Health: &health.Board{}, Go: group.Go,
+	}
+	group.Go(func() error { return b.Monitor(ctx) })
+	if err := p.start(ctx, env); err != nil {
+		stop()
+		_ = group.Wait() // What stopped the start is the error that matters.
+		return err
+	}
+	p.front.serve(ctx, env, registry)
+	return group.Wait()
+}
+
+func (p *process) start(ctx context.Context, env *service.Env) error {
+	var names []string
+	for _, part := range p.Services {
+		names = append(names, part.Name)
+		if part.Start == nil {
+			continue
+		}
+		if err := part.Start(ctx, env); err != nil {
+			return fmt.Errorf("%s: %w", part.Name, err)
+		}
+	}
+	return runner.Start(ctx, env, names)
+}

@@ -1,0 +1,94 @@
+package api
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/bus"
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/text"
+)
+
+func (a *api) eventRoutes() []route {
+	return []route{
+		stream(route{path: "/v1/events", summary: "Read the log as CloudEvents, oldest first", query: map[string]string{
+			"hub":       "Only this hub's",
+			"type":      "A type such as task.done, or its first word",
+			"resource":  "The owner's type: a kind, a plural or a short name",
+			"namespace": "The owner's namespace",
+			"name":      "The owner's name",
+			"since":     "An RFC 3339 time, or a duration before now",
+			"until":     "An RFC 3339 time, or a duration before now",
+			"follow":    "With true, go on as events arrive",
+		}}, a.readEvents),
+		get(route{path: "/v1/deadletters", summary: "List the messages that could not be read"},
+			func(r *request) (apiv1.DeadLetterList, error) {
+				letters, err := a.Bus.DeadLetters(r.Context())
+				hidden := func(letter bus.DeadLetter) bool { return !r.caller.sees(letter.Hub) }
+				return apiv1.DeadLetterList{Items: slices.DeleteFunc(letters, hidden)}, err
+			}),
+	}
+}
+
+func (a *api) readEvents(r *request) (func(func(events.Event) error) error, error) {
+	hubs, err := a.hubsFor(r, r.param("hub"))
+	if err != nil {
+		return nil, err
+	}
+	reading := bus.Reading{
+		Filter: events.Filter{Hub: r.param("hub"), Namespace: r.param("namespace"), Name: r.param("name")},
+		Follow: r.param("follow") == "true",
+	}
+	if len(reading.Subject()) > 1024 {
+		return nil, apiv1.Errorf(http.StatusBadRequest, "the name or namespace is too long")
+	}
+	if word := r.param("resource"); word != "" {
+		if reading.Resource, err = a.resourceFor(r, hubs, word); err != nil {
+			return nil, err
+		}
+	}
+	kind := events.Type(events.TypePrefix + events.Type(r.param("type")).Short())
+	if noun, verb, _ := strings.Cut(kind.Short(), "."); noun != "" {
+		if nouns := []string{"object", "maintenance", "task", "operator"}; !slices.Contains(nouns, noun) || len(verb) > 64 {
+			return nil, apiv1.Errorf(http.StatusBadRequest, "unknown type %q; %s", noun, text.Suggest(noun, nouns))
+		}
+		if reading.Topic = kind.Topic(); verb != "" {
+			reading.Type = kind
+		}
+	}
+	if reading.Since, err = parseTime("since", r.param("since")); err != nil {
+		return nil, err
+	}
+	if reading.Until, err = parseTime("until", r.param("until")); err != nil {
+		return nil, err
+	}
+	return func(send func(events.Event) error) error {
+		return a.Bus.Read(r.Context(), reading, func(event events.Event) error {
+			if !r.caller.sees(event.Data.Hub) || !strings.HasPrefix(string(event.Type), string(kind)) {
+				return nil
+			}
+			return send(event)
+		})
+	}, a.Bus.Connected()
+}
+
+// parseTime reads a time, a date or a duration before now. Nothing is the zero time.
+func parseTime(name, value string) (time.Time, error) {
+	if value == "" {
+		return time.Time{}, nil
+	}
+	var ago config.Duration
+	if ago.UnmarshalText([]byte(value)) == nil {
+		return time.Now().Add(-ago.Duration), nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateOnly} {
+		if at, err := time.Parse(layout, value); err == nil {
+			return at, nil
+		}
+	}
+	return time.Time{}, apiv1.Errorf(http.StatusBadRequest, "%s: %q is not a duration like 2h or a time like 2026-01-31T12:00:00Z", name, value)
+}

@@ -1,0 +1,162 @@
+package api
+
+import (
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/text"
+)
+
+// minPrefix is the shortest start of an ID that may stand for it.
+const minPrefix = 4
+
+func (a *api) taskRoutes() []route {
+	return []route{
+		get(route{path: "/v1/tasks", summary: "List tasks, newest first", query: map[string]string{
+			"hub":       "Only this hub's",
+			"rule":      "Only this rule's",
+			"state":     "States with commas between them; stuck counts as one",
+			"resource":  "The owner's type: a kind, a plural or a short name",
+			"namespace": "The owner's namespace",
+			"name":      "The owner's name",
+			"search":    "A part of the owner's name",
+			"limit":     "The size of a page; without it there is one page",
+			"continue":  "The previous page's continue",
+		}}, a.listTasks),
+		get(route{path: "/v1/tasks/{id}", summary: "Get a task by its ID, or the start of it"}, a.getTask),
+		post(route{path: "/v1/tasks/{id}/retry", summary: "Try a task again now", role: admin},
+			func(r *request, _ apiv1.None) (*task.Task, error) {
+				t, err := a.getTask(r)
+				if err != nil {
+					return nil, err
+				}
+				return a.Tasks.Retry(r.Context(), t.Hub, t.ID, r.caller.name)
+			}),
+		post(route{path: "/v1/tasks/{id}/skip", summary: "End a task with its work undone, and release its finalizer", role: admin},
+			func(r *request, _ apiv1.None) (*task.Task, error) {
+				t, err := a.getTask(r)
+				if err != nil {
+					return nil, err
+				}
+				return a.Tasks.Skip(r.Context(), t.Hub, t.ID, r.caller.name)
+			}),
+	}
+}
+
+// selectTasks lists from the index, and refuses while that could leave tasks out.
+func (a *api) selectTasks(hubs []string, pass func(*task.Task) bool) ([]*task.Task, error) {
+	if !a.index.Loaded(hubs) {
+		return nil, apiv1.Errorf(http.StatusServiceUnavailable, "the tasks are still being loaded")
+	}
+	if err := a.Bus.Connected(); err != nil {
+		return nil, err
+	}
+	return a.index.Select(func(t *task.Task) bool { return slices.Contains(hubs, t.Hub) && pass(t) }), nil
+}
+
+func (a *api) listTasks(r *request) (list apiv1.TaskList, _ error) {
+	hubs, err := a.hubsFor(r, r.param("hub"))
+	if err != nil {
+		return list, err
+	}
+	pass, err := a.taskFilter(r, hubs)
+	if err != nil {
+		return list, err
+	}
+	if list.Items, err = a.selectTasks(hubs, pass); err != nil {
+		return list, err
+	}
+	list.Total = len(list.Items)
+	return page(list, r.param("continue"), r.param("limit"))
+}
+
+func (a *api) taskFilter(r *request, hubs []string) (_ func(*task.Task) bool, err error) {
+	known := []string{"stuck"}
+	for _, state := range task.States {
+		known = append(known, string(state))
+	}
+	states := strings.FieldsFunc(r.param("state"), func(c rune) bool { return c == ',' })
+	for _, state := range states {
+		if !slices.Contains(known, state) {
+			return nil, apiv1.Errorf(http.StatusBadRequest, "unknown state %q; %s", state, text.Suggest(state, known))
+		}
+	}
+	resource := r.param("resource")
+	if resource != "" {
+		if resource, err = a.resourceFor(r, hubs, resource); err != nil {
+			return nil, err
+		}
+	}
+	rule, namespace, name, search := r.param("rule"), r.param("namespace"), r.param("name"), r.param("search")
+	is := func(wanted, value string) bool { return wanted == "" || wanted == value }
+	return func(t *task.Task) bool {
+		return is(rule, t.Rule) && is(resource, t.Owner.Resource) && is(namespace, t.Owner.Namespace) &&
+			is(name, t.Owner.Name) && strings.Contains(t.Owner.Name, search) &&
+			(len(states) == 0 || slices.Contains(states, string(t.State)) || t.Stuck && slices.Contains(states, "stuck"))
+	}, nil
+}
+
+// page cuts by position in the order, so tasks that come or go shift nothing.
+func page(list apiv1.TaskList, after, limit string) (apiv1.TaskList, error) {
+	if after != "" {
+		created, id, _ := strings.Cut(after, "-")
+		nanoseconds, err := strconv.ParseInt(created, 10, 64)
+		if err != nil {
+			return list, apiv1.Errorf(http.StatusBadRequest, "continue: %q did not come from an earlier page", after)
+		}
+		start, found := slices.BinarySearchFunc(list.Items, &task.Task{ID: id, CreatedAt: time.Unix(0, nanoseconds)}, task.NewestFirst)
+		if found {
+			start++
+		}
+		list.Items = list.Items[start:]
+	}
+	if limit == "" {
+		return list, nil
+	}
+	size, err := strconv.Atoi(limit)
+	if err != nil || size < 1 {
+		return list, apiv1.Errorf(http.StatusBadRequest, "limit: %q is not a number above zero", limit)
+	}
+	if size < len(list.Items) {
+		last := list.Items[size-1]
+		list.Items, list.Continue = list.Items[:size], strconv.FormatInt(last.CreatedAt.UnixNano(), 10)+"-"+last.ID
+	}
+	return list, nil
+}
+
+func (a *api) getTask(r *request) (*task.Task, error) {
+	record, err := a.findTask(r, r.PathValue("id"))
+	if err != nil {
+		return nil, err
+	}
+	return &record.Task, nil
+}
+
+// findTask reads a task from the store, by its ID or an unambiguous start of it.
+func (a *api) findTask(r *request, id string) (*task.Record, error) {
+	hubs, err := a.hubsFor(r, "")
+	if err != nil {
+		return nil, err
+	}
+	found, err := a.selectTasks(hubs, func(t *task.Task) bool { return len(id) >= minPrefix && strings.HasPrefix(t.ID, id) })
+	switch {
+	case err != nil:
+		return nil, err
+	case len(found) == 1:
+		return a.Tasks.Get(r.Context(), found[0].Hub, found[0].ID)
+	case len(found) > 1:
+		return nil, apiv1.Errorf(http.StatusBadRequest, "%d tasks start with %q; give more of the ID", len(found), id)
+	}
+	// The index trails the store, and a client may have the ID from an event.
+	for _, hub := range hubs {
+		if record, err := a.Tasks.Get(r.Context(), hub, text.Clip(id, 64)); err == nil {
+			return record, nil
+		}
+	}
+	return nil, apiv1.Errorf(http.StatusNotFound, "there is no task %q", text.Clip(id, 64))
+}

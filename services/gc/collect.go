@@ -1,0 +1,98 @@
+package gc
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/action"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/text"
+)
+
+// maxRounds ends an attempt in which something re-creates objects as they go.
+const maxRounds = 200
+
+// Run implements action.Action.
+func (s *Spec) Run(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
+	outcome, err := s.collect(ctx, a)
+	return outcome, s.report(ctx, a, outcome, err)
+}
+
+// collect deletes the first wave that still has objects, and looks again from the
+// top. So a wave starts only when fresh lists show every earlier one gone, even
+// if an earlier one has gained an object meanwhile.
+func (s *Spec) collect(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
+	for round := 0; ; round++ {
+		remaining, err := s.firstRemaining(ctx, a)
+		if err != nil {
+			return action.Outcome{}, err
+		}
+		if len(remaining) == 0 {
+			return done(a), nil
+		}
+		wave := s.firstWave(remaining)
+		if round == maxRounds && !a.Guard.DryRun {
+			return waitFor(wave, remaining).Within(10 * time.Second), nil
+		}
+		progress, err := a.Guard.Delete(ctx, wave...)
+		if err != nil {
+			return action.Outcome{}, err
+		}
+		if progress == 0 {
+			return waitFor(wave, remaining), nil
+		}
+	}
+}
+
+// firstRemaining returns the objects of the first target that has any.
+func (s *Spec) firstRemaining(ctx context.Context, a *action.Attempt) ([]*hub.Object, error) {
+	for _, target := range s.Targets {
+		if found, err := target.Find(ctx, a); err != nil || len(found) > 0 {
+			return found, err
+		}
+	}
+	return nil, nil
+}
+
+func (s *Spec) firstWave(objects []*hub.Object) (wave []*hub.Object) {
+	lowest := maxPriority
+	for _, object := range objects {
+		switch p := priority(object.Annotations[s.PriorityAnnotation]); {
+		case p < lowest:
+			lowest, wave = p, append(wave[:0], object)
+		case p == lowest:
+			wave = append(wave, object)
+		}
+	}
+	return wave
+}
+
+const maxPriority = 100
+
+// priority reads the annotation as OCM does: whatever is not a number from 0 to
+// 100 means 0, so 300 goes first.
+func priority(annotation string) int {
+	if p, err := strconv.Atoi(annotation); err == nil && p >= 0 && p <= maxPriority {
+		return p
+	}
+	return 0
+}
+
+func waitFor(wave, remaining []*hub.Object) action.Outcome {
+	blockers := make([]events.Blocker, len(wave))
+	for i, object := range wave {
+		blockers[i] = object.Blocker("")
+	}
+	message := fmt.Sprintf("%s: %d left; waiting for %s", wave[0].Type.Resource.Plural, len(remaining), action.Describe(blockers))
+	return action.Wait("ResourceRemaining", message, blockers...)
+}
+
+func done(a *action.Attempt) action.Outcome {
+	if kept := a.Kept(); len(kept) > 0 {
+		return action.Done("NoResource", fmt.Sprintf("nothing is left but %s: %s", text.Count(len(kept), "protected object"), action.Describe(kept)))
+	}
+	return action.Done("NoResource", "nothing is left to clean up")
+}

@@ -1,0 +1,41 @@
+package gc
+
+import (
+	"cmp"
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sexton-hq/sexton/internal/action"
+	"github.com/sexton-hq/sexton/internal/guard"
+	"github.com/sexton-hq/sexton/internal/hub"
+)
+
+// report tells the owner's readers how the attempt went, with OCM's statuses and
+// reasons. It returns the attempt's error, or else its own.
+func (s *Spec) report(ctx context.Context, a *action.Attempt, outcome action.Outcome, failure error) error {
+	if a.Live == nil {
+		return failure
+	}
+	condition := metav1.Condition{Type: s.Condition, Status: metav1.ConditionFalse, Reason: outcome.Reason, Message: outcome.Message}
+	severity, eventReason := guard.Normal, ""
+	switch {
+	case action.IsFailure(failure):
+		condition.Reason, condition.Message = "DeletingError", failure.Error()
+		severity, eventReason = guard.Warning, s.Events.Failed
+	case hub.IsNotServed(failure):
+		condition.Reason, condition.Message = "DeletingError", failure.Error()
+	case failure != nil:
+		return failure
+	case outcome.Verdict == action.Finished:
+		condition.Status, eventReason = metav1.ConditionTrue, s.Events.Completed
+	}
+	var err error
+	if s.Condition != "" {
+		err = a.Guard.SetCondition(ctx, a.Live, condition, nil)
+	}
+	if eventReason != "" && (err == nil || failure != nil) {
+		a.Guard.Event(ctx, a.Live, severity, eventReason, a.Owner.String()+": "+condition.Message)
+	}
+	return cmp.Or(failure, err)
+}

@@ -1,0 +1,70 @@
+// Package gc is the worker that deletes an owner's dependents, wave by wave.
+package gc
+
+import (
+	"embed"
+	"regexp"
+
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/service"
+	"github.com/sexton-hq/sexton/internal/target"
+)
+
+//go:embed presets
+var presets embed.FS
+
+// Worker is the gc worker.
+var Worker = service.Service{
+	Name:    "gc",
+	Presets: presets,
+	Actions: []config.Action{{Key: "gc", LateArrivals: true, New: func() config.Spec { return &Spec{} }}},
+}
+
+// Spec is the gc section of a rule.
+type Spec struct {
+	Targets target.List `yaml:"targets"`
+	// PriorityAnnotation orders the objects of one target: 0 to 100, lower first.
+	PriorityAnnotation string `yaml:"priorityAnnotation"`
+	// Condition is the type of the condition that reports progress on the owner.
+	Condition string `yaml:"condition"`
+	Events    Events `yaml:"events"`
+}
+
+// Events holds the reasons of the Kubernetes Events to record on the owner.
+type Events struct {
+	Completed string `yaml:"completed"`
+	Failed    string `yaml:"failed"`
+}
+
+var reason = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9]{0,127})?$`)
+
+// Check implements config.Spec.
+func (s *Spec) Check(_ *config.Rule, at config.Place) {
+	s.Targets.Check(at.Key("targets"))
+	if s.PriorityAnnotation != "" {
+		at.Key("priorityAnnotation").QualifiedName(s.PriorityAnnotation)
+	}
+	if s.Condition != "" {
+		at.Key("condition").QualifiedName(s.Condition)
+	}
+	if !reason.MatchString(s.Events.Completed) || !reason.MatchString(s.Events.Failed) {
+		at.Key("events").Errorf("a reason is one word, such as CleanupCompleted")
+	}
+}
+
+// CheckScope implements config.ScopeChecker.
+func (s *Spec) CheckScope(namespacedOwner bool) error { return s.Targets.CheckScope(namespacedOwner) }
+
+// Access implements config.Spec.
+func (s *Spec) Access(rule *config.Rule) []config.Access {
+	access := s.Targets.Access("list", "watch", "delete")
+	if s.Condition != "" {
+		for _, resource := range rule.Watch.Resources {
+			access = append(access, resource.CanWriteStatus())
+		}
+	}
+	if s.Events != (Events{}) {
+		access = append(access, config.CanRecordEvents())
+	}
+	return access
+}

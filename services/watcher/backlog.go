@@ -1,0 +1,113 @@
+package watcher
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/util/workqueue"
+)
+
+// maxPerName bounds the items that wait for one name. The oldest give way.
+const maxPerName = 16
+
+// errLater has an item tried again without counting as a problem.
+var errLater = errors.New("later")
+
+// backlog works through items by name: in order within a name, in parallel
+// between names, and each until it succeeds.
+type backlog[T any] struct {
+	handle func(ctx context.Context, key string, item T) error
+	// supersedes says whether an item makes the one before it needless.
+	supersedes func(newer, older T) bool
+	health     func(error)
+	queue      workqueue.TypedRateLimitingInterface[string]
+
+	mu      sync.Mutex
+	items   map[string][]*T
+	failing map[string]bool
+}
+
+func newBacklog[T any](handle func(context.Context, string, T) error, supersedes func(newer, older T) bool, health func(error)) *backlog[T] {
+	delays := workqueue.NewTypedItemExponentialFailureRateLimiter[string](100*time.Millisecond, 5*time.Second)
+	return &backlog[T]{
+		handle: handle, supersedes: supersedes, health: health,
+		queue: workqueue.NewTypedRateLimitingQueue(delays), items: map[string][]*T{}, failing: map[string]bool{},
+	}
+}
+
+func (b *backlog[T]) add(key string, item T) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	items := b.items[key]
+	if last := len(items) - 1; last >= 0 && b.supersedes(item, *items[last]) {
+		items = items[:last]
+	}
+	b.items[key] = append(items[max(0, len(items)-maxPerName+1):], &item)
+	b.queue.Add(key)
+}
+
+// each visits the items that have not succeeded yet.
+func (b *backlog[T]) each(visit func(T)) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, items := range b.items {
+		for _, item := range items {
+			visit(*item)
+		}
+	}
+}
+
+func (b *backlog[T]) run(ctx context.Context, workers int) {
+	context.AfterFunc(ctx, b.queue.ShutDown)
+	var group sync.WaitGroup
+	for range workers {
+		group.Go(func() {
+			for key, stopped := b.queue.Get(); !stopped && ctx.Err() == nil; key, stopped = b.queue.Get() {
+				b.work(ctx, key)
+				b.queue.Done(key)
+			}
+		})
+	}
+	group.Wait()
+}
+
+func (b *backlog[T]) work(ctx context.Context, key string) {
+	b.mu.Lock()
+	items := slices.Clone(b.items[key])
+	b.mu.Unlock()
+	for _, item := range items {
+		err := b.handle(ctx, key, *item)
+		if ctx.Err() != nil {
+			return
+		}
+		b.finish(key, item, err)
+		if err != nil {
+			b.queue.AddRateLimited(key)
+			return
+		}
+	}
+	b.queue.Forget(key)
+}
+
+func (b *backlog[T]) finish(key string, item *T, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch {
+	case errors.Is(err, errLater):
+	case err != nil:
+		if len(b.failing) == 0 {
+			b.health(err)
+		}
+		b.failing[key] = true
+	default:
+		if b.items[key] = slices.DeleteFunc(b.items[key], func(other *T) bool { return other == item }); len(b.items[key]) == 0 {
+			delete(b.items, key)
+		}
+		if delete(b.failing, key); len(b.failing) == 0 {
+			b.health(nil)
+		}
+	}
+}

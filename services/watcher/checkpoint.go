@@ -1,0 +1,77 @@
+package watcher
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/sexton-hq/sexton/internal/bus"
+	"github.com/sexton-hq/sexton/internal/inventory"
+)
+
+const checkpointEvery = 10 * time.Second
+
+func (t *tracker) checkpointKey() string {
+	return inventory.CheckpointKey(t.hub.Name, t.resource.String())
+}
+
+func (t *tracker) readCheckpoint(ctx context.Context) error {
+	row, err := t.env.Inventory.Checkpoints.Get(ctx, t.checkpointKey())
+	if row.Value != nil {
+		t.advance(row.Value.At)
+	}
+	if errors.Is(err, bus.ErrCorrupt) {
+		return nil // Without a checkpoint, fences are only earlier.
+	}
+	return err
+}
+
+func (t *tracker) advance(to time.Time) time.Time {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if to.After(t.checkpoint) {
+		t.checkpoint = to
+	}
+	return t.checkpoint
+}
+
+// writeCheckpoints records, without a request to the hub, how recently every
+// deletion was known. Each tick vouches only for the tick before: a process that
+// was frozen needs that long to read the events that it slept through.
+func (t *tracker) writeCheckpoints(ctx context.Context) {
+	ticker := time.NewTicker(checkpointEvery)
+	defer ticker.Stop()
+	var watchingAt time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		t.mu.Lock()
+		problem := t.problem
+		t.mu.Unlock()
+		written := inventory.Checkpoint{Hub: t.hub.Name, Resource: t.resource.String(), WrittenAt: time.Now().UTC()}
+		if problem != nil {
+			written.Problem, watchingAt = problem.Error(), time.Time{}
+		} else {
+			t.advance(watchingAt)
+			watchingAt = t.hub.Now()
+		}
+		// What is stored must also hold for the sightings that a crash would lose.
+		written.At = t.advance(time.Time{})
+		t.sightings.each(func(seen sighting) {
+			if seen.checkpoint.Before(written.At) {
+				written.At = seen.checkpoint
+			}
+		})
+		// A checkpoint that is not written only makes a later fence earlier.
+		_, _ = t.env.Inventory.Checkpoints.Update(ctx, t.checkpointKey(), func(row *bus.Row[inventory.Checkpoint]) (bool, error) {
+			if row.Value != nil && row.Value.At.After(written.At) {
+				written.At = row.Value.At
+			}
+			row.Value = &written
+			return true, nil
+		})
+	}
+}

@@ -1,0 +1,99 @@
+package watcher
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/inventory"
+)
+
+const (
+	// fenceSlack is how long after the last checkpoint a fence may lie.
+	fenceSlack = time.Minute
+	// Bounds on an entry's lists. Unpublished facts pile up only while the log is
+	// full, and then the oldest give way: tasks act on the present state.
+	maxEarlier     = 8
+	maxUnpublished = 16
+)
+
+// succeed returns the entry for a name's new owner, and buries the one before.
+func (t *tracker) succeed(earlier *inventory.Entry, seen sighting) *inventory.Entry {
+	if earlier == nil {
+		return &inventory.Entry{}
+	}
+	if earlier.Gone == nil {
+		t.bury(earlier, seen, true)
+	}
+	return &inventory.Entry{
+		Earlier:     append([]string{earlier.Object.UID}, earlier.Earlier[:min(len(earlier.Earlier), maxEarlier-1)]...),
+		Unpublished: earlier.Unpublished,
+	}
+}
+
+// update takes in an owner's state, and adds the facts that are new.
+func (t *tracker) update(entry *inventory.Entry, seen sighting) {
+	wasDeleting, previous := !entry.Object.DeletingAt.IsZero(), entry.States
+	rules := slices.Clone(seen.rules)
+	for _, name := range entry.Rules {
+		i := slices.IndexFunc(t.rules, func(rule *config.Rule) bool { return rule.Name == name })
+		// A rule that we do not know may be a newer watcher's; a list clears it away.
+		// One with a finalizer stays matched when it has released that finalizer.
+		if i < 0 && !seen.listed || i >= 0 && wasDeleting && t.rules[i].Finalizer != "" {
+			rules = append(rules, name)
+		}
+	}
+	slices.Sort(rules)
+	entry.Object, entry.Rules, entry.States, entry.Gone = seen.object, slices.Compact(rules), seen.states, nil
+
+	sources := slices.Concat(slices.Collect(maps.Keys(previous)), slices.Collect(maps.Keys(seen.states)))
+	slices.Sort(sources)
+	for _, source := range slices.Compact(sources) {
+		change := events.Maintenance{Source: source, State: seen.states[source], Previous: previous[source]}
+		if change.State == change.Previous {
+			continue
+		}
+		entry.Changes++
+		t.addFact(entry, events.MaintenanceChanged, events.Data{Maintenance: &change, Rules: t.starting(entry, func(rule *config.Rule) bool {
+			return rule.Trigger.OnState(change.State) && rule.Watch.Maintenance.Source() == source
+		})}, strconv.Itoa(entry.Changes), source, change.State)
+	}
+	if !wasDeleting && !seen.object.DeletingAt.IsZero() && !seen.deleted {
+		t.addFact(entry, events.ObjectDeleting, events.Data{Rules: t.starting(entry, onDelete)})
+	}
+}
+
+// bury marks the entry's owner as gone.
+func (t *tracker) bury(entry *inventory.Entry, seen sighting, inferred bool) {
+	// The hub's clock was read just now, by the request that confirmed the deletion.
+	// Whole seconds of our own delay come off. The checkpoint bounds what we cannot
+	// measure: downtime, or a watch that delivered late.
+	fence := t.hub.Now().Add(-time.Since(seen.at).Truncate(time.Second))
+	alive := slices.MaxFunc([]time.Time{seen.checkpoint, entry.SeenAt, entry.Object.CreatedAt}, time.Time.Compare)
+	if latest := alive.Add(fenceSlack); fence.After(latest) {
+		fence = latest
+	}
+	entry.Gone = &inventory.Gone{Fence: fence.Truncate(time.Second).UTC(), Inferred: inferred}
+	t.addFact(entry, events.ObjectDeleted, events.Data{Fence: entry.Gone.Fence, Inferred: inferred, Rules: t.starting(entry, onDelete)})
+}
+
+func (t *tracker) addFact(entry *inventory.Entry, kind events.Type, data events.Data, fact ...string) {
+	data.Hub, data.Object = t.hub.Name, new(entry.Object)
+	kept := entry.Unpublished[max(0, len(entry.Unpublished)-maxUnpublished+1):]
+	entry.Unpublished = append(slices.Clone(kept), events.New(kind, data, append(fact, entry.Object.UID)...))
+}
+
+func onDelete(rule *config.Rule) bool { return rule.Trigger.Delete }
+
+// starting returns the rules that match the entry's owner and are triggered.
+func (t *tracker) starting(entry *inventory.Entry, triggered func(*config.Rule) bool) (rules []events.Rule) {
+	for _, rule := range t.rules {
+		if slices.Contains(entry.Rules, rule.Name) && triggered(rule) {
+			rules = append(rules, rule.Ref())
+		}
+	}
+	return rules
+}

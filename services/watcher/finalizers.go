@@ -1,0 +1,65 @@
+package watcher
+
+import (
+	"context"
+	"time"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/guard"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/owner"
+)
+
+type finalizerChange struct {
+	rule *config.Rule
+	guard.Change
+}
+
+// finalizerChanges gives a live owner the finalizer of each rule that matches it,
+// and takes off that of each rule that does not. A terminating owner's finalizers
+// belong to its tasks.
+func (t *tracker) finalizerChanges(object *hub.Object) (changes []finalizerChange) {
+	for _, rule := range t.rules {
+		if rule.Finalizer == "" || rule.DryRun || object.Terminating() {
+			continue
+		}
+		switch matches, err := owner.Matches(rule, object); {
+		case err != nil || matches == object.HasFinalizer(rule.Finalizer):
+		case matches:
+			changes = append(changes, finalizerChange{rule, guard.AddFinalizer(object, rule.Finalizer)})
+		default:
+			changes = append(changes, finalizerChange{rule, guard.RemoveFinalizer(object, rule.Finalizer)})
+		}
+	}
+	return changes
+}
+
+// adjustFinalizers needs no retry for a conflict: the change that caused it is
+// on its way through the watch.
+func (t *tracker) adjustFinalizers(ctx context.Context, _ string, object *hub.Object) error {
+	for _, change := range t.finalizerChanges(object) {
+		door := guard.Guard{DryRun: change.rule.DryRun, Ledger: ledger{t, change.rule}}
+		if _, err := door.Apply(ctx, change.Change); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ledger writes the receipts of changes that belong to a rule, but to no task.
+type ledger struct {
+	*tracker
+	rule *config.Rule
+}
+
+func (l ledger) Begin(context.Context, []events.Receipt, bool) error { return l.env.Bus.Connected() }
+
+func (l ledger) Commit(ctx context.Context, made []events.Receipt) error {
+	if len(made) == 0 {
+		return nil
+	}
+	return l.env.Bus.Publish(ctx, events.New(events.TaskReceipts, events.Data{
+		Hub: l.hub.Name, Object: &events.Object{Ref: made[0].Target}, Task: &events.Task{Rule: l.rule.Name}, Receipts: made,
+	}, l.rule.Name, made[0].Target.UID, made[0].Time.Format(time.RFC3339Nano)))
+}

@@ -1,0 +1,149 @@
+package watcher
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/sexton-hq/sexton/internal/bus"
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/inventory"
+	"github.com/sexton-hq/sexton/internal/task"
+)
+
+// handover is how long another watcher has to publish the facts that it decided.
+const handover = 5 * time.Second
+
+// record brings a name's entry up to date with a sighting. The write decides the
+// facts and keeps them, and they are dropped from it only once they are in the log.
+func (t *tracker) record(ctx context.Context, key string, seen sighting) error {
+	row, err := t.env.Inventory.Entries.Get(ctx, key)
+	if errors.Is(err, bus.ErrCorrupt) {
+		slog.Warn("replacing an unreadable inventory entry", "error", err)
+	} else if err != nil {
+		return err
+	}
+	before := row.Value
+	after, err := t.decide(ctx, before, seen)
+	if err != nil || after == nil {
+		return err
+	}
+	changed := !reflect.DeepEqual(before, after)
+	if changed {
+		if after.Gone == nil {
+			after.SeenAt = t.hub.Now().Add(-time.Since(seen.at)).UTC()
+		}
+		if err := t.put(ctx, &row, after); err != nil {
+			return err
+		}
+	}
+
+	if len(after.Unpublished) > 0 {
+		if !changed && !seen.listed && time.Since(seen.at) < handover && !t.env.Bus.Embedded() {
+			return errLater
+		}
+		for _, fact := range after.Unpublished {
+			if err := t.env.Bus.Publish(ctx, fact); err != nil {
+				return err
+			}
+		}
+		after.Unpublished = nil
+		if err := t.put(ctx, &row, after); err != nil {
+			return err
+		}
+	}
+	if after.Gone == nil && (seen.listed || before != nil && !slices.Equal(before.Rules, after.Rules)) {
+		return t.ensureTasks(ctx, after)
+	}
+	return nil
+}
+
+func (t *tracker) put(ctx context.Context, row *bus.Row[inventory.Entry], entry *inventory.Entry) error {
+	row.Value, row.TTL = entry, 0
+	if entry.Gone != nil && len(entry.Unpublished) == 0 {
+		row.TTL = t.env.Bus.Retention
+	}
+	err := t.env.Inventory.Entries.Put(ctx, row)
+	if errors.Is(err, bus.ErrConflict) {
+		return errLater
+	}
+	return err
+}
+
+// decide returns the entry as it should be, with the new facts added to those
+// that are unpublished. It changes nothing in before.
+//
+// A sighting may be older than the entry, if another watcher is ahead. So whatever
+// could turn the entry back is confirmed by a read, made after the entry was read.
+func (t *tracker) decide(ctx context.Context, before *inventory.Entry, seen sighting) (*inventory.Entry, error) {
+	same := before != nil && before.Object.UID == seen.object.UID
+	if seen.deleted && before != nil && (same && before.Gone != nil || !same && (seen.listed || isEarlier(seen, before))) {
+		return clone(before), nil
+	}
+	if seen.deleted || before != nil && (!same || before.Gone != nil || !maps.Equal(before.States, seen.states) ||
+		!before.Object.DeletingAt.IsZero() && seen.object.DeletingAt.IsZero()) {
+		live, err := t.reread(ctx, seen.object.Ref)
+		switch {
+		case err != nil:
+			return nil, fmt.Errorf("confirming the state of %s: %w", seen.object.Ref, err)
+		case live != nil && string(live.UID) == seen.object.UID:
+			fresh := t.describe(live)
+			seen.object, seen.rules, seen.states, seen.deleted = fresh.object, fresh.rules, fresh.states, false
+		case !seen.deleted && !same && live == nil && !isEarlier(seen, before):
+			// It came and went. It is still the name's latest owner, and its deletion follows.
+		case !seen.deleted || live != nil && before != nil && string(live.UID) == before.Object.UID:
+			return clone(before), nil
+		}
+	}
+	if seen.deleted && seen.listed {
+		// Nothing was seen of it, so the entry has the latest word.
+		after := clone(before)
+		if after != nil {
+			t.bury(after, seen, true)
+		}
+		return after, nil
+	}
+
+	after := clone(before)
+	if !same {
+		after = t.succeed(after, seen)
+	}
+	t.update(after, seen)
+	if seen.deleted {
+		t.bury(after, seen, false)
+	}
+	return after, nil
+}
+
+func isEarlier(seen sighting, entry *inventory.Entry) bool {
+	return slices.Contains(entry.Earlier, seen.object.UID) || seen.object.CreatedAt.Before(entry.Object.CreatedAt)
+}
+
+func clone(entry *inventory.Entry) *inventory.Entry {
+	if entry == nil {
+		return nil
+	}
+	copied := *entry
+	copied.Unpublished = slices.Clone(entry.Unpublished)
+	return &copied
+}
+
+// ensureTasks makes Kubernetes the source of truth: whatever became of the events,
+// an owner whose state calls for work has a task.
+func (t *tracker) ensureTasks(ctx context.Context, entry *inventory.Entry) error {
+	for _, rule := range t.starting(entry, func(rule *config.Rule) bool {
+		return rule.Trigger.Delete && !entry.Object.DeletingAt.IsZero() ||
+			rule.Watch.Maintenance != nil && rule.Trigger.OnState(entry.States[rule.Watch.Maintenance.Source()])
+	}) {
+		cause := task.Cause{Hub: t.hub.Name, Rule: rule, Owner: entry.Object, Starts: true, Standing: true}
+		if err := t.env.Tasks.Open(ctx, cause); err != nil {
+			return err
+		}
+	}
+	return nil
+}

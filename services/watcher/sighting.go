@@ -1,0 +1,57 @@
+package watcher
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/owner"
+)
+
+// sighting is what the inventory needs from one look at an object.
+type sighting struct {
+	object events.Object
+	// rules are the names of the rules that match, and states the maintenance
+	// states that are set, by source.
+	rules  []string
+	states map[string]string
+
+	// A sighting that is both deleted and listed is an absence from a list.
+	deleted, listed bool
+	// at is when it was seen, by our clock. checkpoint is the one that stood then.
+	at, checkpoint time.Time
+}
+
+func (t *tracker) describe(object *hub.Object) sighting {
+	seen := sighting{object: owner.Snapshot(object)}
+	for _, rule := range t.rules {
+		matches, err := owner.Matches(rule, object)
+		if err != nil {
+			slog.Warn("cannot tell whether a rule matches, so it leaves the object alone", "hub", t.hub.Name, "rule", rule.Name, "error", err)
+		}
+		if matches {
+			seen.rules = append(seen.rules, rule.Name)
+		}
+		if state := owner.State(rule, object); state != "" {
+			if seen.states == nil {
+				seen.states = map[string]string{}
+			}
+			seen.states[rule.Watch.Maintenance.Source()] = state
+		}
+	}
+	return seen
+}
+
+func (t *tracker) stamp(seen sighting) sighting {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	seen.at, seen.checkpoint = time.Now(), t.checkpoint
+	return seen
+}
+
+// supersedes lets a plain update take the place of the one before. A deletion, and
+// the duties that follow a list, are never dropped for one.
+func supersedes(newer, older sighting) bool {
+	return newer.object.UID == older.object.UID && !newer.deleted && !older.deleted && newer.listed == older.listed
+}
