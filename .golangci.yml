@@ -1,0 +1,94 @@
+version: "2"
+run:
+  allow-serial-runners: true
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - containedctx
+    - copyloopvar
+    - depguard
+    - errorlint
+    - forbidigo
+    - gocritic
+    - gosec
+    - misspell
+    - nilerr
+    - noctx
+    - nolintlint
+    - revive
+    - sloglint
+    - unconvert
+    - unparam
+    - usestdlibvars
+  settings:
+    depguard:
+      rules:
+        services-stand-alone:
+          files: ["**/services/**", "!**/services/api/**"]
+          deny:
+            - pkg: github.com/sexton-hq/sexton/services
+              desc: no service imports another
+        api-stands-alone:
+          files: ["**/services/api/**"]
+          list-mode: lax
+          allow: [github.com/sexton-hq/sexton/services/api]
+          deny:
+            - pkg: github.com/sexton-hq/sexton/services
+              desc: no service imports another
+        internal-knows-no-service:
+          files: ["**/internal/**"]
+          deny:
+            - pkg: github.com/sexton-hq/sexton/services
+              desc: only cmd/sexton wires services
+        events-is-public:
+          files: ["**/events/*.go"]
+          deny:
+            - pkg: github.com/sexton-hq/sexton/internal
+              desc: other modules import the events package
+        only-the-bus-speaks-nats:
+          files: ["$all", "!**/internal/bus/**", "!**/test/**", "!$test"]
+          deny:
+            - pkg: github.com/nats-io
+              desc: go through internal/bus
+        product-uses-no-test-code:
+          files: ["$all", "!**/test/**", "!$test"]
+          deny:
+            - pkg: github.com/sexton-hq/sexton/test
+              desc: the lab is for tests
+            - pkg: sigs.k8s.io/controller-runtime
+              desc: it is here only for envtest
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: ^hub\.Type\.Writer$
+          msg: every change to a hub goes through internal/guard
+    revive:
+      rules:
+        - name: context-as-argument
+        - name: error-return
+        - name: error-strings
+        - name: exported
+        - name: indent-error-flow
+        - name: package-comments
+        - name: receiver-naming
+        - name: unused-parameter
+        - name: var-naming
+    sloglint:
+      static-msg: true
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      - path: ^internal/guard/
+        linters: [forbidigo]
+      # Tests start programs and read files by computed names, and seed their randomness.
+      - path: (^test/|_test\.go$)
+        linters: [gosec]
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/sexton-hq/sexton]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

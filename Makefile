@@ -1,0 +1,42 @@
+GOLANGCI_LINT_VERSION := v2.15.0
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sexton
+GOLANGCI_LINT := $(CACHE)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+# Suites that need programs from outside Go have a build tag each.
+TAGS := openstack,prometheus,browser,deploy,chaos
+# RACE=1 runs the tests, and the binary under test, with the race detector.
+GO_TEST := go test -count=1 -timeout 25m $(if $(RACE),-race)
+
+.PHONY: build controlplane demo test test-openstack test-prometheus test-browser bench lint vet
+
+build:
+	go build -o bin/sexton ./cmd/sexton
+
+controlplane:
+	@test/controlplane/build.sh etcd kube-apiserver >/dev/null
+
+demo: controlplane
+	@go run ./test/demo $(if $(KEEP),-keep)
+
+test: controlplane
+	$(GO_TEST) ./...
+
+test-openstack: controlplane
+	test/openstack/run.sh $(GO_TEST) -tags openstack ./test/openstack/...
+
+test-prometheus: controlplane
+	$(GO_TEST) -tags prometheus ./test/prometheus/...
+
+test-browser: controlplane
+	$(GO_TEST) -tags browser ./test/browser/...
+
+bench: controlplane
+	go test -p 1 -timeout 90m -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x ./test/bench/...
+
+lint: $(GOLANGCI_LINT)
+	$(GOLANGCI_LINT) run --build-tags $(TAGS) $(or $(PACKAGES),./...)
+
+vet:
+	go vet -tags $(TAGS) ./...
+
+$(GOLANGCI_LINT):
+	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)

@@ -1,0 +1,64 @@
+package lab
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+// OCMFinalizer is the finalizer of the ocm preset.
+const OCMFinalizer = "cluster.open-cluster-management.io/resource-cleanup"
+
+// AgentFinalizer stands for the finalizers of OCM's agents.
+const AgentFinalizer = "example.com/agent"
+
+// Held is the part that makes an object wait for its agent.
+var Held = Finalizers(AgentFinalizer)
+
+// Priority returns the part that gives an object a cleanup priority.
+func Priority(value string) string {
+	return Annotation("open-cluster-management.io/cleanup-priority", value)
+}
+
+// Fill gives a cluster's namespace 5 add-ons, and 20 works of this many priorities.
+func (h *Hub) Fill(cluster string, priorities int, parts ...string) []Object {
+	h.t.Helper()
+	addOns := h.CreateMany(AddOn, 5, func(i int) (string, []string) { return fmt.Sprint(cluster, "/addon-", i), parts })
+	return append(addOns, h.CreateMany(Work, 20, func(i int) (string, []string) {
+		return fmt.Sprint(cluster, "/work-", i), append([]string{Priority(strconv.Itoa(i % priorities * 10))}, parts...)
+	})...)
+}
+
+// RunAgent releases each terminating object of these kinds after a delay, as a
+// managed cluster's agent would, until the test ends.
+func (h *Hub) RunAgent(delay time.Duration, kinds ...Kind) {
+	h.t.Helper()
+	ctx, stop := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	h.t.Cleanup(func() {
+		stop()
+		running.Wait()
+	})
+	for _, kind := range kinds {
+		client := h.Client.Resource(kind.Resource())
+		stream, err := client.Watch(ctx, metav1.ListOptions{ResourceVersion: "0"})
+		Check(h.t, err)
+		running.Go(func() {
+			for event := range stream.ResultChan() {
+				if object, ok := event.Object.(*unstructured.Unstructured); ok && event.Type != watch.Deleted && object.GetDeletionTimestamp() != nil {
+					running.Go(func() {
+						time.Sleep(delay)
+						// An object that is not released keeps a test waiting, which reports it.
+						_ = h.Object(kind, object.GetNamespace()+"/"+object.GetName()).patch(Finalizers())
+					})
+				}
+			}
+		})
+	}
+}
