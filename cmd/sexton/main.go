@@ -7,8 +7,14 @@ import (
 	"github.com/sexton-hq/sexton/internal/cli"
 	"github.com/sexton-hq/sexton/internal/service"
 	"github.com/sexton-hq/sexton/services/api"
+	"github.com/sexton-hq/sexton/services/counts"
+	"github.com/sexton-hq/sexton/services/finalizer"
 	"github.com/sexton-hq/sexton/services/gc"
+	"github.com/sexton-hq/sexton/services/hypervisor"
+	"github.com/sexton-hq/sexton/services/maintenance"
+	"github.com/sexton-hq/sexton/services/metrics"
 	"github.com/sexton-hq/sexton/services/watcher"
+	"github.com/sexton-hq/sexton/services/webhook"
 )
 
 var parts = cli.Parts{
@@ -16,6 +22,12 @@ var parts = cli.Parts{
 	API:     api.Service,
 	Workers: []service.Service{
 		gc.Worker,
+		finalizer.Worker,
+		hypervisor.Worker,
+		metrics.Worker,
+		counts.Worker,
+		maintenance.Worker,
+		webhook.Worker,
 	},
 }
 
