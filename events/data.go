@@ -14,6 +14,8 @@ type Data struct {
 	Hub string `json:"hub,omitempty"`
 	// Actor is the name of the token whose request caused the event.
 	Actor string `json:"actor,omitempty"`
+	// Detail says more about an operator's request, such as the reason for a pause.
+	Detail string `json:"detail,omitempty"`
 	// Object is the owner that the event is about.
 	Object *Object `json:"object,omitempty"`
 	// Rules are those for which this fact starts work.

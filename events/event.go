@@ -56,8 +56,15 @@ const (
 
 // What a person asked for. Data.Actor names the token.
 const (
-	OperatorRetry Type = TypePrefix + "operator.retry"
-	OperatorSkip  Type = TypePrefix + "operator.skip"
+	OperatorRetry   Type = TypePrefix + "operator.retry"
+	OperatorSkip    Type = TypePrefix + "operator.skip"
+	OperatorApprove Type = TypePrefix + "operator.approve"
+	OperatorRelease Type = TypePrefix + "operator.release"
+	OperatorPause   Type = TypePrefix + "operator.pause"
+	OperatorResume  Type = TypePrefix + "operator.resume"
+	OperatorReplay  Type = TypePrefix + "operator.replay"
+	OperatorScan    Type = TypePrefix + "operator.scan"
+	OperatorRebind  Type = TypePrefix + "operator.rebind"
 )
 
 // Short returns the type without TypePrefix.

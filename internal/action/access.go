@@ -1,16 +1,17 @@
 package action
 
 import (
+	"github.com/sexton-hq/sexton/internal/brake"
 	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
 )
 
-// HubAccess lists what it takes to tell one hub from another, and a removed type
-// from one that is out of reach.
+// HubAccess lists what it takes to tell one hub from another, to tell a removed
+// type from one that is out of reach, and to read the hub's copy of its brakes.
 func HubAccess() []config.Access {
 	identity := config.Resource{Plural: "namespaces"}.Can("get")
 	identity.ResourceNames = []string{"kube-system"}
-	return []config.Access{identity, hub.CRDs.Can("get")}
+	return []config.Access{identity, hub.CRDs.Can("get"), brake.Access("get")}
 }
 
 // OwnerAccess lists what it takes to follow a rule's owners and hold its finalizer.

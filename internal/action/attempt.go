@@ -36,7 +36,11 @@ type Attempt struct {
 
 	Runtime Runtime
 
+	// Observe, if set, is shown each object that Dependents returns.
+	Observe func(*hub.Object)
+
 	kept, fenced blockerSet
+	newestFenced time.Time
 }
 
 // Runtime is what an attempt needs from whoever runs it.
@@ -131,7 +135,13 @@ func (a *Attempt) Dependents(ctx context.Context, query Query) ([]*hub.Object, e
 			a.Keep(object, "it has the label "+hub.ProtectLabel)
 		case a.Live == nil && object.CreationTimestamp.After(a.Fence):
 			a.fenced.add(object.Blocker("created after the owner was deleted"))
+			if object.CreationTimestamp.After(a.newestFenced) {
+				a.newestFenced = object.CreationTimestamp.UTC()
+			}
 		default:
+			if a.Observe != nil {
+				a.Observe(object)
+			}
 			dependents = append(dependents, object)
 		}
 	}
@@ -146,6 +156,9 @@ func (a *Attempt) Kept() []events.Blocker { return a.kept.items }
 
 // Fenced returns the dependents that are newer than the gone owner's fence.
 func (a *Attempt) Fenced() []events.Blocker { return a.fenced.items }
+
+// NewestFenced returns when the newest of the Fenced was created.
+func (a *Attempt) NewestFenced() time.Time { return a.newestFenced }
 
 // Load returns what the task saved last, or the zero value.
 func Load[T any](a *Attempt) (T, error) {

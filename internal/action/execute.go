@@ -23,7 +23,7 @@ import (
 func (a *Attempt) Execute(ctx context.Context) (Outcome, error) {
 	outcome, err := a.act(ctx)
 	if err == nil && outcome.Verdict == Finished && len(a.Fenced()) > 0 {
-		outcome = Hold("Fenced", fmt.Sprintf("left %s, created after the owner's deletion at %s",
+		outcome = Hold(Fenced, fmt.Sprintf("left %s, created after the owner's deletion at %s",
 			Describe(a.Fenced()), a.Fence.UTC().Format(time.RFC3339)), a.Fenced()...)
 	}
 	return a.Conclude(ctx, outcome, err)
@@ -52,7 +52,7 @@ func (a *Attempt) act(ctx context.Context) (outcome Outcome, err error) {
 	case !triggered && !withdraws:
 		return Skip(NotTriggered, "the owner's present state does not call for this work"), nil
 	case a.Owner.Labels[hub.ProtectLabel] == "true" && (a.Live != nil || !a.Approved):
-		return Hold("Protected", "the owner has the label "+hub.ProtectLabel), nil
+		return Hold(Protected, "the owner has the label "+hub.ProtectLabel), nil
 	case !triggered:
 		return withdrawer.Withdraw(ctx, a)
 	case scoped:

@@ -44,12 +44,14 @@ const (
 	Skipped Verdict = "skipped"
 )
 
-// Reasons for a skip that the runtime acts on.
+// Reasons that the runtime acts on.
 const (
 	// NotMatched and NotTriggered last only until the owner calls for the work again.
 	NotMatched   = "NotMatched"
 	NotTriggered = "NotTriggered"
 	Superseded   = "Superseded"
+	Fenced       = "Fenced"
+	Protected    = "Protected"
 )
 
 // Outcome is an action's answer.

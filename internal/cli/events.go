@@ -75,7 +75,7 @@ func printEvent(out io.Writer, event events.Event) {
 		line(cmp.Or(data.Maintenance.State, "none") + mark(data.Maintenance.Previous != "", "was "+data.Maintenance.Previous) +
 			mark(data.Actor != "", "by "+data.Actor))
 	case data.Actor != "":
-		line(rule + "by " + data.Actor)
+		line(rule + "by " + data.Actor + mark(data.Detail != "", data.Detail))
 	case data.Task != nil:
 		line(rule + data.Task.Message + mark(data.Task.Stuck, "stuck"))
 	default:

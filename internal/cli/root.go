@@ -82,12 +82,17 @@ func newRoot(parts Parts) *cobra.Command {
 		rbacCommand(parts),
 	)
 	group("Look",
+		statusCommand(),
 		tasksCommand(),
 		eventsCommand(),
 	)
 	group("Steer",
 		retryCommand(),
 		skipCommand(),
+		releaseCommand(),
+		approveCommand(),
+		pauseCommand(),
+		resumeCommand(),
 	)
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,

@@ -82,7 +82,7 @@ func findTask(cmd *cobra.Command, flags *clientFlags, client *apiv1.Client, arg 
 	case len(open) != 1 || strings.HasSuffix(arg, "/"):
 		return nil, fmt.Errorf("%s is ambiguous; name one of the tasks %s", arg, text.List(ids, 5))
 	}
-	return open[0], nil
+	return findTask(cmd, flags, client, open[0].ID) // A list has no plans.
 }
 
 func completeTasks(flags *clientFlags) cobra.CompletionFunc {

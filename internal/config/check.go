@@ -65,6 +65,7 @@ func (c *Config) checkHubs(list Place) {
 		if slices.Index(names, hub.Name) < i {
 			at.Key("name").Errorf("two hubs are named %q", hub.Name)
 		}
+		checkName(at.Key("namespace"), hub.Namespace)
 		if hub.MaxInFlight < 1 || hub.MaxInFlight > 1024 {
 			at.Key("maxInFlight").Errorf("must be from 1 to 1024")
 		}

@@ -24,7 +24,7 @@ hubs: [{name: default}]
 retry: {initial: 1s, max: 5m, giveUpAfter: 24h}
 `
 
-const hubDefaults = `maxInFlight: 32`
+const hubDefaults = `{maxInFlight: 32, namespace: kube-system}`
 
 const ruleDefaults = `
 trigger: {delete: true}
@@ -68,6 +68,8 @@ type Hub struct {
 	Kubeconfig  Path   `yaml:"kubeconfig"`
 	Context     string `yaml:"context"`
 	MaxInFlight int    `yaml:"maxInFlight"`
+	// Namespace holds Sexton's own ConfigMap on the hub.
+	Namespace string `yaml:"namespace"`
 }
 
 // Retry shapes the delays after a failure.

@@ -146,3 +146,21 @@ func recordEvent(ctx context.Context, object *hub.Object, severity Severity, rea
 		slog.Warn("could not record a Kubernetes Event", "reason", reason, "object", object.Ref().String(), "error", err)
 	}
 }
+
+// ApplyConfigMap reports a value in a ConfigMap of Sexton's own. It uses an apply,
+// since the right to create can then be limited to that one name.
+func (g *Guard) ApplyConfigMap(ctx context.Context, h *hub.Hub, name, key, value string) error {
+	return g.Report(ctx, func(ctx context.Context) error {
+		kind, err := h.Resolve(ctx, config.Resource{Plural: "configmaps"})
+		if err == nil {
+			_, err = kind.Writer(h.Namespace, false).Apply(ctx, name, &unstructured.Unstructured{Object: map[string]any{
+				"apiVersion": "v1", "kind": "ConfigMap", "data": map[string]any{key: value},
+				"metadata": map[string]any{"name": name, "labels": map[string]any{hub.ProtectLabel: "true"}},
+			}}, metav1.ApplyOptions{FieldManager: "sexton", Force: true})
+		}
+		if err != nil {
+			return fmt.Errorf("writing the ConfigMap %s/%s: %w", h.Namespace, name, err)
+		}
+		return nil
+	})
+}

@@ -23,6 +23,8 @@ type Hub struct {
 	Name string
 	// MaxInFlight is the bound on requests at one time, watches aside.
 	MaxInFlight int
+	// Namespace holds Sexton's own ConfigMap.
+	Namespace string
 
 	rest      rest.Interface
 	dynamic   dynamic.Interface
@@ -43,7 +45,7 @@ func Open(settings config.Hub) (*Hub, error) {
 	if err != nil {
 		return nil, fmt.Errorf("hub %s: %w", settings.Name, err)
 	}
-	h := &Hub{Name: settings.Name, MaxInFlight: settings.MaxInFlight, transport: newTransport(settings.MaxInFlight)}
+	h := &Hub{Name: settings.Name, Namespace: settings.Namespace, MaxInFlight: settings.MaxInFlight, transport: newTransport(settings.MaxInFlight)}
 	if err := h.connect(client); err != nil {
 		return nil, fmt.Errorf("hub %s: %w", settings.Name, err)
 	}

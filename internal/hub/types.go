@@ -86,6 +86,9 @@ func (h *Hub) Resolve(ctx context.Context, resource config.Resource) (*Type, err
 	return nil, &NotServedError{Hub: h.Name, Resource: resource, Absent: crd == nil}
 }
 
+// Forget has the next Resolve ask the hub again.
+func (h *Hub) Forget(resource config.Resource) { h.types.Delete(resource) }
+
 // Definition returns the metadata of the resource's CRD, or nil if it has none.
 func (h *Hub) Definition(ctx context.Context, resource config.Resource) (*Object, error) {
 	crds := &Type{Hub: h, Resource: CRDs, Version: "v1", stored: "v1", Kind: "CustomResourceDefinition"}
@@ -184,7 +187,7 @@ func IsGone(err error, name string) bool {
 // explain turns a 404 for the type into a *NotServedError if discovery agrees.
 func (t *Type) explain(ctx context.Context, doing string, err error) error {
 	if apierrors.IsNotFound(err) && t.Resource != CRDs {
-		t.Hub.types.Delete(t.Resource)
+		t.Hub.Forget(t.Resource)
 		if _, again := t.Hub.Resolve(ctx, t.Resource); again != nil {
 			return again
 		}

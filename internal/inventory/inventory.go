@@ -45,8 +45,10 @@ type Checkpoint struct {
 	// At is a time, by the hub's clock, up to which every deletion is recorded.
 	At time.Time `json:"at,omitzero"`
 	// Problem is why the type is not being watched.
-	Problem   string    `json:"problem,omitempty"`
-	WrittenAt time.Time `json:"writtenAt"`
+	Problem string `json:"problem,omitempty"`
+	// NotInstalled says that the type is being waited for, which is no problem.
+	NotInstalled bool      `json:"notInstalled,omitempty"`
+	WrittenAt    time.Time `json:"writtenAt"`
 }
 
 type identity struct {

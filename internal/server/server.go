@@ -8,12 +8,14 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sexton-hq/sexton/internal/brake"
 	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/datadir"
@@ -91,7 +93,7 @@ func (p *process) serve(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	env := &service.Env{
 		Config: p.Config, Hubs: p.Hubs, Clients: p.clients, Flags: p.Flags, URL: p.front.url,
-		Bus: b, Tasks: task.NewStore(b), Inventory: inventory.New(b),
+		Bus: b, Tasks: task.NewStore(b), Inventory: inventory.New(b), Brakes: brake.New(b),
 		Mux: http.NewServeMux(), Metrics: registry, Health: &health.Board{}, Go: group.Go,
 	}
 	group.Go(func() error { return b.Monitor(ctx) })
@@ -105,6 +107,17 @@ func (p *process) serve(ctx context.Context) error {
 }
 
 func (p *process) start(ctx context.Context, env *service.Env) error {
+	for _, name := range env.Hubs {
+		if !slices.ContainsFunc(p.Services, func(part service.Service) bool { return !part.ReadOnly }) {
+			break
+		}
+		client, err := env.Clients.Get(name)
+		if err != nil {
+			return err
+		}
+		health := env.Part("hub " + name + ": brakes")
+		env.Loop(func() { env.Brakes.Follow(ctx, client, health) })
+	}
 	var names []string
 	for _, part := range p.Services {
 		names = append(names, part.Name)

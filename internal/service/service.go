@@ -9,8 +9,10 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/sexton-hq/sexton/internal/brake"
 	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/guard"
 	"github.com/sexton-hq/sexton/internal/health"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/inventory"
@@ -28,6 +30,8 @@ type Service struct {
 	// Start, if set, adds the part's routes and metrics, and starts its own work
 	// with Env.Go. It must not wait for a hub. An error stops the process.
 	Start func(ctx context.Context, env *Env) error
+	// ReadOnly says that the part changes nothing on a hub, so it needs no brakes.
+	ReadOnly bool
 	// Access, if set, lists what the part needs on a hub besides its actions' needs.
 	Access func(c *config.Config, hub string) []config.Access
 }
@@ -45,6 +49,7 @@ type Env struct {
 	Bus       *bus.Bus
 	Tasks     *task.Store
 	Inventory *inventory.Inventory
+	Brakes    *brake.Brakes
 
 	Mux     *http.ServeMux
 	Metrics prometheus.Registerer
@@ -57,6 +62,12 @@ type Env struct {
 func (e *Env) Part(name string) func(error) {
 	e.Health.Set(name, health.ErrStarting)
 	return func(err error) { e.Health.Set(name, err) }
+}
+
+// Guard returns the door for a rule's changes on a hub. Only Guard.Apply needs
+// the caller to add a ledger.
+func (e *Env) Guard(h *hub.Hub, rule *config.Rule) *guard.Guard {
+	return &guard.Guard{DryRun: rule.DryRun, Parallel: h.MaxInFlight, Paused: func() error { return e.Brakes.Check(h.Name, rule.Name) }}
 }
 
 // Loop is Go for work that cannot fail.

@@ -80,6 +80,8 @@ type Cause struct {
 	Gone   *inventory.Gone
 	// LateArrivals has Gone reopen a task that is done.
 	LateArrivals bool
+	// Gate has a task that this cause creates wait for approval.
+	Gate *Gate
 }
 
 // Open creates or reopens the task for a cause, and queues it. Causes may come
@@ -116,7 +118,7 @@ func (s *Store) Open(ctx context.Context, cause Cause) error {
 
 func newRecord(id string, cause Cause) *Record {
 	now := time.Now().UTC()
-	return &Record{Task: Task{
+	return &Record{Gate: cause.Gate, Task: Task{
 		ID: id, Hub: cause.Hub, Rule: cause.Rule.Name, Worker: cause.Rule.Worker, DryRun: cause.Rule.DryRun,
 		Owner: cause.Owner, CreatedAt: now, Status: Status{State: Pending, Blockers: []events.Blocker{}, UpdatedAt: now},
 	}}

@@ -53,8 +53,10 @@ type Task struct {
 	Gone *inventory.Gone `json:"gone,omitempty"`
 	Status
 	// SkippedBy names the token that had the task skipped.
-	SkippedBy string    `json:"skippedBy,omitempty"`
-	CreatedAt time.Time `json:"createdAt"`
+	SkippedBy string `json:"skippedBy,omitempty"`
+	// ApprovedBy names the token that approved it. No budget applies from then on.
+	ApprovedBy string    `json:"approvedBy,omitempty"`
+	CreatedAt  time.Time `json:"createdAt"`
 }
 
 // Status is the result of the latest attempt.
@@ -94,6 +96,17 @@ type Record struct {
 	Reopened int `json:"reopened,omitempty"`
 	Handled  int `json:"handled,omitempty"`
 
+	// Charged is set once the task has been charged to its rule's budget.
+	Charged bool `json:"charged,omitempty"`
+	// Gate is a hold that lasts until the task is approved.
+	Gate *Gate `json:"gate,omitempty"`
+	// ApprovedHold says that the approval was for a hold of the action's own.
+	ApprovedHold bool `json:"approvedHold,omitempty"`
+	// Approving a fenced task moves its fence up to the newest object that held it.
+	NewestFenced  time.Time `json:"newestFenced,omitzero"`
+	ApprovedFence time.Time `json:"approvedFence,omitzero"`
+	Release       *Release  `json:"release,omitempty"`
+
 	Lease *Lease `json:"lease,omitempty"`
 	// Failures and Crashes count in a row.
 	Failures int `json:"failures,omitempty"`
@@ -109,6 +122,21 @@ type Record struct {
 	// Announced is the status that the log last heard of, and Announcements their count.
 	Announced     string `json:"announced,omitempty"`
 	Announcements int    `json:"announcements,omitempty"`
+}
+
+// Gate is why a task needs approval.
+type Gate struct {
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
+// Release is a person's request to force a finalizer off a task's blockers.
+type Release struct {
+	Finalizer string `json:"finalizer"`
+	// Shown holds the UIDs of the blockers that were shown, and More says that they
+	// were only the first of their wave.
+	Shown []string `json:"shown"`
+	More  bool     `json:"more,omitempty"`
 }
 
 // Lease says which process is running the task.

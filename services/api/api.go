@@ -13,7 +13,7 @@ import (
 )
 
 // Service is the api.
-var Service = service.Service{Name: "api", Start: start}
+var Service = service.Service{Name: "api", ReadOnly: true, Start: start}
 
 type api struct {
 	*service.Env
@@ -34,7 +34,7 @@ func start(ctx context.Context, env *service.Env) error {
 		health := env.Part("hub " + hub + ": task list")
 		env.Loop(func() { a.index.Follow(ctx, hub, health) })
 	}
-	env.Metrics.MustRegister(task.Collector{Index: a.index, Config: env.Config, Hubs: env.Hubs})
+	env.Metrics.MustRegister(task.Collector{Index: a.index, Config: env.Config, Hubs: env.Hubs}, statusCollector{a})
 
 	for _, route := range a.routes() {
 		env.Mux.Handle(route.method+" "+route.path, a.handler(route))
@@ -49,5 +49,7 @@ func (a *api) routes() []route {
 	return slices.Concat(
 		a.taskRoutes(),
 		a.eventRoutes(),
+		a.controlRoutes(),
+		a.explainRoutes(),
 	)
 }

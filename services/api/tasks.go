@@ -29,22 +29,6 @@ func (a *api) taskRoutes() []route {
 			"continue":  "The previous page's continue",
 		}}, a.listTasks),
 		get(route{path: "/v1/tasks/{id}", summary: "Get a task by its ID, or the start of it"}, a.getTask),
-		post(route{path: "/v1/tasks/{id}/retry", summary: "Try a task again now", role: admin},
-			func(r *request, _ apiv1.None) (*task.Task, error) {
-				t, err := a.getTask(r)
-				if err != nil {
-					return nil, err
-				}
-				return a.Tasks.Retry(r.Context(), t.Hub, t.ID, r.caller.name)
-			}),
-		post(route{path: "/v1/tasks/{id}/skip", summary: "End a task with its work undone, and release its finalizer", role: admin},
-			func(r *request, _ apiv1.None) (*task.Task, error) {
-				t, err := a.getTask(r)
-				if err != nil {
-					return nil, err
-				}
-				return a.Tasks.Skip(r.Context(), t.Hub, t.ID, r.caller.name)
-			}),
 	}
 }
 

@@ -57,14 +57,12 @@ func (s *Spec) CheckScope(namespacedOwner bool) error { return s.Targets.CheckSc
 
 // Access implements config.Spec.
 func (s *Spec) Access(rule *config.Rule) []config.Access {
-	access := s.Targets.Access("list", "watch", "delete")
+	// "sexton release" needs the patch, and records Events.
+	access := append(s.Targets.Access("list", "watch", "delete", "patch"), config.CanRecordEvents())
 	if s.Condition != "" {
 		for _, resource := range rule.Watch.Resources {
 			access = append(access, resource.CanWriteStatus())
 		}
-	}
-	if s.Events != (Events{}) {
-		access = append(access, config.CanRecordEvents())
 	}
 	return access
 }

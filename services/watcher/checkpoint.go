@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/internal/bus"
+	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/inventory"
+	"github.com/sexton-hq/sexton/internal/text"
 )
 
 const checkpointEvery = 10 * time.Second
@@ -43,18 +45,24 @@ func (t *tracker) writeCheckpoints(ctx context.Context) {
 	defer ticker.Stop()
 	var watchingAt time.Time
 	for {
+		ticked := false
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
+			ticked = true
+		case <-t.statusChanged:
 		}
 		t.mu.Lock()
 		problem := t.problem
 		t.mu.Unlock()
 		written := inventory.Checkpoint{Hub: t.hub.Name, Resource: t.resource.String(), WrittenAt: time.Now().UTC()}
-		if problem != nil {
-			written.Problem, watchingAt = problem.Error(), time.Time{}
-		} else {
+		switch {
+		case hub.IsAbsent(problem):
+			written.NotInstalled, watchingAt = true, time.Time{}
+		case problem != nil:
+			written.Problem, watchingAt = text.Clip(problem.Error(), 1024), time.Time{}
+		case ticked:
 			t.advance(watchingAt)
 			watchingAt = t.hub.Now()
 		}

@@ -2,9 +2,11 @@ package watcher
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/brake"
 	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/guard"
 	"github.com/sexton-hq/sexton/internal/hub"
@@ -37,14 +39,18 @@ func (t *tracker) finalizerChanges(object *hub.Object) (changes []finalizerChang
 
 // adjustFinalizers needs no retry for a conflict: the change that caused it is
 // on its way through the watch.
-func (t *tracker) adjustFinalizers(ctx context.Context, _ string, object *hub.Object) error {
+func (t *tracker) adjustFinalizers(ctx context.Context, _ string, object *hub.Object) (later error) {
 	for _, change := range t.finalizerChanges(object) {
-		door := guard.Guard{DryRun: change.rule.DryRun, Ledger: ledger{t, change.rule}}
-		if _, err := door.Apply(ctx, change.Change); err != nil {
+		door := t.env.Guard(t.hub, change.rule)
+		door.Ledger = ledger{t, change.rule}
+		_, err := door.Apply(ctx, change.Change)
+		if _, paused := errors.AsType[*guard.HeldError](err); paused || errors.Is(err, brake.ErrUnknown) {
+			later = errLater
+		} else if err != nil {
 			return err
 		}
 	}
-	return nil
+	return later
 }
 
 // ledger writes the receipts of changes that belong to a rule, but to no task.

@@ -36,6 +36,8 @@ type tracker struct {
 	sightings  *backlog[sighting]
 	finalizers *backlog[*hub.Object]
 	report     func(error)
+	// statusChanged has the checkpoint written early, so that a status is current.
+	statusChanged chan struct{}
 
 	mu sync.Mutex
 	// problem is why the watch is not open, and checkpoint the latest one known.
@@ -45,7 +47,10 @@ type tracker struct {
 
 func newTracker(env *service.Env, client *hub.Hub, watched watchedType) *tracker {
 	part := fmt.Sprintf("hub %s: %s", client.Name, watched.resource)
-	t := &tracker{watchedType: watched, env: env, hub: client, problem: health.ErrStarting, report: env.Part(part)}
+	t := &tracker{
+		watchedType: watched, env: env, hub: client,
+		problem: health.ErrStarting, report: env.Part(part), statusChanged: make(chan struct{}, 1),
+	}
 	t.sightings = newBacklog(t.record, supersedes, func(err error) { env.Health.Set(part+": inventory", err) })
 	// One object that refuses a patch says nothing about readiness, so it is only logged.
 	var patching health.Board
@@ -89,8 +94,12 @@ func (t *tracker) follow(ctx context.Context) {
 			}
 			absent = hub.IsAbsent(err)
 			t.mu.Lock()
+			changed := fmt.Sprint(t.problem) != fmt.Sprint(err)
 			t.problem = err
 			t.mu.Unlock()
+			if changed && len(t.statusChanged) == 0 {
+				t.statusChanged <- struct{}{}
+			}
 			if absent {
 				err = nil
 			}

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/sexton-hq/sexton/internal/action"
+	"github.com/sexton-hq/sexton/internal/brake"
 	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/service"
@@ -21,12 +22,16 @@ var Service = service.Service{Name: "watcher", Start: start, Access: access}
 
 func start(ctx context.Context, env *service.Env) error {
 	for _, name := range env.Hubs {
+		client, err := env.Clients.Get(name)
+		if err != nil {
+			return err
+		}
 		for _, watched := range watchedTypes(env.Config, name) {
-			client, err := env.Clients.Get(name)
-			if err != nil {
-				return err
-			}
 			newTracker(env, client, watched).start(ctx)
+		}
+		if acts(env.Config, name) {
+			part := "hub " + name + ": copy of the brakes"
+			env.Loop(func() { env.Brakes.Mirror(ctx, client, func(err error) { env.Health.Set(part, err) }) })
 		}
 	}
 	return nil
@@ -53,7 +58,16 @@ func watchedTypes(c *config.Config, hubName string) (types []watchedType) {
 	return types
 }
 
-func access(c *config.Config, hubName string) (access []config.Access) {
+// acts is false when every rule on the hub is a dry run, and nothing may be written.
+func acts(c *config.Config, hubName string) bool {
+	return slices.ContainsFunc(c.RulesOn(hubName), func(rule *config.Rule) bool { return !rule.DryRun })
+}
+
+func access(c *config.Config, hubName string) []config.Access {
+	access := action.HubAccess()
+	if acts(c, hubName) {
+		access = append(access, brake.Access("create", "patch"))
+	}
 	for _, rule := range action.TaskRules(c, hubName) {
 		access = append(access, action.OwnerAccess(rule)...)
 	}

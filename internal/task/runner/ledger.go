@@ -16,7 +16,10 @@ import (
 // Begin implements guard.Ledger. It writes the batch into the task before any of
 // it is made. That write proves that the task is still ours and not skipped, and
 // it leaves the receipts behind if the process dies.
-func (r *run) Begin(ctx context.Context, intended []events.Receipt, _ bool) error {
+func (r *run) Begin(ctx context.Context, intended []events.Receipt, destructive bool) error {
+	if err := r.admit(ctx, destructive); err != nil {
+		return err
+	}
 	if err := r.publishIntended(ctx); err != nil {
 		return err
 	}
@@ -28,7 +31,8 @@ func (r *run) Begin(ctx context.Context, intended []events.Receipt, _ bool) erro
 	r.task.Batches++
 	var skippedBy string
 	err := r.update(ctx, func(record *task.Record) {
-		record.Batches, record.Changes, skippedBy = r.task.Batches, r.task.Changes, record.SkippedBy
+		record.Batches, record.Changes, record.Charged = r.task.Batches, r.task.Changes, r.task.Charged
+		skippedBy = record.SkippedBy
 	})
 	// A change to the owner itself carries its resourceVersion, which says more.
 	onlyOwner := !slices.ContainsFunc(intended, func(receipt events.Receipt) bool { return receipt.Target != r.task.Owner.Ref })

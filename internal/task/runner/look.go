@@ -10,7 +10,6 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/action"
-	"github.com/sexton-hq/sexton/internal/guard"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/inventory"
 	"github.com/sexton-hq/sexton/internal/owner"
@@ -22,15 +21,19 @@ func (r *run) look(ctx context.Context) (action.Outcome, error) {
 	t := &r.task
 	a := &action.Attempt{
 		TaskID: t.ID, Rule: r.rule, Hub: r.hub, Owner: t.Owner, Runtime: r,
-		Guard: &guard.Guard{DryRun: t.DryRun, Parallel: r.hub.MaxInFlight, Ledger: r},
+		Approved: t.ApprovedHold, Guard: r.env.Guard(r.hub, r.rule),
 	}
-	r.attempt = a
+	a.Guard.Ledger = r
+	r.attempt, r.plan = a, nil
 	if t.DryRun && !r.rule.DryRun {
 		return action.Skip("DryRunEnded", "the rule is no longer a dry run"), nil
 	}
 	resource, _ := r.rule.Watched(t.Owner.Resource)
 	r.Watch(action.Interest{Hub: t.Hub, Resource: resource, Selection: hub.Selection{Namespace: t.Owner.Namespace, Name: t.Owner.Name}})
 
+	if err := r.env.Brakes.Refresh(ctx, r.hub); err != nil {
+		return action.Outcome{}, err
+	}
 	live, entry, err := r.readOwner(ctx)
 	switch {
 	case err != nil:
@@ -49,11 +52,18 @@ func (r *run) look(ctx context.Context) (action.Outcome, error) {
 			return outcome, nil
 		}
 		a.Owner, a.Fence, a.Inferred = t.Owner, t.Gone.Fence, t.Gone.Inferred
+		if t.ApprovedFence.After(a.Fence) {
+			a.Fence = t.ApprovedFence
+		}
 	}
 	if blockers, err := r.unfinishedBefore(ctx, live, entry); err != nil || len(blockers) > 0 {
 		return action.Wait("After", "waiting for "+action.Describe(blockers), blockers...).Within(time.Minute), err
 	}
-	return a.Execute(ctx)
+	outcome, err := r.executeWithRelease(ctx, a)
+	if r.plan = a.Guard.Plan(); err == nil && outcome.Verdict == action.Held && !t.DryRun {
+		r.plan = r.planHeld(ctx, outcome)
+	}
+	return outcome, err
 }
 
 // readOwner returns the object that has the owner's name now. If there is none,

@@ -34,6 +34,8 @@ type run struct {
 	// task is the record as the current attempt found it, with what it has learned.
 	task    task.Record
 	attempt *action.Attempt
+	// plan is what a dry run or a held task would change.
+	plan []events.Receipt
 
 	// mu guards the rest, which the heartbeat also writes.
 	mu  sync.Mutex

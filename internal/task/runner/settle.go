@@ -30,7 +30,7 @@ const (
 func (r *run) settle(ctx context.Context, outcome action.Outcome, failure error) bus.Reply {
 	t, before := &r.task, r.task
 	if failure == nil && t.DryRun && r.rule.DryRun {
-		failure = r.publishPlan(ctx, r.attempt.Guard.Plan())
+		failure = r.publishPlan(ctx, r.plan)
 	}
 	if failure == nil {
 		r.succeed(outcome)
@@ -71,6 +71,10 @@ func (r *run) record(stored *task.Record) {
 		// Nothing arrived meanwhile, so what the attempt read is the latest word.
 		stored.Owner, stored.Gone, stored.Deleting = t.Owner, t.Gone, t.Deleting
 	}
+	if stored.Reopened == t.Reopened {
+		stored.Release = t.Release
+	}
+	stored.Charged, stored.Gate, stored.NewestFenced = t.Charged, t.Gate, t.NewestFenced
 	stored.Status, stored.Handled, stored.Lease = t.Status, t.Reopened, nil
 	stored.Failures, stored.Crashes, stored.Took, stored.Interests = t.Failures, 0, t.Took, t.Interests
 	stored.Announced, stored.Announcements = t.Announced, t.Announcements
@@ -88,8 +92,8 @@ func (r *run) succeed(outcome action.Outcome) {
 	t.State, t.Reason, t.Message = task.State(outcome.Verdict), outcome.Reason, text.Clip(outcome.Message, maxMessage)
 	t.Blockers, t.BlockerCount = head(outcome.Blockers, task.MaxBlockers)
 	t.Kept, t.KeptCount = head(r.attempt.Kept(), task.MaxBlockers)
-	if plan := r.attempt.Guard.Plan(); len(plan) > 0 || !t.DryRun {
-		t.Plan, t.PlanCount = head(plan, task.MaxPlan)
+	if t.NewestFenced = r.attempt.NewestFenced(); len(r.plan) > 0 || !t.DryRun {
+		t.Plan, t.PlanCount = head(r.plan, task.MaxPlan)
 	}
 	if t.DryRun && t.State == task.Done {
 		t.Reason, t.Message = "Planned", "dry run: "+text.Count(t.PlanCount, "change")+" planned, none made"

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/action"
+	"github.com/sexton-hq/sexton/internal/brake"
 	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/health"
 	"github.com/sexton-hq/sexton/internal/service"
@@ -62,6 +63,7 @@ type sleeper struct {
 	blockers sets.Set[string]
 	// stirred is set when the task should be woken, and cleared when it is.
 	stirred bool
+	paused  bool
 
 	// While an attempt runs, changes are only noted.
 	running, missed bool
@@ -73,6 +75,7 @@ func newWaker(ctx context.Context, env *service.Env) *waker {
 		ctx: ctx, env: env, feeds: map[feedKey]*feed{}, sleepers: map[string]*sleeper{},
 		prompt: workqueue.NewTypedDelayingQueue[address](), sweep: workqueue.NewTypedDelayingQueue[address](),
 	}
+	env.Brakes.OnChange(w.brakesChanged)
 	env.Loop(func() { w.drain(w.prompt, rate.NewLimiter(rate.Inf, 0)) })
 	env.Loop(func() { w.drain(w.sweep, rate.NewLimiter(sweepRate, sweepRate)) })
 	return w
@@ -187,7 +190,7 @@ func (w *waker) end(t *task.Record, revision uint64, blockers []events.Blocker) 
 
 func (w *waker) remember(t *task.Record, revision uint64) *sleeper {
 	s := &sleeper{
-		address: address{t.Hub, t.Worker, t.ID}, interests: t.Interests, revision: revision,
+		address: address{t.Hub, t.Worker, t.ID}, interests: t.Interests, revision: revision, paused: t.Reason == brake.Paused,
 		pause: min(max(5*t.Took, 500*time.Millisecond), 15*time.Second),
 	}
 	w.sleepers[t.ID] = s
@@ -217,6 +220,17 @@ func (w *waker) changed(s *sleeper, uid string, deleted bool) {
 		w.prompt.Add(s.address)
 	default:
 		w.prompt.AddAfter(s.address, s.pause)
+	}
+}
+
+// brakesChanged wakes the hub's paused tasks, and any that may be about to be.
+func (w *waker) brakesChanged(hub string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, s := range w.sleepers {
+		if s.hub == hub && (s.paused || s.running) {
+			w.missedSome(s)
+		}
 	}
 }
 

@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sexton-hq/sexton/internal/action"
+	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/text"
+)
+
+func approveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "approve [TASK...]", Short: "Show the plans of held tasks, and let them run",
+		Long: "Show the plans of held tasks, ask, and let those tasks run. Tasks that are held later are not covered.\n" +
+			"A task that is held by its fence must be named by itself: its plan deletes objects that are newer than its owner.",
+		Example: "  sexton approve --rule ocm\n  sexton approve k3vq managedcluster/prod-1",
+	}
+	flags, yes := addClientFlags(cmd), addYesFlag(cmd)
+	flags.addNamespace(cmd)
+	rule := cmd.Flags().String("rule", "", "this rule's held tasks")
+	batch := cmd.Flags().String("batch", "", "the held tasks of this batch of maintenance requests")
+	all := cmd.Flags().Bool("all", false, "all held tasks")
+	cmd.ValidArgsFunction = completeTasks(flags)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if filtered := *all || *rule != "" || *batch != ""; len(args) > 0 && filtered || len(args) == 0 && !filtered && flags.hub == "" {
+			return errors.New("name tasks, or else pass --rule, --hub, --batch or --all")
+		}
+		client, err := flags.connect()
+		if err != nil {
+			return err
+		}
+		if len(args) == 0 {
+			list, err := apiv1.Get[apiv1.TaskList](cmd.Context(), client, "/v1/tasks", flags.query(nil, "state", "held", "rule", *rule, "batch", *batch))
+			if err != nil {
+				return err
+			}
+			return approve(cmd, flags, client, approvable(cmd, list.Items), *yes, false)
+		}
+		return approve(cmd, flags, client, args, *yes, true)
+	}
+	return cmd
+}
+
+// approvable returns the IDs of the tasks that a wholesale approval may cover.
+func approvable(cmd *cobra.Command, held []*task.Task) (ids []string) {
+	left := map[string]int{}
+	for _, t := range slices.Backward(held) {
+		if t.Approvable() != nil || t.Reason == action.Fenced {
+			left[t.Reason]++
+		} else {
+			ids = append(ids, t.ID)
+		}
+	}
+	for reason, count := range left {
+		say(cmd.ErrOrStderr(), "Leaving out %s held as %s; see \"sexton tasks --state held\".", text.Count(count, "task"), reason)
+	}
+	return ids
+}
+
+func approve(cmd *cobra.Command, flags *clientFlags, client *apiv1.Client, names []string, yes, named bool) (failures error) {
+	out, changes := cmd.OutOrStdout(), 0
+	var tasks []*task.Task
+	for _, name := range names {
+		t, err := findTask(cmd, flags, client, name)
+		if err != nil {
+			return err
+		}
+		if err := t.Approvable(); err != nil && named {
+			return err
+		} else if err != nil || t.Reason == action.Fenced && !named {
+			continue // It has moved on since the list.
+		}
+		say(out, "%s  %s  %s  %s: %s", t.ID, t.Hub, t.Rule, t.Owner, t.Message)
+		printList(out, "Plan", t.Plan, t.PlanCount, describeReceipt)
+		tasks, changes = append(tasks, t), changes+t.PlanCount
+	}
+	if len(tasks) == 0 {
+		say(out, "There is nothing to approve.")
+		return nil
+	}
+	if err := confirm(cmd, yes, "Approve "+text.Count(len(tasks), "task")+", with "+text.Count(changes, "change")+"?"); err != nil {
+		return err
+	}
+	approved := 0
+	for _, t := range tasks {
+		_, err := apiv1.Post[task.Task](cmd.Context(), client, taskPath(t.ID)+"/approve", apiv1.Approval{Reason: t.Reason, Message: t.Message})
+		if failures = errors.Join(failures, err); err == nil {
+			approved++
+		}
+	}
+	say(out, "Approved %s.", text.Count(approved, "task"))
+	return failures
+}

@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/brake"
+	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/text"
+)
+
+func pauseCommand() *cobra.Command {
+	return brakeCommand(&cobra.Command{
+		Use: "pause", Short: "Stop all changes, or those of a hub or a rule",
+		Long:    "Stop the next change of every worker. Events are still logged, and the pause lasts until \"sexton resume\".",
+		Example: "  sexton pause --hub eu --reason \"etcd restore\"",
+	})
+}
+
+func resumeCommand() *cobra.Command {
+	return brakeCommand(&cobra.Command{
+		Use: "resume", Short: "Lift pauses and close breakers",
+		Long: "Lift pauses and close breakers: all, or those of a hub or a rule.\nTasks that a breaker has caught stay held until \"sexton approve\".",
+	})
+}
+
+func brakeCommand(cmd *cobra.Command) *cobra.Command {
+	flags, output, scope := addClientFlags(cmd), addFormatFlag(cmd), apiv1.Scope{}
+	cmd.Flags().StringVar(&scope.Rule, "rule", "", "only this rule")
+	cmd.Flags().StringVar(&scope.Reason, "reason", "", "why, for the log")
+	addYesFlag(cmd)
+	cobra.CheckErr(cmd.Flags().MarkHidden("yes")) // Accepted for scripts that pass it to every command.
+	cmd.Args = cobra.NoArgs
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		client, err := flags.connect()
+		if err != nil {
+			return err
+		}
+		scope.Hub = flags.hub
+		status, err := apiv1.Post[apiv1.Status](cmd.Context(), client, "/v1/"+cmd.Name(), scope)
+		if err != nil {
+			return err
+		}
+		return show(cmd, output, status, func(out io.Writer, status apiv1.Status) {
+			for _, hub := range status.Hubs {
+				if printBrakes(out, hub); !hub.Brakes.On() {
+					say(out, "Hub %s: no brake is on.", hub.Name)
+				}
+			}
+			caught, err := apiv1.Get[apiv1.TaskList](cmd.Context(), client, "/v1/tasks", flags.query(nil, "state", "held", "rule", scope.Rule))
+			caught.Items = slices.DeleteFunc(caught.Items, func(t *task.Task) bool { return t.Reason != brake.BreakerOpen })
+			if err == nil && len(caught.Items) > 0 {
+				say(out, "Held until \"sexton approve\": %s.", text.Count(len(caught.Items), "task"))
+			}
+		})
+	}
+	return cmd
+}
+
+func printBrakes(out io.Writer, hub apiv1.HubStatus) {
+	for _, rule := range slices.Sorted(maps.Keys(hub.Brakes.Pauses)) {
+		stop, what := hub.Brakes.Pauses[rule], "rule "+rule
+		if rule == brake.EveryRule {
+			what = "every rule"
+		}
+		say(out, "Hub %s: %s is paused, by %s %s ago%s.", hub.Name, what, stop.By, age(stop.Since), mark(stop.Reason != "", stop.Reason))
+	}
+	for _, rule := range slices.Sorted(maps.Keys(hub.Brakes.Breakers)) {
+		stop := hub.Brakes.Breakers[rule]
+		say(out, "Hub %s: the breaker of rule %s opened %s ago (%s).", hub.Name, rule, age(stop.Since), stop.Reason)
+	}
+}
+
+func statusCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "status", Short: "Show each hub's health, brakes and task counts", Args: cobra.NoArgs}
+	flags, output := addClientFlags(cmd), addFormatFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		client, err := flags.connect()
+		if err != nil {
+			return err
+		}
+		status, err := apiv1.Get[apiv1.Status](cmd.Context(), client, "/v1/status", flags.query(nil))
+		if err != nil {
+			return err
+		}
+		return show(cmd, output, status, printStatus)
+	}
+	return cmd
+}
+
+func printStatus(out io.Writer, status apiv1.Status) {
+	table := newTable(out, "HUB", "HEALTH", "RULE", "PENDING", "WAITING", "RETRYING", "HELD", "DONE", "SKIPPED", "DEAD", "STUCK")
+	for _, hub := range status.Hubs {
+		health := "ok"
+		if hub.Problem != "" {
+			health = "away"
+		}
+		for _, rule := range hub.Rules {
+			cells := []string{hub.Name, health, rule.Name + mark(rule.DryRun, "dry run") + mark(rule.Removed, "removed")}
+			for _, state := range task.States {
+				cells = append(cells, strconv.Itoa(rule.Tasks[state]))
+			}
+			table.row(append(cells, strconv.Itoa(rule.Stuck))...)
+		}
+	}
+	table.end()
+	for _, hub := range status.Hubs {
+		if hub.Problem != "" {
+			say(out, "Hub %s is away: %s", hub.Name, hub.Problem)
+		}
+		for _, watch := range hub.Watches {
+			if watch.NotInstalled {
+				say(out, "Hub %s: waiting for %s to be installed.", hub.Name, watch.Resource)
+			}
+		}
+		printBrakes(out, hub)
+	}
+}

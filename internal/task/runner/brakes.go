@@ -1,0 +1,81 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/action"
+	"github.com/sexton-hq/sexton/internal/brake"
+	"github.com/sexton-hq/sexton/internal/guard"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/task"
+)
+
+// admit applies the brakes to a batch of changes.
+func (r *run) admit(ctx context.Context, destructive bool) error {
+	t, brakes := &r.task, r.env.Brakes
+	if err := brakes.Refresh(ctx, r.hub); err != nil {
+		return err
+	}
+	if err := brakes.Check(t.Hub, t.Rule); err != nil || t.SkippedBy != "" || t.ApprovedBy != "" {
+		return err
+	}
+	if gate := t.Gate; gate != nil && (destructive || gate.Reason != brake.BreakerOpen) {
+		return &guard.HeldError{Reason: gate.Reason, Message: gate.Message}
+	}
+	if !destructive || t.Charged {
+		return nil
+	}
+	removed, err := r.typeRemoved(ctx)
+	if err != nil {
+		return err
+	}
+	if removed {
+		err = brakes.Trip(ctx, t.Hub, t.Rule, "the CRD of "+t.Owner.Resource+" was deleted")
+	} else {
+		err = brakes.Charge(ctx, t.Hub, r.rule, t.ID)
+	}
+	// Closing the breaker lets new tasks through. Those that it caught need approval.
+	if held, ok := errors.AsType[*guard.HeldError](err); ok {
+		t.Gate = &task.Gate{Reason: held.Reason, Message: held.Message}
+	}
+	t.Charged = err == nil
+	return err
+}
+
+// typeRemoved reports whether the owner is going, or went, with its CRD. Deleting
+// a CRD deletes every object of it, which is seldom meant as a cleanup of them all.
+func (r *run) typeRemoved(ctx context.Context) (bool, error) {
+	resource, _ := r.rule.Watched(r.task.Owner.Resource)
+	crd, err := r.hub.Definition(ctx, resource)
+	if err != nil {
+		return false, err
+	}
+	if crd != nil {
+		return crd.Terminating() || r.attempt.Live == nil && !r.task.Owner.CreatedAt.IsZero() && crd.CreationTimestamp.After(r.task.Owner.CreatedAt), nil
+	}
+	// A type that is built in has no CRD either, but it is still served.
+	r.hub.Forget(resource)
+	if _, err = r.hub.Resolve(ctx, resource); hub.IsAbsent(err) {
+		return true, nil
+	}
+	return false, err
+}
+
+// planHeld returns what a held task would change if it were let go.
+func (r *run) planHeld(ctx context.Context, held action.Outcome) []events.Receipt {
+	preview := r.attempt.Preview()
+	switch held.Reason {
+	case brake.Paused, brake.BreakerOpen:
+	case action.Fenced:
+		preview.Fence = r.attempt.NewestFenced()
+	default:
+		preview.Approved = true
+	}
+	if _, err := preview.Execute(ctx); err != nil {
+		slog.Warn("the plan of a held task is incomplete", "task", r.task.ID, "error", err)
+	}
+	return preview.Guard.Plan()
+}
