@@ -82,6 +82,8 @@ func newRoot(parts Parts) *cobra.Command {
 		rbacCommand(parts),
 	)
 	group("Look",
+		planCommand(parts),
+		whyCommand(parts),
 		statusCommand(),
 		tasksCommand(),
 		eventsCommand(),

@@ -1,3 +1,187 @@
 package api
 
-func (a *api) explainRoutes() []route { return nil }
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/validation/path"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/action"
+	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/explain"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/inventory"
+	"github.com/sexton-hq/sexton/internal/owner"
+	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/text"
+)
+
+// hubPatience is how long an explanation waits for a hub, before it goes by the
+// tasks alone.
+const hubPatience = 15 * time.Second
+
+// Access lists the reads behind why, scan and replay.
+func Access(c *config.Config, hubName string) []config.Access {
+	access := action.HubAccess()
+	for _, rule := range c.RulesOn(hubName) {
+		for _, resource := range rule.Watch.Resources {
+			access = append(access, resource.Can("get", "list"))
+		}
+	}
+	return access
+}
+
+func (a *api) explainRoutes() []route {
+	return []route{
+		get(route{path: "/v1/why", summary: "Explain why an object is still there", query: map[string]string{
+			"task":      "A task's ID, for its owner; instead of the other parameters",
+			"hub":       "The object's hub, if more than one has the name",
+			"resource":  "The object's type: a kind, a plural or a short name",
+			"namespace": "The object's namespace, if more than one has the name",
+			"name":      "The object's name",
+		}}, a.why),
+	}
+}
+
+func (a *api) planner(hubName string) (explain.Planner, error) {
+	client, err := a.Clients.Get(hubName)
+	return explain.Planner{Config: a.Config, Clients: a.Clients, Hub: client}, err
+}
+
+func (a *api) why(r *request) (why apiv1.Why, err error) {
+	named, hubName := events.Ref{Resource: r.param("resource"), Namespace: r.param("namespace"), Name: r.param("name")}, r.param("hub")
+	if id := r.param("task"); id != "" {
+		t, err := a.findTask(r, id)
+		if err != nil {
+			return why, err
+		}
+		named, hubName = t.Owner.Ref, t.Hub
+	}
+	if named.Resource == "" || named.Name == "" {
+		return why, apiv1.Errorf(http.StatusBadRequest, "give a task, or a resource and a name")
+	}
+	if len(named.Name+named.Namespace) > 512 || len(path.IsValidPathSegmentName(named.Name))+len(path.IsValidPathSegmentName(named.Namespace)) > 0 {
+		return why, apiv1.Errorf(http.StatusBadRequest, "%q cannot be an object's name, or its namespace cannot", text.Clip(named.Name, 100))
+	}
+	hubs, err := a.hubsFor(r, hubName)
+	if err != nil {
+		return why, err
+	}
+	found, err := a.findCase(r.Context(), hubs, named)
+	if err != nil {
+		return why, err
+	}
+	if found.Server.Hub, err = a.hubStatus(r.Context(), found.Hub.Name); err != nil {
+		return why, err
+	}
+	return found.Why(r.Context()), nil
+}
+
+// findCase returns the one place where a name is in use, or else where it was.
+func (a *api) findCase(ctx context.Context, hubs []string, named events.Ref) (explain.Case, error) {
+	cases, failures := make([][]explain.Case, len(hubs)), make([]error, len(hubs))
+	var reading sync.WaitGroup
+	for i, name := range hubs {
+		reading.Go(func() { cases[i], failures[i] = a.casesOn(ctx, name, named) })
+	}
+	reading.Wait()
+	all := slices.Concat(cases...)
+	for _, err := range failures {
+		if err != nil && (len(all) == 0 || !errors.Is(err, owner.ErrBadName)) {
+			return explain.Case{}, err
+		}
+	}
+	if len(all) == 0 {
+		return explain.Case{}, apiv1.Errorf(http.StatusNotFound, "this server has no hub that the token may use")
+	}
+	var used []explain.Case
+	var places []string
+	for _, c := range all {
+		if c.Live != nil || c.Server.Entry != nil || len(c.Server.Tasks) > 0 {
+			used, places = append(used, c), append(places, c.Ref.String()+" on hub "+c.Hub.Name)
+		}
+	}
+	if len(used) > 1 {
+		return explain.Case{}, apiv1.Errorf(http.StatusConflict, "the name is ambiguous; give the hub or the namespace of one of %s", text.List(places, 5))
+	}
+	// A hub that is away may have it, so "does not exist" would say too much.
+	unread := slices.DeleteFunc(slices.Clone(all), func(c explain.Case) bool { return c.Unread == nil })
+	return slices.Concat(used, unread, all)[0], nil
+}
+
+// casesOn returns a case for each namespace in which a hub knows the name, and at
+// least one.
+func (a *api) casesOn(ctx context.Context, hubName string, named events.Ref) (cases []explain.Case, _ error) {
+	planner, err := a.planner(hubName)
+	if err != nil {
+		return nil, err
+	}
+	reading, cancel := context.WithTimeout(ctx, hubPatience)
+	defer cancel()
+	resource, err := config.ParseResource(named.Resource)
+	if named.UID == "" { // A task's owner may be of a type that no rule watches any more.
+		resource, err = owner.Lookup(reading, a.Config, planner.Hub, named.Resource)
+	}
+	if err != nil {
+		return nil, err
+	}
+	named.Resource = resource.String()
+	live, unread := a.readNamed(reading, planner.Hub, resource, &named)
+	tasks, err := a.selectTasks([]string{hubName}, func(t *task.Task) bool {
+		return t.Owner.Resource == named.Resource && t.Owner.Name == named.Name && cmp.Or(named.Namespace, t.Owner.Namespace) == t.Owner.Namespace
+	})
+	if err != nil {
+		return nil, err
+	}
+	in := func(namespace string) *explain.Case {
+		i := slices.IndexFunc(cases, func(c explain.Case) bool { return c.Ref.Namespace == namespace })
+		if i < 0 {
+			i, cases = len(cases), append(cases, explain.Case{Planner: planner, Ref: named, Unread: unread, Server: &explain.Server{}})
+			cases[i].Ref.Namespace = namespace
+		}
+		return &cases[i]
+	}
+	for _, object := range live {
+		in(object.Namespace).Live = object
+	}
+	for _, t := range tasks {
+		server := in(t.Owner.Namespace).Server
+		server.Tasks = append(server.Tasks, t)
+	}
+	if len(cases) == 0 {
+		in(named.Namespace)
+	}
+	for _, c := range cases {
+		row, err := a.Inventory.Entries.Get(ctx, inventory.Key(hubName, c.Ref))
+		if err != nil {
+			return nil, err
+		}
+		c.Server.Entry = row.Value
+	}
+	return cases, nil
+}
+
+// readNamed returns the objects that have a name, and completes it from their type.
+func (a *api) readNamed(ctx context.Context, h *hub.Hub, resource config.Resource, named *events.Ref) ([]*hub.Object, error) {
+	if err := a.Inventory.Verify(ctx, h); err != nil {
+		return nil, err
+	}
+	kind, err := h.Resolve(ctx, resource)
+	if hub.IsAbsent(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	if named.Kind = kind.Kind; !kind.Namespaced {
+		named.Namespace = ""
+	}
+	return kind.Named(ctx, named.Namespace, named.Name)
+}

@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/explain"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/owner"
+	"github.com/sexton-hq/sexton/internal/scan"
+	"github.com/sexton-hq/sexton/internal/text"
+)
+
+// direct is how a command reads hubs itself, with no server.
+type direct struct {
+	planners []explain.Planner
+	// fits is set when there is no configuration. The rules are then those presets
+	// that fit the kubeconfig's hub.
+	fits []scan.Fit
+}
+
+func (f *configFlags) given() bool { return f.source.File != "" || len(f.source.Presets) > 0 }
+
+// direct opens the named hub, or with "" all of them.
+func (f *configFlags) direct(ctx context.Context, hubName string) (d direct, err error) {
+	c := config.Bare()
+	if f.given() {
+		if c, err = f.load(); err != nil {
+			return d, err
+		}
+	}
+	hubs, err := chooseHubs(c, strings.Fields(hubName))
+	if err != nil {
+		return d, err
+	}
+	clients := hub.NewSet(c)
+	for _, name := range hubs {
+		client, err := clients.Get(name)
+		if err != nil {
+			return d, err
+		}
+		d.planners = append(d.planners, explain.Planner{Config: c, Clients: clients, Hub: client})
+	}
+	if !f.given() {
+		d.fits, err = scan.Presets(ctx, f.catalog, d.planners[0].Hub)
+	}
+	for _, fit := range d.fits {
+		if fit.Rule != nil {
+			c.Rules = append(c.Rules, fit.Rule)
+		}
+	}
+	return d, err
+}
+
+// find returns the one object that RESOURCE/NAME or RESOURCE NAME stands for. Its
+// Live is nil if no hub has it.
+func (d direct) find(ctx context.Context, args []string, namespace string) (found explain.Case, _ error) {
+	word, name, _ := strings.Cut(strings.Join(args, "/"), "/")
+	if word == "" || name == "" {
+		return found, errors.New("name an object as RESOURCE/NAME, such as managedcluster/prod-1")
+	}
+	var places []string
+	var unknown error
+	for _, planner := range d.planners {
+		resource, err := owner.Lookup(ctx, planner.Config, planner.Hub, word)
+		if errors.Is(err, owner.ErrBadName) {
+			var elsewhere error
+			if resource, elsewhere = planner.Hub.Lookup(ctx, word); elsewhere != nil {
+				unknown = errors.Join(elsewhere, err)
+				continue
+			}
+		} else if err != nil {
+			return found, err
+		}
+		kind, err := planner.Hub.Resolve(ctx, resource)
+		if hub.IsAbsent(err) {
+			unknown = err
+			continue
+		} else if err != nil {
+			return found, err
+		}
+		objects, err := kind.Named(ctx, namespace, name)
+		if err != nil {
+			return found, err
+		}
+		if found.Hub == nil {
+			found.Planner, found.Ref = planner, events.Ref{Resource: resource.String(), Kind: kind.Kind, Namespace: namespace, Name: name}
+		}
+		for _, object := range objects {
+			found = explain.Case{Planner: planner, Ref: object.Ref(), Live: object}
+			places = append(places, found.Ref.String()+" on hub "+planner.Hub.Name)
+		}
+	}
+	switch {
+	case found.Hub == nil:
+		return found, unknown
+	case len(places) > 1:
+		return found, fmt.Errorf("the name is ambiguous; pass --hub or -n for one of %s", text.List(places, 5))
+	}
+	return found, nil
+}

@@ -1,0 +1,105 @@
+package operator
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/test/lab"
+)
+
+var cluster *lab.Cluster
+
+func TestMain(m *testing.M) { lab.Main(m, &cluster, append(lab.OCM, lab.Tenant, lab.App)...) }
+
+// managed creates a cluster and waits until Sexton holds it.
+func managed(h *lab.Hub, parts ...string) lab.Object {
+	owner := h.Create(lab.ManagedCluster, lab.Name("cluster"), parts...)
+	owner.WaitFinalizer(lab.OCMFinalizer)
+	return owner
+}
+
+// withWork is managed, with one work in the cluster's namespace.
+func withWork(h *lab.Hub, parts ...string) (owner, work lab.Object) {
+	owner = managed(h)
+	return owner, h.Create(lab.Work, owner.Name+"/work", parts...)
+}
+
+func waitBlockedBy(s *lab.Sexton, owner, blocker lab.Object) *task.Task {
+	return s.WaitTaskThat(owner, "waits for "+blocker.Name, func(t *task.Task) bool {
+		return t.State == task.Waiting && slices.ContainsFunc(t.Blockers, func(b events.Blocker) bool { return b.UID == blocker.UID && !b.Since.IsZero() })
+	})
+}
+
+// waitFinished waits until the owner's task has nothing more to hear.
+func waitFinished(s *lab.Sexton, owner lab.Object) *task.Task {
+	return s.WaitTaskThat(owner, "is done, with its owner gone", func(t *task.Task) bool { return t.State == task.Done && t.Gone != nil })
+}
+
+// alone returns the environment of a user who has a kubeconfig and no server.
+func alone(t *testing.T, h *lab.Hub) []string {
+	return []string{"KUBECONFIG=" + h.Gateway.Kubeconfig, "XDG_STATE_HOME=" + t.TempDir()}
+}
+
+func run(t *testing.T, env []string, args ...string) string {
+	t.Helper()
+	out, err := lab.Run(env, args...)
+	lab.Check(t, err)
+	return out
+}
+
+func decode[T any](t *testing.T, printed string) (document T) {
+	t.Helper()
+	lab.Check(t, json.Unmarshal([]byte(printed), &document))
+	return document
+}
+
+// says fails the test unless the output has each part, in this order.
+func says(t *testing.T, output string, parts ...string) {
+	t.Helper()
+	rest := output
+	for _, part := range parts {
+		var found bool
+		if _, rest, found = strings.Cut(rest, part); !found {
+			t.Fatalf("%q is missing, or out of order, in:\n%s", part, output)
+		}
+	}
+}
+
+// refuses fails the test unless the command fails, and gives this reason.
+func refuses(t *testing.T, env []string, reason string, args ...string) {
+	t.Helper()
+	out, err := lab.Run(env, args...)
+	if err == nil {
+		t.Fatalf("sexton %v succeeded:\n%s", args, out)
+	}
+	says(t, err.Error(), "\n", reason)
+}
+
+// logged fails the test unless the log has this many events of a type, all by admin.
+func logged(t *testing.T, s *lab.Sexton, kind events.Type, count int) {
+	t.Helper()
+	found := s.Events("type=" + kind.Short())
+	if len(found) != count || slices.ContainsFunc(found, func(e events.Event) bool { return e.Data.Actor != "admin" }) {
+		t.Errorf("want %d %s events by admin, got %+v", count, kind.Short(), found)
+	}
+}
+
+func noWrites(t *testing.T, h *lab.Hub) {
+	t.Helper()
+	if writes := h.Gateway.Requests(lab.Writes); len(writes) > 0 {
+		t.Errorf("the hub was written to: %+v", writes)
+	}
+}
+
+// tenants is a rule without a finalizer, whose target is tied by a label.
+const tenants = `
+  - name: tenants
+    watch: {resources: [tenants.example.com]}
+    gc:
+      targets:
+        - {resource: configmaps, namespace: "*", matchLabels: {tenant: "${owner.name}"}}
+`
