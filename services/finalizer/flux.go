@@ -1,0 +1,212 @@
+package finalizer
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/sexton-hq/sexton/internal/action"
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/guard"
+	"github.com/sexton-hq/sexton/internal/hub"
+)
+
+const (
+	fluxFinalizer = "finalizers.fluxcd.io"
+	// kubeconfigSuffix follows a cluster's name in the name of its Secret.
+	kubeconfigSuffix = "-kubeconfig"
+)
+
+var (
+	helmReleases   = config.Resource{Group: "helm.toolkit.fluxcd.io", Plural: "helmreleases"}
+	kustomizations = config.Resource{Group: "kustomize.toolkit.fluxcd.io", Plural: "kustomizations"}
+	helmCharts     = config.Resource{Group: "source.toolkit.fluxcd.io", Plural: "helmcharts"}
+
+	clusterLabels = []string{"giantswarm.io/cluster", "cluster.x-k8s.io/cluster-name"}
+)
+
+// What may become of a release that nobody has deleted.
+const (
+	liveLeave   = "leave"
+	liveSuspend = "suspend"
+	liveDelete  = "delete"
+)
+
+// Flux is the flux section of a rule. Here a release is a HelmRelease or a Kustomization.
+type Flux struct {
+	// Grace and ForceAfter both count from when the task first saw an object terminating.
+	Grace      config.Duration `yaml:"grace"`
+	ForceAfter config.Duration `yaml:"forceAfter"`
+	Live       string          `yaml:"live"`
+	// IncludeLabelled also takes the releases that only carry the cluster's label.
+	IncludeLabelled bool `yaml:"includeLabelled"`
+	Unpause         bool `yaml:"unpause"`
+}
+
+// Check implements config.Spec.
+func (f *Flux) Check(rule *config.Rule, at config.Place) {
+	at.Key("live").OneOf(f.Live, liveLeave, liveSuspend, liveDelete)
+	if f.ForceAfter.Duration < f.Grace.Duration {
+		at.Key("forceAfter").Errorf("%s is shorter than grace, %s; both count from the same moment", f.ForceAfter, f.Grace)
+	}
+	if len(rule.Trigger.Maintenance) > 0 {
+		rule.Place.Key("trigger").Key("maintenance").Errorf("the flux action is only for a cluster that is being deleted")
+	}
+}
+
+// CheckScope implements config.ScopeChecker.
+func (f *Flux) CheckScope(namespacedOwner bool) error {
+	if !namespacedOwner {
+		return errors.New("the flux action finds releases in their cluster's namespace, and this owner has none")
+	}
+	return nil
+}
+
+// Access implements config.Spec.
+func (f *Flux) Access(rule *config.Rule) []config.Access {
+	verbs := []string{"list", "watch", "patch"}
+	access := []config.Access{helmCharts.Can(verbs...), helmCharts.Can("delete"), config.CanRecordEvents()}
+	if f.Live == liveDelete {
+		verbs = append(verbs, "delete")
+	}
+	access = append(access, helmReleases.Can(verbs...), kustomizations.Can(verbs...))
+	if f.Unpause {
+		for _, resource := range rule.Watch.Resources {
+			access = append(access, resource.Can("patch"))
+		}
+	}
+	return access
+}
+
+// Run implements action.Action.
+func (f *Flux) Run(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
+	if _, moved := a.Owner.Annotations[moveMarker]; moved {
+		return action.Skip("Moved", "clusterctl move deleted the Cluster here, and the cluster itself lives on"), nil
+	}
+	p, err := converge(ctx, a, f.look)
+	if err == nil {
+		err = f.resume(ctx, p)
+	}
+	if err != nil {
+		return action.Outcome{}, err
+	}
+	return p.outcome()
+}
+
+func (f *Flux) look(ctx context.Context, p *pass) error {
+	// Every HelmRelease of the namespace by name, the cluster's or not.
+	present := map[string]*hub.Object{}
+	releases, err := f.find(ctx, p, helmReleases, func(release *hub.Object) { present[release.Name] = release })
+	listed := err == nil
+	if err := p.tolerateRead(err); err != nil {
+		return err
+	}
+	if listed {
+		p.claimCharts(releases, present)
+	}
+	more, err := f.find(ctx, p, kustomizations, func(*hub.Object) {})
+	if err := p.tolerateRead(err); err != nil {
+		return err
+	}
+	if err := f.release(ctx, p, append(releases, more...)); err != nil {
+		return err
+	}
+	if p.Live != nil {
+		p.since(p.Live) // The wait before unpausing counts from the first look.
+	}
+	if p.settled = len(p.releasing) == 0 && !p.partial; !listed {
+		return nil
+	}
+	return f.collectCharts(ctx, p, present)
+}
+
+// find returns the cluster's releases of one type, and shows visit all in its namespace.
+func (f *Flux) find(ctx context.Context, p *pass, resource config.Resource, visit func(*hub.Object)) ([]*hub.Object, error) {
+	found, err := p.Dependents(ctx, action.Query{
+		Resource: resource, Selection: hub.Selection{Namespace: p.Owner.Namespace}, Content: true,
+		Where: func(release *hub.Object) (bool, error) {
+			visit(release)
+			return f.takes(p, release), nil
+		},
+	})
+	if hub.IsAbsent(err) {
+		return nil, nil
+	}
+	return found, err
+}
+
+// takes reports whether a release is the cluster's. Only the Secret proves where
+// it installs, so one that merely has the label is reported.
+func (f *Flux) takes(p *pass, release *hub.Object) bool {
+	secret := field(release, "spec", "kubeConfig", "secretRef", "name")
+	switch {
+	case secret == p.Owner.Name+kubeconfigSuffix:
+		return true
+	case !slices.ContainsFunc(clusterLabels, func(key string) bool { return release.Labels[key] == p.Owner.Name }):
+	case strings.HasSuffix(secret, kubeconfigSuffix):
+		p.Keep(release, "it has the cluster's label, but another cluster's kubeconfig Secret, "+secret)
+	case f.IncludeLabelled:
+		return true
+	default:
+		p.Keep(release, "it has the cluster's label but not its kubeconfig Secret; includeLabelled: true would take it")
+	}
+	return false
+}
+
+// release takes each release as far as its time allows.
+func (f *Flux) release(ctx context.Context, p *pass, releases []*hub.Object) error {
+	live, terminating := byState(releases)
+	overdue := f.pastGrace(p, terminating)
+	// From here on a release may go, and with it the way to its chart.
+	if err := p.save(ctx); err != nil {
+		return err
+	}
+	switch f.Live {
+	case liveDelete:
+		planned, err := p.remove(ctx, live)
+		if err != nil {
+			return err
+		}
+		terminating, overdue = append(terminating, planned...), append(overdue, f.pastGrace(p, planned)...)
+	case liveSuspend:
+		overdue = append(filter(live, isActive), overdue...)
+		fallthrough
+	default:
+		p.leave(live)
+	}
+	if err := p.apply(ctx, overdue, suspend); err != nil {
+		return err
+	}
+	return p.force(ctx, terminating, f.ForceAfter.Duration, fluxFinalizer)
+}
+
+// pastGrace returns the terminating releases that Flux has had its time to uninstall.
+func (f *Flux) pastGrace(p *pass, terminating []*hub.Object) []*hub.Object {
+	return filter(terminating, func(release *hub.Object) bool {
+		return release.HasFinalizer(fluxFinalizer) && isActive(release) && p.due(release, f.Grace.Duration)
+	})
+}
+
+func isActive(release *hub.Object) bool { return !flag(release, "spec", "suspend") }
+
+// suspend is the change that has Flux let go of a release without uninstalling it.
+// That loses as much as forcing does, so it is charged and announced alike. It is
+// not marked as forced, since Flux removes its own finalizer.
+func suspend(release *hub.Object) guard.Change {
+	change := guard.Patch(release, "suspend", "Flux skips the uninstall", map[string]any{"spec": map[string]any{"suspend": true}})
+	change.Destructive = true
+	return change.WithWarning(release, "UninstallSkipped", "Sexton set spec.suspend, as the cluster is deleted. Flux will not remove what it installed.")
+}
+
+func field(object *hub.Object, path ...string) string {
+	value, _, _ := unstructured.NestedString(object.Content, path...)
+	return value
+}
+
+func flag(object *hub.Object, path ...string) bool {
+	value, _, _ := unstructured.NestedBool(object.Content, path...)
+	return value
+}

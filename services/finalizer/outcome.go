@@ -1,0 +1,56 @@
+package finalizer
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/sexton-hq/sexton/internal/action"
+	"github.com/sexton-hq/sexton/internal/text"
+)
+
+// failingRecheck is how soon a failure is tried again while deadlines are ahead.
+const failingRecheck = 15 * time.Second
+
+// outcome says where the pass leaves the task.
+func (p *pass) outcome() (action.Outcome, error) {
+	blockers := slices.Concat(p.paused, p.releasing, p.foreign, p.live)
+	var outcome action.Outcome
+	switch {
+	case len(p.failures) > 0 && p.next.IsZero():
+		return outcome, p.failure()
+	case len(p.failures) > 0:
+		// An error's growing delay would carry the other objects past their deadlines.
+		p.wakeAt(time.Now().Add(failingRecheck))
+		outcome = action.Wait("PartlyFailing", p.failure().Error(), blockers...)
+	case len(p.withheld) > 0:
+		outcome = action.Hold("Inferred", fmt.Sprintf(
+			"the %s's deletion was not seen, so it may have been moved or protected at the last moment; approve this task to go on with %s",
+			p.Owner.Kind, action.Describe(p.withheld)), p.withheld...)
+	case len(p.paused) > 0:
+		outcome = action.Wait("ClusterPaused", p.Owner.String()+" is "+p.paused[0].Detail, blockers...)
+	case len(p.releasing) > 0:
+		outcome = action.Wait("Releasing", "giving the controller time to release "+action.Describe(p.releasing), blockers...)
+	case len(p.foreign) > 0:
+		outcome = action.Wait("OtherFinalizers", "finalizers that this rule does not remove remain on "+action.Describe(p.foreign), blockers...)
+	case len(p.live) > 0 && len(p.Fenced()) == 0:
+		outcome = action.Wait("LiveObjects", "not deleted, and left in place: "+action.Describe(p.live), blockers...)
+		outcome.Patient = true
+	case len(p.Kept()) > 0:
+		return action.Done("Released", "nothing is left to release; left alone: "+action.Describe(p.Kept())), nil
+	default:
+		// With fenced objects the runtime makes this a hold, which a wait without end would hide.
+		return action.Done("Released", "nothing is left to release"), nil
+	}
+	if !p.next.IsZero() {
+		outcome = outcome.Within(time.Until(p.next))
+	}
+	return outcome, nil
+}
+
+func (p *pass) failure() error {
+	if more := len(p.failures) - 1; more > 0 {
+		return fmt.Errorf("%w (and %s)", p.failures[0], text.Count(more, "other problem"))
+	}
+	return p.failures[0]
+}

@@ -1,0 +1,126 @@
+package finalizer
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/sexton-hq/sexton/internal/action"
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/target"
+)
+
+// Release is the release section of a rule.
+type Release struct {
+	Targets target.List `yaml:"targets"`
+	// APIGroups is for an owner that is a Namespace: without Targets, its contents
+	// of every type in these groups are the targets.
+	APIGroups  []string        `yaml:"apiGroups"`
+	Finalizers []string        `yaml:"finalizers"`
+	ForceAfter config.Duration `yaml:"forceAfter"`
+}
+
+// Check implements config.Spec.
+func (r *Release) Check(rule *config.Rule, at config.Place) {
+	// An empty list of targets must not fall back on the whole Namespace.
+	if !r.searchesNamespace() || at.Key("targets").IsSet() {
+		r.Targets.Check(at.Key("targets"))
+	}
+	r.checkGroups(rule, at.Key("apiGroups"))
+	if len(r.Finalizers) == 0 {
+		at.Key("finalizers").Errorf("is missing or empty; list the finalizers to remove in the configuration file, " +
+			"as in release: {finalizers: [example.com/cleanup]}")
+	}
+	for i, name := range r.Finalizers {
+		at := at.Key("finalizers").Index(i)
+		holder := slices.IndexFunc(at.Config().Rules, func(other *config.Rule) bool { return other.Finalizer == name })
+		switch {
+		case strings.ContainsAny(name, "*?"):
+			at.Errorf("%q has a wildcard; name each finalizer in full", name)
+		case name == "kubernetes":
+			at.Errorf("%q is a Namespace's own finalizer, and removing it would orphan the contents; list theirs instead", name)
+		case slices.Index(r.Finalizers, name) < i:
+			at.Errorf("%q is listed twice", name)
+		case holder >= 0 && name != "":
+			at.Errorf("%q belongs to rule %q, which removes it when its work is done", name, at.Config().Rules[holder].Name)
+		default:
+			at.QualifiedName(name)
+		}
+	}
+}
+
+// CheckScope implements config.ScopeChecker.
+func (r *Release) CheckScope(namespacedOwner bool) error {
+	return r.Targets.CheckScope(namespacedOwner)
+}
+
+// Access implements config.Spec.
+func (r *Release) Access(*config.Rule) []config.Access {
+	verbs := []string{"list", "watch", "patch"}
+	access := r.Targets.Access(verbs...)
+	if r.searchesNamespace() {
+		for _, group := range r.groups() {
+			access = append(access, config.Resource{Group: group, Plural: "*"}.Can(verbs...))
+		}
+	}
+	// An Event is recorded on the hub of the object that was forced.
+	for _, on := range slices.Clone(access) {
+		recording := config.CanRecordEvents()
+		recording.Hub = on.Hub
+		access = append(access, recording)
+	}
+	return access
+}
+
+// Run implements action.Action.
+func (r *Release) Run(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
+	if r.searchesNamespace() && a.Live == nil {
+		return action.Done("Released", "the Namespace is gone"), nil
+	}
+	p, err := converge(ctx, a, r.look)
+	if err != nil {
+		return action.Outcome{}, err
+	}
+	return p.outcome()
+}
+
+func (r *Release) look(ctx context.Context, p *pass) error {
+	find := r.findTargets
+	if r.searchesNamespace() {
+		find = r.findContents
+	}
+	found, err := find(ctx, p)
+	if err != nil {
+		return err
+	}
+	// Two targets may select one object, and two types may serve it.
+	seen := sets.New[types.UID]()
+	live, terminating := byState(filter(found, func(object *hub.Object) bool {
+		first := !seen.Has(object.UID)
+		seen.Insert(object.UID)
+		return first && r.concerns(object)
+	}))
+	p.leave(live)
+	return p.force(ctx, terminating, r.ForceAfter.Duration, r.Finalizers...)
+}
+
+// concerns reports whether the object is one to release, or is stuck on something
+// else that the task should name.
+func (r *Release) concerns(object *hub.Object) bool {
+	return slices.ContainsFunc(r.Finalizers, object.HasFinalizer) || object.Terminating() && len(object.Finalizers) > 0
+}
+
+func (r *Release) findTargets(ctx context.Context, p *pass) (all []*hub.Object, _ error) {
+	for _, target := range r.Targets {
+		found, err := target.Find(ctx, p.Attempt)
+		if err := p.tolerateRead(err); err != nil {
+			return nil, err
+		}
+		all = append(all, found...)
+	}
+	return all, nil
+}
