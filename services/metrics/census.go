@@ -1,0 +1,166 @@
+package metrics
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/rest"
+
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/mirror"
+	"github.com/sexton-hq/sexton/internal/service"
+)
+
+const (
+	// maxGets is how many objects of a type are read one by one. More take a list.
+	maxGets = 16
+	// confirmedFor is how long the watch alone is trusted to report that a name
+	// which the hub has confirmed absent is back.
+	confirmedFor = time.Minute
+)
+
+// census knows which objects of a rule's watched types exist.
+type census struct {
+	mirrors []*mirror.Mirror[struct{}]
+	verify  func(context.Context) error
+}
+
+func startCensus(ctx context.Context, env *service.Env, client *hub.Hub, rule *config.Rule) *census {
+	c := &census{verify: func(ctx context.Context) error { return env.Inventory.Verify(ctx, client) }}
+	for _, resource := range rule.Watch.Resources {
+		m := &mirror.Mirror[struct{}]{Resource: resource, Keep: func(*hub.Object) struct{} { return struct{}{} }}
+		m.Start(ctx, env, client, rule)
+		c.mirrors = append(c.mirrors, m)
+	}
+	return c
+}
+
+// judge decides, for one upstream, which of its subjects are gone.
+type judge struct {
+	*census
+	spec *Spec
+
+	mu sync.Mutex
+	// confirmed holds only subjects of the latest scrape, which bounds it.
+	confirmed map[subject]time.Time
+}
+
+// gone returns the subjects that certainly do not exist. doubt says why there may
+// be more. The upstream must have answered before this is called: then an object
+// too new for the mirror is already there for the hub to confirm.
+func (j *judge) gone(ctx context.Context, subjects sets.Set[subject]) (gone sets.Set[subject], doubt error) {
+	missing, doubt := j.missing(subjects)
+	j.mu.Lock()
+	earlier := j.confirmed
+	j.mu.Unlock()
+
+	confirmed, unconfirmed := map[subject]time.Time{}, map[*hub.Type][]subject{}
+	for about, kinds := range missing {
+		at := earlier[about]
+		if time.Since(at) > confirmedFor {
+			at = time.Now()
+			for _, kind := range kinds {
+				unconfirmed[kind] = append(unconfirmed[kind], about)
+			}
+		}
+		// The clones let go of the scrape that the strings are cut from.
+		about.kind, about.Namespace, about.Name = strings.Clone(about.kind), strings.Clone(about.Namespace), strings.Clone(about.Name)
+		confirmed[about] = at
+	}
+	for kind, asked := range unconfirmed {
+		existing, err := existingAmong(ctx, kind, asked)
+		if err != nil {
+			return nil, err
+		}
+		for _, about := range existing {
+			delete(confirmed, about)
+		}
+	}
+	if len(confirmed) > 0 {
+		// This also finds a hub that has fallen silent with its watches still open.
+		if err := j.verify(ctx); err != nil {
+			return nil, err
+		}
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.confirmed = confirmed
+	return sets.KeySet(confirmed), doubt
+}
+
+// missing returns the subjects that no mirror has, each with the types that it could
+// be of. There may be several, as a series names no API group.
+func (j *judge) missing(subjects sets.Set[subject]) (missing map[subject][]*hub.Type, doubt error) {
+	missing, kept := map[subject][]*hub.Type{}, sets.New[subject]()
+	for _, m := range j.mirrors {
+		state := m.State()
+		if state.Absent {
+			continue
+		}
+		if state.Type == nil {
+			// Its kind is not known yet, so any subject could be of it.
+			return nil, fmt.Errorf("%s has not been listed yet", m.Resource)
+		}
+		if err := j.spec.CheckScope(state.Type.Namespaced); err != nil {
+			return nil, err
+		}
+		for about := range subjects {
+			switch {
+			case !j.couldBe(about, state.Type):
+			case m.Has(about.Key):
+				kept.Insert(about)
+			case !state.Current:
+				kept.Insert(about)
+				doubt = fmt.Errorf("the watch of %s is not open", m.Resource)
+			default:
+				missing[about] = append(missing[about], state.Type)
+			}
+		}
+	}
+	for about := range kept {
+		delete(missing, about)
+	}
+	return missing, doubt
+}
+
+func (j *judge) couldBe(about subject, kind *hub.Type) bool {
+	return (j.spec.Labels.Kind == "" || about.kind == kind.Kind) && about.Name != "" && (about.Namespace != "") == kind.Namespaced &&
+		len(rest.IsValidPathSegmentName(about.Name)) == 0 && len(rest.IsValidPathSegmentName(about.Namespace)) == 0
+}
+
+// existingAmong asks the hub itself.
+func existingAmong(ctx context.Context, kind *hub.Type, asked []subject) (existing []subject, err error) {
+	found := make([]bool, len(asked))
+	if len(asked) > maxGets {
+		listed := sets.New[mirror.Key]()
+		_, err = kind.List(ctx, hub.Selection{}, false, func(object *hub.Object) error {
+			listed.Insert(mirror.KeyOf(object))
+			return nil
+		})
+		for i, about := range asked {
+			found[i] = listed.Has(about.Key)
+		}
+	} else {
+		var reads errgroup.Group
+		for i, about := range asked {
+			reads.Go(func() error {
+				object, err := kind.GetMetadata(ctx, about.Namespace, about.Name)
+				found[i] = object != nil
+				return err
+			})
+		}
+		err = reads.Wait()
+	}
+	for i, about := range asked {
+		if found[i] {
+			existing = append(existing, about)
+		}
+	}
+	return existing, err
+}

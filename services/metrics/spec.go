@@ -1,0 +1,144 @@
+package metrics
+
+import (
+	"errors"
+	"maps"
+	"regexp"
+	"slices"
+
+	"github.com/sexton-hq/sexton/internal/action"
+	"github.com/sexton-hq/sexton/internal/config"
+)
+
+// Spec is the metrics section of a rule.
+type Spec struct {
+	Labels Labels `yaml:"labels"`
+	// Families are those that the proxy filters.
+	Families []string `yaml:"families"`
+	// Proxy holds the upstreams, each served at /proxy/NAME/metrics.
+	Proxy        map[string]Endpoint `yaml:"proxy"`
+	Pushgateways []Endpoint          `yaml:"pushgateways"`
+	// MatchLabels must also be in a group's key for it to be deleted.
+	MatchLabels map[string]string `yaml:"matchLabels"`
+	// Timeout and MaxSize bound each request to an upstream or a Pushgateway.
+	Timeout config.Duration `yaml:"timeout"`
+	MaxSize config.Size     `yaml:"maxSize"`
+}
+
+// Labels names the labels that identify an object, in a series or a grouping key.
+type Labels struct {
+	Kind      string `yaml:"kind"`
+	Namespace string `yaml:"namespace"`
+	Name      string `yaml:"name"`
+	// Hub is read from grouping keys only.
+	Hub string `yaml:"hub"`
+}
+
+func specOf(rule *config.Rule) *Spec {
+	switch spec := rule.Spec.(type) {
+	case *Spec:
+		return spec
+	case *sweep:
+		return spec.Spec
+	}
+	return nil
+}
+
+func hubsOf(c *config.Config, rule *config.Rule) []string {
+	return slices.DeleteFunc(c.HubNames(), func(name string) bool { return !rule.AppliesTo(name) })
+}
+
+var (
+	proxyName  = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
+	familyName = regexp.MustCompile(`^[\pL\pN_:.-]+$`)
+)
+
+// Check implements config.Spec.
+func (s *Spec) Check(rule *config.Rule, at config.Place) {
+	s.Labels.check(rule, at.Key("labels"))
+	at.Key("timeout").Positive(s.Timeout)
+	if rule.Finalizer != "" {
+		rule.Place.Key("finalizer").Errorf("metrics go only after the object has, so a finalizer would hold it for ever")
+	}
+	if len(rule.Trigger.Maintenance) > 0 {
+		rule.Place.Key("trigger").Errorf("metrics go on deletion only")
+	}
+	if len(s.Proxy) > 0 {
+		s.checkProxy(rule, at)
+	}
+	if len(s.Pushgateways) > 0 {
+		s.checkPushgateways(rule, at)
+		// The proxy describes the present. Only a Pushgateway makes the rule one with tasks.
+		rule.Spec = &sweep{Spec: s, config: at.Config()}
+	}
+}
+
+func (l Labels) check(rule *config.Rule, at config.Place) {
+	if l.Name == "" {
+		at.Key("name").Errorf("is missing; say which label holds the object's name")
+	}
+	if l.Kind == "" && len(rule.Watch.Resources) > 1 {
+		at.Key("kind").Errorf("is missing; with more than one watched type, say which label holds the kind")
+	}
+	names := []string{l.Kind, l.Namespace, l.Name, l.Hub}
+	for i, name := range names {
+		if name != "" && slices.Index(names, name) < i {
+			at.Errorf("the label %q cannot hold two things", name)
+		}
+	}
+}
+
+func (s *Spec) checkProxy(rule *config.Rule, at config.Place) {
+	c := at.Config()
+	if len(hubsOf(c, rule)) != 1 {
+		rule.Place.Key("hubs").Errorf("a rule with a proxy names exactly one hub: the one that its controllers run on")
+	}
+	if len(s.Families) == 0 {
+		at.Key("families").Errorf("is missing; list the metric families to filter")
+	}
+	for i, family := range s.Families {
+		if !familyName.MatchString(family) {
+			at.Key("families").Index(i).Errorf("%q is not a metric's name; patterns are not supported", family)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Proxy)) {
+		if !proxyName.MatchString(name) {
+			at.Key("proxy").Key(name).Errorf("a proxy's name is at most 63 letters, digits, dashes, dots and underscores")
+		}
+		for _, earlier := range c.Rules[:slices.Index(c.Rules, rule)] {
+			if other := specOf(earlier); other != nil && other.Proxy[name].url != nil {
+				at.Key("proxy").Key(name).Errorf("rule %q also has a proxy of this name", earlier.Name)
+			}
+		}
+	}
+}
+
+func (s *Spec) checkPushgateways(rule *config.Rule, at config.Place) {
+	for i, gateway := range s.Pushgateways {
+		if gateway.url.RawQuery != "" {
+			at.Key("pushgateways").Index(i).Errorf("must be the gateway's base URL, without a query")
+		}
+		if slices.IndexFunc(s.Pushgateways, gateway.same) < i {
+			at.Key("pushgateways").Index(i).Errorf("%s is listed twice", gateway)
+		}
+	}
+	if _, fixed := s.MatchLabels[s.Labels.Hub]; fixed && len(hubsOf(at.Config(), rule)) > 1 {
+		at.Key("matchLabels").Key(s.Labels.Hub).Errorf("this label tells the hubs apart, so only a rule with one hub can fix its value")
+	}
+	for _, other := range at.Config().Rules {
+		if other.Finalizer != "" && slices.Contains(other.After, rule.Name) {
+			other.Place.Key("after").Errorf("%q waits until the owner is gone, which this rule's finalizer would prevent", rule.Name)
+		}
+	}
+}
+
+// CheckScope implements config.ScopeChecker.
+func (s *Spec) CheckScope(namespacedOwner bool) error {
+	if namespacedOwner && s.Labels.Namespace == "" {
+		return errors.New("the watched type is namespaced, so metrics.labels.namespace must say which label holds the namespace")
+	}
+	return nil
+}
+
+// Access implements config.Spec.
+func (s *Spec) Access(rule *config.Rule) []config.Access { return action.OwnerAccess(rule) }
