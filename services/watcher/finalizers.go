@@ -42,7 +42,7 @@ func (t *tracker) finalizerChanges(object *hub.Object) (changes []finalizerChang
 func (t *tracker) adjustFinalizers(ctx context.Context, _ string, object *hub.Object) (later error) {
 	for _, change := range t.finalizerChanges(object) {
 		door := t.env.Guard(t.hub, change.rule)
-		door.Ledger = ledger{t, change.rule}
+		door.Ledger = ledger{t, change.rule, ctx.Done()}
 		_, err := door.Apply(ctx, change.Change)
 		if _, paused := errors.AsType[*guard.HeldError](err); paused || errors.Is(err, brake.ErrUnknown) {
 			later = errLater
@@ -56,16 +56,30 @@ func (t *tracker) adjustFinalizers(ctx context.Context, _ string, object *hub.Ob
 // ledger writes the receipts of changes that belong to a rule, but to no task.
 type ledger struct {
 	*tracker
-	rule *config.Rule
+	rule     *config.Rule
+	stopping <-chan struct{}
 }
 
 func (l ledger) Begin(context.Context, []events.Receipt, bool) error { return l.env.Bus.Connected() }
 
+// Commit keeps trying, since nothing else remembers the change. Meanwhile this
+// worker makes no other.
 func (l ledger) Commit(ctx context.Context, made []events.Receipt) error {
 	if len(made) == 0 {
 		return nil
 	}
-	return l.env.Bus.Publish(ctx, events.New(events.TaskReceipts, events.Data{
+	event := events.New(events.TaskReceipts, events.Data{
 		Hub: l.hub.Name, Object: &events.Object{Ref: made[0].Target}, Task: &events.Task{Rule: l.rule.Name}, Receipts: made,
-	}, l.rule.Name, made[0].Target.UID, made[0].Time.Format(time.RFC3339Nano)))
+	}, l.rule.Name, made[0].Target.UID, made[0].Time.Format(time.RFC3339Nano))
+	for {
+		err := l.env.Bus.Publish(ctx, event)
+		if l.env.Health.Set("event log", err); err == nil {
+			return nil
+		}
+		select {
+		case <-l.stopping:
+			return err
+		case <-time.After(time.Second):
+		}
+	}
 }

@@ -157,7 +157,8 @@ func (r *run) announce(ctx context.Context) error {
 		return nil
 	}
 	event := t.Event(events.Type(events.TypePrefix+"task."+string(t.State)), strconv.Itoa(t.Announcements), status)
-	if err := r.env.Bus.Publish(ctx, event); err != nil {
+	err := r.env.Bus.Publish(ctx, event)
+	if r.env.Health.Set("event log", err); err != nil {
 		return err
 	}
 	t.Announced, t.Announcements = status, t.Announcements+1
