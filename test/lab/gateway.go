@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -33,6 +35,8 @@ type Gateway struct {
 
 	t      T
 	server *httptest.Server
+
+	skew atomic.Int64
 
 	mu          sync.Mutex
 	backend     http.Handler
@@ -106,7 +110,13 @@ func (g *Gateway) PointAt(cluster *Cluster) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.backend = &httputil.ReverseProxy{
-		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(target) },
+		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) },
+		ModifyResponse: func(r *http.Response) error {
+			if skew := time.Duration(g.skew.Load()); skew != 0 {
+				r.Header.Set("Date", time.Now().Add(skew).UTC().Format(http.TimeFormat))
+			}
+			return nil
+		},
 		Transport: transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
 	}
 }
@@ -179,6 +189,9 @@ func isClosed(channel chan struct{}) bool {
 		return false
 	}
 }
+
+// SkewClock shifts the time that the cluster's answers carry.
+func (g *Gateway) SkewClock(by time.Duration) { g.skew.Store(int64(by)) }
 
 // Cut drops every open connection, watches included.
 func (g *Gateway) Cut() { g.server.CloseClientConnections() }

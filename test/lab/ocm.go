@@ -62,3 +62,11 @@ func (h *Hub) RunAgent(delay time.Duration, kinds ...Kind) {
 		})
 	}
 }
+
+// Managed creates a ManagedCluster, and waits until Sexton holds it.
+func (h *Hub) Managed(parts ...string) Object {
+	h.t.Helper()
+	owner := h.Create(ManagedCluster, Name("cluster"), parts...)
+	owner.WaitFinalizer(OCMFinalizer)
+	return owner
+}

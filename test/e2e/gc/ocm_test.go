@@ -19,13 +19,6 @@ var cluster *lab.Cluster
 
 func TestMain(m *testing.M) { lab.Main(m, &cluster, append(lab.OCM, lab.Tenant, lab.App)...) }
 
-// managed creates a cluster and waits until Sexton holds it.
-func managed(h *lab.Hub, parts ...string) lab.Object {
-	owner := h.Create(lab.ManagedCluster, lab.Name("cluster"), parts...)
-	owner.WaitFinalizer(lab.OCMFinalizer)
-	return owner
-}
-
 func waitBlockedBy(s *lab.Sexton, owner, blocker lab.Object) *task.Task {
 	return s.WaitTaskThat(owner, "waits for "+blocker.Name, func(t *task.Task) bool {
 		return t.State == task.Waiting && slices.ContainsFunc(t.Blockers, func(b events.Blocker) bool { return b.UID == blocker.UID })
@@ -35,7 +28,7 @@ func waitBlockedBy(s *lab.Sexton, owner, blocker lab.Object) *task.Task {
 func TestWavesGoInOrderEachAfterTheOneBeforeIsGone(t *testing.T) {
 	h := cluster.Use(t)
 	s := h.Run("", "--preset", "ocm")
-	owner, neighbour := managed(h), managed(h)
+	owner, neighbour := h.Managed(), h.Managed()
 	others := h.Fill(neighbour.Name, 1)
 	waves := []lab.Object{
 		h.Create(lab.AddOn, owner.Name+"/addon", lab.Held, lab.Priority("100")),
@@ -84,7 +77,7 @@ func TestFirstWaveByPriority(t *testing.T) {
 		{first: []string{"+5", "005"}, later: []string{"007", "6"}},
 		{first: []string{" 50", "", "1.5"}, later: []string{"1"}},
 	} {
-		owner := managed(h)
+		owner := h.Managed()
 		var works []lab.Object
 		for i, priority := range slices.Concat(c.first, c.later) {
 			parts := []string{lab.Held}
@@ -105,7 +98,7 @@ func TestOtherWritersConditionsAndFinalizersSurvive(t *testing.T) {
 	h := cluster.Use(t)
 	const theirs = "cluster.open-cluster-management.io/api-resource-cleanup"
 	s := h.Run("", "--preset", "ocm")
-	owner := managed(h, lab.Finalizers(theirs))
+	owner := h.Managed(lab.Finalizers(theirs))
 	// Their condition arrives between our read and our write.
 	arrived, release := h.Gateway.Hold(lab.Match(http.MethodPatch, "/status"))
 	owner.Delete()
@@ -147,7 +140,7 @@ func TestAdoptsWhatOCMLeft(t *testing.T) {
 func TestAnAddOnThatAppearsMidwayGoesFirst(t *testing.T) {
 	h := cluster.Use(t)
 	s := h.Run("", "--preset", "ocm")
-	owner := managed(h)
+	owner := h.Managed()
 	first, last := h.Create(lab.Work, owner.Name+"/first", lab.Held), h.Create(lab.Work, owner.Name+"/last", lab.Priority("1"))
 	owner.Delete()
 	waitBlockedBy(s, owner, first)
@@ -163,7 +156,7 @@ func TestAnAddOnThatAppearsMidwayGoesFirst(t *testing.T) {
 func TestCleansUpAfterAClusterWhoseFinalizersWereForcedOff(t *testing.T) {
 	h := cluster.Use(t)
 	s := h.Run("", "--preset", "ocm")
-	owner := managed(h)
+	owner := h.Managed()
 	addOn, work := h.Create(lab.AddOn, owner.Name+"/addon", lab.Held), h.Create(lab.Work, owner.Name+"/work", lab.Held)
 	owner.Remove()
 
@@ -178,7 +171,7 @@ func TestCleansUpAfterAClusterWhoseFinalizersWereForcedOff(t *testing.T) {
 func TestCleansUpAfterAClusterThatWentWhileSextonWasDown(t *testing.T) {
 	h := cluster.Use(t)
 	s := h.Run("", "--preset", "ocm")
-	owner := managed(h)
+	owner := h.Managed()
 	contents := h.Fill(owner.Name, 2)
 	s.WaitInventory(h, lab.ManagedCluster)
 	s.Kill()
@@ -194,7 +187,7 @@ func TestCleansUpAfterAClusterThatWentWhileSextonWasDown(t *testing.T) {
 func TestALateArrivalIsCollectedWhenTheClusterGoes(t *testing.T) {
 	h := cluster.Use(t)
 	s := h.Run("", "--preset", "ocm")
-	owner := managed(h, lab.Held)
+	owner := h.Managed(lab.Held)
 	owner.Delete()
 	s.WaitTask(owner, task.Done, "")
 	late := h.Create(lab.Work, owner.Name+"/late")
@@ -205,7 +198,7 @@ func TestALateArrivalIsCollectedWhenTheClusterGoes(t *testing.T) {
 func TestListsArePagedAndMetadataOnlyAndDeletesParallel(t *testing.T) {
 	h := cluster.Use(t)
 	s := h.Run("", "--preset", "ocm")
-	owner := managed(h)
+	owner := h.Managed()
 	const works = 520
 	h.CreateMany(lab.Work, works, func(i int) (string, []string) { return fmt.Sprint(owner.Name, "/work-", i), nil })
 	_, release := h.Gateway.Hold(lab.Match(http.MethodDelete, ""))
@@ -236,7 +229,7 @@ func TestListsArePagedAndMetadataOnlyAndDeletesParallel(t *testing.T) {
 func TestAFailingDeleteIsReportedAndStopsNoOther(t *testing.T) {
 	h := cluster.Use(t)
 	s := h.Run("retry: {initial: 50ms, max: 200ms}", "--preset", "ocm")
-	owner := managed(h)
+	owner := h.Managed()
 	bad, good := h.Create(lab.Work, owner.Name+"/bad"), h.Create(lab.Work, owner.Name+"/good")
 	h.Gateway.Fail(http.StatusInternalServerError, lab.Match(http.MethodDelete, "/bad"))
 	owner.Delete()
@@ -257,7 +250,7 @@ func TestAFailingDeleteIsReportedAndStopsNoOther(t *testing.T) {
 func TestGCResourceList(t *testing.T) {
 	h := cluster.Use(t)
 	h.Run("", "--preset", "ocm", "--gc-resource-list", "/v1/secrets,work.open-cluster-management.io/v1/manifestworks")
-	owner := managed(h)
+	owner := h.Managed()
 	secret, work, addOn := h.Create(lab.Secret, owner.Name+"/s", lab.Held), h.Create(lab.Work, owner.Name+"/w"), h.Create(lab.AddOn, owner.Name+"/a")
 	owner.Delete()
 	owner.WaitCondition("Deleting", "ResourceRemaining")
@@ -277,7 +270,7 @@ func TestGCResourceList(t *testing.T) {
 func TestAnUnservedVersionKeepsTheCluster(t *testing.T) {
 	h := cluster.Use(t)
 	s := h.Run("", "--preset", "ocm", "--gc-resource-list", "work.open-cluster-management.io/v9/manifestworks")
-	owner := managed(h)
+	owner := h.Managed()
 	owner.Delete()
 	if waiting := s.WaitTask(owner, task.Waiting, "TypeNotServed"); !strings.Contains(waiting.Message, "v9") {
 		t.Errorf("the message does not name the version: %s", waiting.Message)
