@@ -1,0 +1,71 @@
+package openstack
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/gophercloud/gophercloud/v2"
+
+	"github.com/sexton-hq/sexton/internal/text"
+)
+
+// refusal is an answer other than success.
+type refusal struct {
+	service, request string
+	status           int
+	// message is the service's own explanation. It is empty if the body is not in
+	// the service's format, as from a proxy or for a path that does not exist.
+	message string
+}
+
+func (r *refusal) Error() string {
+	return fmt.Sprintf("%s answered %d to %s: %s", r.service, r.status, r.request, cmp.Or(r.message, http.StatusText(r.status)))
+}
+
+func explain(service string, err error) error {
+	unexpected, ok := errors.AsType[gophercloud.ErrUnexpectedResponseCode](err)
+	if !ok {
+		return fmt.Errorf("%s: %w", service, err)
+	}
+	return &refusal{
+		service: service, request: unexpected.Method + " " + unexpected.URL, status: unexpected.Actual,
+		message: text.Clip(text.Printable(strings.Join(strings.Fields(explanation(unexpected.Body)), " ")), 500),
+	}
+}
+
+// explanation reads Placement's {"errors": [{"detail": ...}]}, and the
+// {"someFault": {"message": ...}} of Nova and Keystone.
+func explanation(body []byte) string {
+	var listed struct{ Errors []struct{ Detail string } }
+	if json.Unmarshal(body, &listed) == nil && len(listed.Errors) > 0 {
+		return listed.Errors[0].Detail
+	}
+	var faults map[string]struct{ Message string }
+	if json.Unmarshal(body, &faults) == nil {
+		for _, fault := range faults {
+			return fault.Message
+		}
+	}
+	return ""
+}
+
+// statusOf returns the status of a refusal, and 0 for any other error.
+func statusOf(err error) int {
+	if refused, ok := errors.AsType[*refusal](err); ok {
+		return refused.status
+	}
+	return 0
+}
+
+// IsNotFound reports whether the service itself said that the object does not exist.
+func IsNotFound(err error) bool {
+	refused, ok := errors.AsType[*refusal](err)
+	return ok && refused.status == http.StatusNotFound && refused.message != ""
+}
+
+// IsConflict reports whether a change was refused because of the present state.
+func IsConflict(err error) bool { return statusOf(err) == http.StatusConflict }
