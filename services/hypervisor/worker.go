@@ -1,7 +1,90 @@
-// Package hypervisor is the hypervisor worker.
+// Package hypervisor is the worker that takes a compute host out of OpenStack.
 package hypervisor
 
-import "github.com/sexton-hq/sexton/internal/service"
+import (
+	"embed"
+
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/expr"
+	"github.com/sexton-hq/sexton/internal/openstack"
+	"github.com/sexton-hq/sexton/internal/service"
+)
+
+//go:embed presets
+var presets embed.FS
+
+const defaults = `
+decommission:
+  host: ${owner.name}
+  waitForAgent: true
+  agentSilence: 1m
+  recheck: 10s
+  timeout: 45s
+`
 
 // Worker is the hypervisor worker.
-var Worker = service.Service{Name: "hypervisor"}
+var Worker = service.Service{
+	Name:    "hypervisor",
+	Presets: presets,
+	Actions: []config.Action{{Key: "decommission", Defaults: defaults, New: func() config.Spec { return &Spec{} }}},
+}
+
+// Spec is the decommission section of a rule.
+type Spec struct {
+	Cloud      string      `yaml:"cloud"`
+	CloudsFile config.Path `yaml:"cloudsFile"`
+	Region     string      `yaml:"region"`
+	Interface  string      `yaml:"interface"`
+	CAFile     config.Path `yaml:"caFile"`
+
+	// Host is the host of the owner's compute service.
+	Host     expr.Template `yaml:"host"`
+	LooseTie bool          `yaml:"looseTie"`
+
+	WaitForAgent bool `yaml:"waitForAgent"`
+	// AgentSilence is how long a forced-down service must have sent no heartbeat.
+	AgentSilence config.Duration `yaml:"agentSilence"`
+	TrimOrphans  bool            `yaml:"trimOrphans"`
+	OnAnyDelete  bool            `yaml:"onAnyDelete"`
+	// Condition is the type of the condition that reports progress on the owner.
+	Condition string `yaml:"condition"`
+
+	Recheck config.Duration `yaml:"recheck"`
+	Timeout config.Duration `yaml:"timeout"`
+
+	// cloud is shared by the rule's tasks, and so is its token.
+	cloud *openstack.Client
+}
+
+// Check implements config.Spec.
+func (s *Spec) Check(_ *config.Rule, at config.Place) {
+	if s.Interface != "" {
+		at.Key("interface").OneOf(s.Interface, "public", "internal", "admin")
+	}
+	if !s.Host.IsSet() {
+		at.Key("host").Errorf("is missing; write one like ${owner.name}")
+	} else if s.Host.IsLiteral() && !s.LooseTie {
+		at.Key("host").Errorf("would be the same host for every owner; use ${owner.name} or a label, or say looseTie: true")
+	}
+	if s.Condition != "" {
+		at.Key("condition").QualifiedName(s.Condition)
+	}
+	at.Key("agentSilence").Positive(s.AgentSilence)
+	at.Key("recheck").Positive(s.Recheck)
+	if at.Key("timeout").Positive(s.Timeout); s.Timeout.Duration >= openstack.CellTimeout {
+		at.Key("timeout").Errorf("must be under 1m: after that long, Nova lists no servers for a cell that hangs")
+	}
+	s.cloud = &openstack.Client{Timeout: s.Timeout.Duration, Source: openstack.Source{
+		Cloud: s.Cloud, CloudsFile: string(s.CloudsFile), Region: s.Region, Interface: s.Interface, CAFile: string(s.CAFile),
+	}}
+}
+
+// Access implements config.Spec.
+func (s *Spec) Access(rule *config.Rule) (access []config.Access) {
+	if s.Condition != "" && !rule.DryRun {
+		for _, resource := range rule.Watch.Resources {
+			access = append(access, resource.CanWriteStatus())
+		}
+	}
+	return access
+}

@@ -1,0 +1,154 @@
+package hypervisor
+
+import (
+	"context"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/action"
+	"github.com/sexton-hq/sexton/internal/guard"
+	"github.com/sexton-hq/sexton/internal/openstack"
+	"github.com/sexton-hq/sexton/internal/owner"
+)
+
+// progress is what a task saves. Once the service is deleted, Nova can no longer
+// say which providers were its own.
+type progress struct {
+	Cloud     string `json:"cloud"`
+	Host      string `json:"host"`
+	ServiceID string `json:"serviceId"`
+	Nodes     []node `json:"nodes,omitempty"`
+	// Aggregates names those that the host was in.
+	Aggregates []string `json:"aggregates,omitempty"`
+	// Verified says that fresh reads have shown all of the above gone.
+	Verified bool `json:"verified,omitempty"`
+	// Withdrawn says that the request has ended. The next one may be for another
+	// service of the same name.
+	Withdrawn bool `json:"withdrawn,omitempty"`
+}
+
+// node identifies a compute node, and its root provider.
+type node struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+}
+
+// decommission is one attempt on one host.
+type decommission struct {
+	*Spec
+	a     *action.Attempt
+	saved progress
+	// service and nodes are what Nova had when the attempt began.
+	service *openstack.Service
+	nodes   []node
+	// postponed is the wait that a dry run has passed over, to plan what follows.
+	postponed *action.Outcome
+}
+
+// A step returns an outcome to end the attempt, or nil to go on.
+type step func(context.Context) (*action.Outcome, error)
+
+func (s *Spec) begin(a *action.Attempt) (*decommission, error) {
+	saved, err := action.Load[progress](a)
+	return &decommission{Spec: s, a: a, saved: saved}, err
+}
+
+// Run implements action.Action.
+func (s *Spec) Run(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
+	d, err := s.begin(a)
+	switch {
+	case err != nil:
+		return action.Outcome{}, err
+	case a.Live == nil && (d.saved.ServiceID == "" || d.saved.Withdrawn):
+		return action.Skip("OwnerGone", "the owner went with no decommission under way, so its host is left alone"), nil
+	case a.Live != nil && !d.requested():
+		return d.standDown(ctx, "NotInTermination", "the owner was deleted while not in termination, so its host is left alone")
+	}
+	outcome, err := d.run(ctx)
+	return outcome, d.report(ctx, outcome, err)
+}
+
+// requested reports whether a live owner that triggers the rule wants its host gone.
+func (d *decommission) requested() bool {
+	return d.OnAnyDelete || d.a.Rule.Trigger.OnState(owner.State(d.a.Rule, d.a.Live)) ||
+		d.a.Live.Condition("Terminating").Status == metav1.ConditionTrue
+}
+
+func (d *decommission) run(ctx context.Context) (action.Outcome, error) {
+	steps := []step{d.identify, d.disable, d.awaitDrain, d.awaitAgent, d.leaveAggregates, d.restoreProviders, d.deleteService, d.clearPlacement, d.verify}
+	for _, step := range steps {
+		if outcome, err := step(ctx); err != nil {
+			return action.Outcome{}, fmt.Errorf("decommissioning %s: %w", d.subject(), err)
+		} else if outcome != nil {
+			return *outcome, nil
+		}
+	}
+	if d.postponed != nil {
+		return *d.postponed, nil
+	}
+	message := d.subject() + " has no compute service, and Placement is clear"
+	if d.service != nil && !d.service.Stopped(d.AgentSilence.Duration) {
+		message += "; nova-compute was still running, and will create a provider again unless it is stopped"
+	}
+	return action.Done("Offboarded", message), nil
+}
+
+func (d *decommission) subject() string {
+	if d.saved.Host == "" {
+		return d.a.Owner.String()
+	}
+	return "host " + d.saved.Host
+}
+
+// verify trusts none of the answers that the changes got.
+func (d *decommission) verify(ctx context.Context) (*action.Outcome, error) {
+	if d.a.Guard.DryRun {
+		return nil, nil
+	}
+	providers, err := d.providers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if outcome, err := d.confirmNoService(ctx); outcome != nil || err != nil {
+		return outcome, err
+	}
+	if len(providers) > 0 {
+		return d.wait("ProviderRemaining", "Placement has a provider again; is nova-compute still running?", providers[0].blocker("")), nil
+	}
+	if outcome, err := d.lookForStrayProviders(ctx); outcome != nil || err != nil {
+		return outcome, err
+	}
+	d.saved.Verified = true
+	return nil, d.save(ctx)
+}
+
+func (d *decommission) save(ctx context.Context) error { return action.Save(ctx, d.a, d.saved) }
+
+func (d *decommission) wait(reason, message string, blockers ...events.Blocker) *action.Outcome {
+	return new(action.Wait(reason, message, blockers...).Within(d.Recheck.Duration))
+}
+
+func (d *decommission) hold(reason, message string, blockers ...events.Blocker) *action.Outcome {
+	return new(action.Hold(reason, message, blockers...).Within(d.Recheck.Duration))
+}
+
+// apply announces a change on the owner, and makes it. All but disabling the
+// service are destructive.
+func (d *decommission) apply(ctx context.Context, doing string, receipt events.Receipt, do func(context.Context) error) error {
+	if err := d.setCondition(ctx, offboarding, doing+" "+receipt.Target.String()); err != nil {
+		return err
+	}
+	receipt.Where = d.cloud.Source.String()
+	_, err := d.a.Guard.Apply(ctx, guard.Change{Receipt: receipt, Destructive: receipt.Action != actionDisable, Do: do})
+	return err
+}
+
+// unlessGone is for changes that have nothing to do if their target is gone.
+func unlessGone(err error) error {
+	if openstack.IsNotFound(err) {
+		return guard.ErrUnchanged
+	}
+	return err
+}
