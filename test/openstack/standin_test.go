@@ -1,0 +1,7 @@
+//go:build !openstack
+
+package openstack
+
+import "github.com/sexton-hq/sexton/test/openstack/cloudlab"
+
+var newCloud = cloudlab.StandIn
