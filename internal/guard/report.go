@@ -151,7 +151,7 @@ func recordEvent(ctx context.Context, object *hub.Object, severity Severity, rea
 // since the right to create can then be limited to that one name.
 func (g *Guard) ApplyConfigMap(ctx context.Context, h *hub.Hub, name, key, value string) error {
 	return g.Report(ctx, func(ctx context.Context) error {
-		kind, err := h.Resolve(ctx, config.Resource{Plural: "configmaps"})
+		kind, err := h.Resolve(ctx, hub.ConfigMaps)
 		if err == nil {
 			_, err = kind.Writer(h.Namespace, false).Apply(ctx, name, &unstructured.Unstructured{Object: map[string]any{
 				"apiVersion": "v1", "kind": "ConfigMap", "data": map[string]any{key: value},

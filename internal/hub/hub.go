@@ -76,8 +76,7 @@ func (h *Hub) Now() time.Time { return h.transport.now() }
 // Identity returns the UID of the kube-system namespace, which tells one cluster
 // from another.
 func (h *Hub) Identity(ctx context.Context) (string, error) {
-	namespaces := &Type{Hub: h, Resource: config.Resource{Plural: "namespaces"}, Version: "v1", stored: "v1"}
-	system, err := namespaces.GetMetadata(ctx, "", "kube-system")
+	system, err := h.builtIn(config.Resource{Plural: "namespaces"}, "Namespace").GetMetadata(ctx, "", "kube-system")
 	if err == nil && system == nil {
 		err = errors.New("it has no kube-system namespace")
 	}

@@ -5,9 +5,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/sexton-hq/sexton/internal/config"
 )
 
 // PageSize is how many objects one list request asks for.
@@ -112,4 +115,18 @@ func (t *Type) page(ctx context.Context, namespace string, content bool, options
 		return t.Hub.dynamic.Resource(t.at(t.Version)).Namespace(namespace).List(ctx, options)
 	}
 	return t.Hub.metadata.Resource(t.at(t.stored)).Namespace(namespace).List(ctx, options)
+}
+
+// ConfigMaps is the resource of config maps.
+var ConfigMaps = config.Resource{Plural: "configmaps"}
+
+// OwnValue reads a key of one of Sexton's own ConfigMaps, and says whether that
+// ConfigMap exists.
+func (h *Hub) OwnValue(ctx context.Context, configMap, key string) (value string, found bool, _ error) {
+	object, err := h.builtIn(ConfigMaps, "ConfigMap").Get(ctx, h.Namespace, configMap)
+	if err != nil || object == nil {
+		return "", false, err
+	}
+	value, _, _ = unstructured.NestedString(object.Content, "data", key)
+	return value, true, nil
 }

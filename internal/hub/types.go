@@ -91,8 +91,12 @@ func (h *Hub) Forget(resource config.Resource) { h.types.Delete(resource) }
 
 // Definition returns the metadata of the resource's CRD, or nil if it has none.
 func (h *Hub) Definition(ctx context.Context, resource config.Resource) (*Object, error) {
-	crds := &Type{Hub: h, Resource: CRDs, Version: "v1", stored: "v1", Kind: "CustomResourceDefinition"}
-	return crds.GetMetadata(ctx, "", resource.String())
+	return h.builtIn(CRDs, "CustomResourceDefinition").GetMetadata(ctx, "", resource.String())
+}
+
+// builtIn returns a type that every cluster serves as v1, and so needs no discovery.
+func (h *Hub) builtIn(resource config.Resource, kind string) *Type {
+	return &Type{Hub: h, Resource: resource, Version: "v1", stored: "v1", Kind: kind}
 }
 
 // discover looks at each version in the server's order of preference, since a

@@ -3,14 +3,11 @@
 package inventory
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/bus"
-	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/config"
 )
 
 // Entry is the latest known owner of a name. It outlives the owner for as long
@@ -51,14 +48,31 @@ type Checkpoint struct {
 	WrittenAt    time.Time `json:"writtenAt"`
 }
 
-type identity struct {
-	UID string `json:"uid"`
+// Hold records that a rule puts a finalizer on a type, so that it can be reported
+// after the rule is gone.
+type Hold struct {
+	Hub       string          `json:"hub"`
+	Rule      string          `json:"rule"`
+	Resource  config.Resource `json:"resource"`
+	Finalizer string          `json:"finalizer"`
+	// Removed is set by a watcher that has no such rule. Owners then counts those
+	// that carry the finalizer, unless Problem says why they could not be counted.
+	Removed bool   `json:"removed,omitempty"`
+	Owners  int    `json:"owners"`
+	Problem string `json:"problem,omitempty"`
 }
+
+// Key returns the key that the hold is stored under.
+func (h Hold) Key() string { return events.JoinTokens(h.Hub, "hold", h.Resource.String(), h.Finalizer) }
+
+// HoldsOf returns the filter for all holds on a hub.
+func HoldsOf(hubName string) string { return events.JoinTokens(hubName, "hold") + ".>" }
 
 // Inventory holds the tables.
 type Inventory struct {
 	Entries     bus.Table[Entry]
 	Checkpoints bus.Table[Checkpoint]
+	Holds       bus.Table[Hold]
 	identities  bus.Table[identity]
 }
 
@@ -67,6 +81,7 @@ func New(b *bus.Bus) *Inventory {
 	return &Inventory{
 		Entries:     bus.NewTable[Entry](b, bus.Inventory),
 		Checkpoints: bus.NewTable[Checkpoint](b, bus.State),
+		Holds:       bus.NewTable[Hold](b, bus.State),
 		identities:  bus.NewTable[identity](b, bus.State),
 	}
 }
@@ -82,31 +97,4 @@ func KeysOf(hubName, resource string) string { return events.JoinTokens(hubName,
 // CheckpointKey returns the key of a type's checkpoint.
 func CheckpointKey(hubName, resource string) string {
 	return events.JoinTokens(hubName, "checkpoint", resource)
-}
-
-// ErrOtherCluster says that a hub's name now points at another cluster.
-var ErrOtherCluster = errors.New("now points at another cluster")
-
-// Verify checks that the hub is the cluster that its name first stood for. On
-// any other cluster every known owner would look deleted.
-func (i *Inventory) Verify(ctx context.Context, h *hub.Hub) error {
-	uid, err := h.Identity(ctx)
-	if err != nil {
-		return err
-	}
-	known, err := i.identities.Update(ctx, events.JoinTokens(h.Name, "identity"), func(row *bus.Row[identity]) (bool, error) {
-		if row.Value != nil {
-			return false, nil
-		}
-		row.Value = &identity{UID: uid}
-		return true, nil
-	})
-	if err != nil {
-		return err
-	}
-	if known.Value.UID != uid {
-		return fmt.Errorf("hub %s %w (its kube-system UID was %s and is %s), so it is stopped; check its kubeconfig",
-			h.Name, ErrOtherCluster, known.Value.UID, uid)
-	}
-	return nil
 }

@@ -3,6 +3,9 @@ package watcher
 import (
 	"context"
 	"errors"
+	"log/slog"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
@@ -11,7 +14,14 @@ import (
 	"github.com/sexton-hq/sexton/internal/guard"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/owner"
+	"github.com/sexton-hq/sexton/internal/uninstall"
 )
+
+// candidate is an object whose finalizers need a change, and when that was seen.
+type candidate struct {
+	*hub.Object
+	at time.Time
+}
 
 type finalizerChange struct {
 	rule *config.Rule
@@ -39,8 +49,15 @@ func (t *tracker) finalizerChanges(object *hub.Object) (changes []finalizerChang
 
 // adjustFinalizers needs no retry for a conflict: the change that caused it is
 // on its way through the watch.
-func (t *tracker) adjustFinalizers(ctx context.Context, _ string, object *hub.Object) (later error) {
-	for _, change := range t.finalizerChanges(object) {
+func (t *tracker) adjustFinalizers(ctx context.Context, _ string, seen candidate) (later error) {
+	uninstalled, err := t.uninstalled.since(ctx, t.hub, seen.at)
+	if err != nil {
+		return err
+	}
+	for _, change := range t.finalizerChanges(seen.Object) {
+		if change.Action == guard.ActionAddFinalizer && slices.Contains(uninstalled, change.rule.Name) {
+			continue
+		}
 		door := t.env.Guard(t.hub, change.rule)
 		door.Ledger = ledger{t, change.rule, ctx.Done()}
 		_, err := door.Apply(ctx, change.Change)
@@ -51,6 +68,35 @@ func (t *tracker) adjustFinalizers(ctx context.Context, _ string, object *hub.Ob
 		}
 	}
 	return later
+}
+
+// uninstalled remembers which rules "sexton uninstall" has stopped.
+type uninstalled struct {
+	mu     sync.Mutex
+	rules  []string
+	readAt time.Time
+}
+
+// since returns the rules as they were at some time after at. The command marks a
+// rule before it removes a finalizer, so that removal is never undone; and the
+// thousands of objects in one list share a few reads.
+func (u *uninstalled) since(ctx context.Context, h *hub.Hub, at time.Time) ([]string, error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.readAt.After(at) {
+		return u.rules, nil
+	}
+	started := time.Now()
+	rules, err := uninstall.Marked(ctx, h)
+	if err != nil {
+		return nil, err
+	}
+	if len(rules) > 0 && !slices.Equal(rules, u.rules) {
+		slog.Warn("these rules were uninstalled and add no finalizers; delete the ConfigMap and restart to undo that",
+			"hub", h.Name, "rules", rules, "configMap", h.Namespace+"/"+uninstall.ConfigMap)
+	}
+	u.rules, u.readAt = rules, started
+	return rules, nil
 }
 
 // ledger writes the receipts of changes that belong to a rule, but to no task.

@@ -30,6 +30,9 @@ func (t *tracker) record(ctx context.Context, key string, seen sighting) error {
 	}
 	before := row.Value
 	after, err := t.decide(ctx, before, seen)
+	if t.onOtherCluster() {
+		return nil // If the hub comes back, its first list makes up for this.
+	}
 	if err != nil || after == nil {
 		return err
 	}

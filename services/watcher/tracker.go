@@ -34,10 +34,12 @@ type tracker struct {
 	// Finalizers have their own backlog, so that adding thousands on a first start
 	// does not delay a deletion.
 	sightings  *backlog[sighting]
-	finalizers *backlog[*hub.Object]
+	finalizers *backlog[candidate]
 	report     func(error)
 	// statusChanged has the checkpoint written early, so that a status is current.
 	statusChanged chan struct{}
+
+	uninstalled uninstalled
 
 	mu sync.Mutex
 	// problem is why the watch is not open, and checkpoint the latest one known.
@@ -54,7 +56,7 @@ func newTracker(env *service.Env, client *hub.Hub, watched watchedType) *tracker
 	t.sightings = newBacklog(t.record, supersedes, func(err error) { env.Health.Set(part+": inventory", err) })
 	// One object that refuses a patch says nothing about readiness, so it is only logged.
 	var patching health.Board
-	t.finalizers = newBacklog(t.adjustFinalizers, func(_, _ *hub.Object) bool { return true },
+	t.finalizers = newBacklog(t.adjustFinalizers, func(_, _ candidate) bool { return true },
 		func(err error) { patching.Set(part+": finalizers", err) })
 	return t
 }
@@ -142,7 +144,7 @@ func (t *tracker) see(object *hub.Object, deleted, listed bool) string {
 	key := inventory.Key(t.hub.Name, seen.object.Ref)
 	t.sightings.add(key, t.stamp(seen))
 	if !deleted && len(t.finalizerChanges(object)) > 0 {
-		t.finalizers.add(key, object)
+		t.finalizers.add(key, candidate{object, time.Now()})
 	}
 	return key
 }
@@ -161,10 +163,12 @@ func (t *tracker) reread(ctx context.Context, name events.Ref) (*hub.Object, err
 	if hub.IsAbsent(err) {
 		return nil, nil
 	}
+	return object, err
+}
+
+// onOtherCluster reports whether the hub is stopped because it points elsewhere.
+func (t *tracker) onOtherCluster() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if errors.Is(t.problem, inventory.ErrOtherCluster) {
-		return nil, t.problem
-	}
-	return object, err
+	return errors.Is(t.problem, inventory.ErrOtherCluster)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/service"
+	"github.com/sexton-hq/sexton/internal/uninstall"
 )
 
 // Service is the watcher.
@@ -29,6 +30,7 @@ func start(ctx context.Context, env *service.Env) error {
 		for _, watched := range watchedTypes(env.Config, name) {
 			newTracker(env, client, watched).start(ctx)
 		}
+		env.Loop(func() { recordHolds(ctx, env, client) })
 		if acts(env.Config, name) {
 			part := "hub " + name + ": copy of the brakes"
 			env.Loop(func() { env.Brakes.Mirror(ctx, client, func(err error) { env.Health.Set(part, err) }) })
@@ -66,7 +68,7 @@ func acts(c *config.Config, hubName string) bool {
 func access(c *config.Config, hubName string) []config.Access {
 	access := action.HubAccess()
 	if acts(c, hubName) {
-		access = append(access, brake.Access("create", "patch"))
+		access = append(access, brake.Access("create", "patch"), uninstall.MarkerAccess())
 	}
 	for _, rule := range action.TaskRules(c, hubName) {
 		access = append(access, action.OwnerAccess(rule)...)

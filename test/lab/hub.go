@@ -36,7 +36,7 @@ type Hub struct {
 // Use starts a test's use of the cluster.
 func (c *Cluster) Use(t T) *Hub {
 	h := &Hub{Cluster: c, t: t}
-	h.created = []Object{h.Object(ConfigMap, "kube-system/sexton-brakes")}
+	h.created = []Object{h.Object(ConfigMap, "kube-system/sexton-brakes"), h.Object(ConfigMap, "kube-system/sexton-uninstalled")}
 	t.Cleanup(h.removeCreated)
 	h.Gateway = newGateway(t, c)
 	return h

@@ -1,0 +1,154 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/text"
+	"github.com/sexton-hq/sexton/internal/uninstall"
+)
+
+func uninstallCommand(parts Parts) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "uninstall", Short: "Take Sexton's finalizers off the hubs", Args: cobra.NoArgs,
+		Long: "Show which finalizers would go, ask, stop the watcher from adding them, and take them off.\n" +
+			"It uses your own kubeconfig. A server, if one answers, adds what it knows of tasks and removed rules.",
+	}
+	configuration, server, yes := addConfigFlags(cmd, parts), addClientFlags(cmd), addYesFlag(cmd)
+	rule := cmd.Flags().String("rule", "", "only this rule, which may be a removed one")
+	adopted := cmd.Flags().Bool("include-adopted", false, "also remove finalizers that bear another controller's name")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		c, err := configuration.load()
+		if err != nil {
+			return err
+		}
+		requests, err := uninstallRequests(c, askServer(cmd, server), server.hub, *rule)
+		if err != nil {
+			return err
+		}
+		out, total := cmd.OutOrStdout(), 0
+		for i := range requests {
+			requests[i].IncludeAdopted = *adopted
+			findings, err := requests[i].Plan(cmd.Context())
+			if err != nil {
+				return err
+			}
+			total += printFindings(out, requests[i].Hub, findings)
+		}
+		if configuration.source.DryRun {
+			return nil
+		}
+		if err := confirm(cmd, *yes, "Stop adding these finalizers, and remove "+text.Count(total, "finalizer")+"?"); err != nil {
+			return err
+		}
+		for _, request := range requests {
+			err := request.Apply(cmd.Context(), func(made []events.Receipt) {
+				for _, receipt := range made {
+					say(out, "%s", describeReceipt(receipt))
+				}
+			})
+			if err != nil {
+				return err
+			}
+			say(out, "Hub %s: done. To undo, delete the ConfigMap %s/%s and restart the watcher.", request.Hub.Name, request.Hub.Namespace, uninstall.ConfigMap)
+		}
+		return nil
+	}
+	return cmd
+}
+
+// serverView is what a server adds to an uninstall. It is empty if none answers.
+type serverView struct {
+	tasks     map[string]*task.Task
+	leftovers []apiv1.Leftover
+}
+
+func askServer(cmd *cobra.Command, flags *clientFlags) serverView {
+	view := serverView{tasks: map[string]*task.Task{}}
+	var tasks apiv1.TaskList
+	var leftovers apiv1.LeftoverList
+	client, err := flags.connect()
+	if err == nil {
+		tasks, err = apiv1.Get[apiv1.TaskList](cmd.Context(), client, "/v1/tasks", nil)
+	}
+	if err == nil {
+		leftovers, err = apiv1.Get[apiv1.LeftoverList](cmd.Context(), client, "/v1/leftovers", nil)
+	}
+	if err != nil {
+		say(cmd.ErrOrStderr(), "Going by the hub alone: %v", err)
+	}
+	for _, t := range tasks.Items {
+		view.tasks[t.ID] = t
+	}
+	view.leftovers = leftovers.Items
+	return view
+}
+
+func uninstallRequests(c *config.Config, view serverView, onlyHub, onlyRule string) (requests []uninstall.Request, _ error) {
+	hubs, err := chooseHubs(c, slices.DeleteFunc([]string{onlyHub}, func(name string) bool { return name == "" }))
+	if err != nil {
+		return nil, err
+	}
+	clients, known := hub.NewSet(c), []string{}
+	for _, name := range hubs {
+		rules := c.RulesOn(name)
+		for _, leftover := range view.leftovers {
+			if leftover.Hub == name {
+				rules = append(rules, &config.Rule{
+					Name: leftover.Rule, Finalizer: leftover.Finalizer, Trigger: config.Trigger{Delete: true},
+					Watch: config.Watch{Resources: []config.Resource{leftover.Resource}},
+				})
+			}
+		}
+		rules = slices.DeleteFunc(rules, func(rule *config.Rule) bool {
+			if rule.Finalizer != "" {
+				known = append(known, rule.Name)
+			}
+			return rule.Finalizer == "" || onlyRule != "" && rule.Name != onlyRule
+		})
+		if len(rules) == 0 {
+			continue
+		}
+		client, err := clients.Get(name)
+		if err != nil {
+			return nil, err
+		}
+		requests = append(requests, uninstall.Request{Hub: client, Rules: rules, Finished: func(rule, uid string) (bool, bool) {
+			t := view.tasks[task.ID(name, events.Rule{Name: rule}, uid)]
+			return t != nil && t.State.Ended(), t != nil
+		}})
+	}
+	if len(requests) == 0 && onlyRule != "" {
+		return nil, fmt.Errorf("no rule %q has a finalizer; %s", onlyRule, text.Suggest(onlyRule, known))
+	}
+	return requests, nil
+}
+
+// printFindings returns how many finalizers would be removed.
+func printFindings(out io.Writer, h *hub.Hub, findings []uninstall.Finding) (total int) {
+	for _, finding := range findings {
+		say(out, "Hub %s, rule %s: %s on %s", h.Name, finding.Rule.Name, finding.Rule.Finalizer, finding.Resource)
+		line := func(what string, objects []*hub.Object) {
+			names := make([]string, len(objects))
+			for i, object := range objects {
+				names[i] = object.Ref().String()
+			}
+			if len(names) > 0 {
+				say(out, "  %s: %s", what, text.List(names, 5))
+			}
+		}
+		line("remove from", finding.Remove)
+		line("keep, as their tasks are unfinished", finding.Unfinished)
+		line("keep for the controller it is named after, without which deletions hang (--include-adopted removes it)", finding.Adopted)
+		total += len(finding.Remove)
+	}
+	return total
+}

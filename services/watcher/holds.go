@@ -1,0 +1,77 @@
+package watcher
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/sexton-hq/sexton/internal/action"
+	"github.com/sexton-hq/sexton/internal/bus"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/inventory"
+	"github.com/sexton-hq/sexton/internal/service"
+	"github.com/sexton-hq/sexton/internal/text"
+)
+
+// recordHolds notes which finalizers the rules hold, and counts the owners that
+// still carry one which no rule holds any more: those cannot be deleted. The hub
+// is asked only while there are such finalizers.
+func recordHolds(ctx context.Context, env *service.Env, h *hub.Hub) {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		holds := map[string]*inventory.Hold{}
+		for _, rule := range action.TaskRules(env.Config, h.Name) {
+			for _, resource := range rule.Watch.Resources {
+				if hold := (inventory.Hold{Hub: h.Name, Rule: rule.Name, Resource: resource, Finalizer: rule.Finalizer}); rule.Finalizer != "" {
+					holds[hold.Key()] = &hold
+				}
+			}
+		}
+		var removed []*inventory.Hold
+		err := env.Inventory.Holds.Scan(ctx, inventory.HoldsOf(h.Name), func(row bus.Row[inventory.Hold]) {
+			if holds[row.Key] == nil {
+				removed = append(removed, row.Value)
+			}
+		})
+		for _, hold := range removed {
+			holds[hold.Key()] = countOwners(ctx, h, *hold)
+		}
+		for key, hold := range holds {
+			_, failure := env.Inventory.Holds.Update(ctx, key, func(row *bus.Row[inventory.Hold]) (bool, error) {
+				changed := row.Value == nil || hold == nil || *row.Value != *hold
+				if changed && hold != nil && hold.Removed {
+					slog.Warn("a removed rule has left its finalizer; \"sexton uninstall --rule\" takes it off",
+						"hub", h.Name, "rule", hold.Rule, "finalizer", hold.Finalizer, "owners", hold.Owners)
+				}
+				row.Value = hold
+				return changed, nil
+			})
+			err = errors.Join(err, failure)
+		}
+		if err != nil && ctx.Err() == nil {
+			slog.Warn("could not record the rules' finalizers", "hub", h.Name, "error", err)
+		}
+	}, time.Minute)
+}
+
+// countOwners returns the hold of a removed rule, or nil if nothing is left of it.
+func countOwners(ctx context.Context, h *hub.Hub, hold inventory.Hold) *inventory.Hold {
+	hold.Removed, hold.Owners, hold.Problem = true, 0, ""
+	kind, err := h.Resolve(ctx, hold.Resource)
+	if err == nil {
+		_, err = kind.List(ctx, hub.Selection{}, false, func(object *hub.Object) error {
+			if object.HasFinalizer(hold.Finalizer) {
+				hold.Owners++
+			}
+			return nil
+		})
+	}
+	if err != nil && !hub.IsAbsent(err) {
+		hold.Problem = text.Clip(err.Error(), 500)
+	} else if hold.Owners == 0 {
+		return nil
+	}
+	return &hold
+}
