@@ -2,7 +2,10 @@ package apiv1
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +14,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"k8s.io/client-go/util/cert"
 )
 
 // ErrUnreachable marks a request that got no answer.
@@ -19,11 +24,32 @@ var ErrUnreachable = errors.New("no Sexton server answers")
 // Client calls the API.
 type Client struct {
 	Server, Token string
+
+	http *http.Client
 }
 
-var httpClient = &http.Client{
-	Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, ResponseHeaderTimeout: 2 * time.Minute},
-	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+// floodRetries is how often a request that met the rate limit is sent again.
+const floodRetries = 5
+
+var httpClient = newHTTPClient(nil)
+
+func newHTTPClient(roots *x509.CertPool) *http.Client {
+	return &http.Client{
+		Transport: &http.Transport{
+			Proxy: http.ProxyFromEnvironment, ResponseHeaderTimeout: 2 * time.Minute,
+			TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
+		},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+}
+
+// Trust has the client trust the certificates in a PEM file, and no others.
+func (c *Client) Trust(caFile string) error {
+	roots, err := cert.NewPool(caFile)
+	if err == nil {
+		c.http = newHTTPClient(roots)
+	}
+	return err
 }
 
 // Get reads a document. A refusal is returned as a *Problem.
@@ -79,7 +105,22 @@ func decode[Answer any](body io.ReadCloser, err error) (answer Answer, _ error) 
 	return answer, nil
 }
 
+// send waits out the rate limit. A request that met it has done nothing.
 func (c *Client) send(ctx context.Context, method, path string, query url.Values, body []byte) (io.ReadCloser, error) {
+	for retries := 0; ; retries++ {
+		answer, err := c.sendOnce(ctx, method, path, query, body)
+		if problem, ok := errors.AsType[*Problem](err); !ok || problem.Status != http.StatusTooManyRequests || retries == floodRetries {
+			return answer, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, err
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+func (c *Client) sendOnce(ctx context.Context, method, path string, query url.Values, body []byte) (io.ReadCloser, error) {
 	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.Server, "/")+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, fmt.Errorf("the server's address: %w", err)
@@ -87,7 +128,10 @@ func (c *Client) send(ctx context.Context, method, path string, query url.Values
 	request.URL.RawQuery = query.Encode()
 	request.Header.Set("Authorization", "Bearer "+c.Token)
 	request.Header.Set("Content-Type", "application/json")
-	response, err := httpClient.Do(request)
+	response, err := cmp.Or(c.http, httpClient).Do(request)
+	if _, untrusted := errors.AsType[x509.UnknownAuthorityError](err); untrusted {
+		return nil, fmt.Errorf("the certificate of %s is signed by an unknown authority; pass that one in --ca-file", request.URL.Host)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%w at %s: %w", ErrUnreachable, request.URL.Host, errors.Unwrap(err))
 	}

@@ -16,14 +16,15 @@ import (
 
 // clientFlags are the flags of every command that calls the API.
 type clientFlags struct {
-	server, tokenFile, dataDir string
-	hub, namespace             string
+	server, tokenFile, caFile, dataDir string
+	hub, namespace                     string
 }
 
 func addClientFlags(cmd *cobra.Command) *clientFlags {
 	f, flags := &clientFlags{}, cmd.Flags()
 	flags.StringVar(&f.server, "server", "", "the API's `URL` (or SEXTON_SERVER); by default, a local \"sexton run\"")
 	flags.StringVar(&f.tokenFile, "token-file", "", "`file` with the API token (or the token in SEXTON_TOKEN)")
+	flags.StringVar(&f.caFile, "ca-file", "", "trust the server's certificate if this PEM `file` signs it (or SEXTON_CA_FILE)")
 	flags.StringVar(&f.dataDir, "data-dir", "", "find the local server by its data `folder`")
 	flags.StringVar(&f.hub, "hub", "", "only this hub")
 	return f
@@ -35,8 +36,15 @@ func (f *clientFlags) addNamespace(cmd *cobra.Command) {
 
 func (f *clientFlags) connect() (client *apiv1.Client, err error) {
 	client = &apiv1.Client{Server: cmp.Or(f.server, os.Getenv("SEXTON_SERVER")), Token: strings.TrimSpace(os.Getenv("SEXTON_TOKEN"))}
+	scheme := "http://"
+	if caFile := cmp.Or(f.caFile, os.Getenv("SEXTON_CA_FILE")); caFile != "" {
+		if err := client.Trust(caFile); err != nil {
+			return nil, fmt.Errorf("--ca-file: %w", err)
+		}
+		scheme = "https://"
+	}
 	if client.Server != "" && !strings.Contains(client.Server, "://") {
-		client.Server = "http://" + client.Server
+		client.Server = scheme + client.Server
 	}
 	if f.tokenFile != "" {
 		if client.Token, err = datadir.ReadLine(f.tokenFile); err != nil {

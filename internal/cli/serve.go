@@ -54,6 +54,13 @@ func serveCommand(parts Parts, services func(args []string) ([]service.Service, 
 	configuration, flags := addConfigFlags(cmd, parts), cmd.Flags()
 	flags.StringVar(&options.DataDir, "data-dir", datadir.Default(), "`folder` for the embedded bus and the admin token (or SEXTON_DATA_DIR)")
 	flags.StringVar(&options.Listen, "listen", "127.0.0.1:8470", "`address` to serve HTTP on")
+	flags.StringVar(&options.TLSCert, "tls-cert", "", "serve HTTPS with the certificate chain in this PEM `file`, reloaded on change")
+	flags.StringVar(&options.TLSKey, "tls-key", "", "PEM `file` with the certificate's key")
+	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
+	if cmd.Name() == "run" || cmd.Name() == "api" {
+		flags.StringVar(&options.TokensFile, "tokens-file", "", "YAML `file` of named API tokens, reloaded on change")
+		flags.IntVar(&options.RateLimit, "rate-limit", 500, "`requests` a second that the API takes from one token")
+	}
 	hubs := flags.StringSlice("hub", nil, "serve only these hubs")
 	level := flags.String("log-level", "info", "debug, info, warn or error")
 	format := flags.String("log-format", "text", "text or json")

@@ -19,6 +19,8 @@ const (
 	maxDepth    = 50
 )
 
+var errEmpty = errors.New("the file is empty")
+
 // parse reads the one document in source as a plain tree: no aliases, merge
 // keys, comments or repeated keys are left in it.
 func parse(source []byte) (*yaml.Node, error) {
@@ -44,7 +46,7 @@ func parse(source []byte) (*yaml.Node, error) {
 		root = document.Content[0]
 	}
 	if root == nil {
-		return nil, errors.New("the file is empty; it needs at least \"version: 1\" and a rule")
+		return nil, errEmpty
 	}
 	return new(expander).expand(root, 0)
 }

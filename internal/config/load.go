@@ -61,6 +61,9 @@ func Parse(content []byte, source Source, catalog Catalog) (*Config, error) {
 	config := &Config{}
 	file := &file{name: cmp.Or(source.File, "command line"), dir: dir, config: config}
 	root, err := parse(content)
+	if errors.Is(err, errEmpty) {
+		err = fmt.Errorf("%w; it needs at least \"version: 1\" and a rule", err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file.name, err)
 	}

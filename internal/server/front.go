@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -15,10 +16,17 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"golang.org/x/net/netutil"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/health"
 	"github.com/sexton-hq/sexton/internal/service"
+)
+
+const (
+	// sendTimeout is how long a client has for its headers, and again for its body.
+	sendTimeout    = 5 * time.Second
+	maxConnections = 4096
 )
 
 // front is the HTTP server. It is up before the bus is, and outlasts it.
@@ -30,6 +38,10 @@ type front struct {
 }
 
 func listen(ctx context.Context, flags service.Flags) (*front, error) {
+	secure, err := newTLSConfig(flags)
+	if err != nil {
+		return nil, err
+	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", flags.Listen)
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return nil, fmt.Errorf("the address %s is in use; stop what listens there, or pass another --listen", flags.Listen)
@@ -42,18 +54,36 @@ func listen(ctx context.Context, flags service.Flags) (*front, error) {
 	if address.IP.IsUnspecified() {
 		host = "127.0.0.1"
 	}
-	f := &front{url: "http://" + net.JoinHostPort(host, strconv.Itoa(address.Port))}
+	scheme := "http://"
+	if secure != nil {
+		scheme = "https://"
+	}
+	f := &front{url: scheme + net.JoinHostPort(host, strconv.Itoa(address.Port))}
 	f.unavailable(health.ErrStarting)
 
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { (*f.routes.Load())(w, r) })
 	f.server = &http.Server{
-		Handler: mux, ReadHeaderTimeout: 5 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
+		Handler: hurry(mux), ReadHeaderTimeout: sendTimeout, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
+	}
+	if listener = netutil.LimitListener(listener, maxConnections); secure != nil {
+		listener = tls.NewListener(listener, secure)
 	}
 	go func() { _ = f.server.Serve(listener) }() // It returns when it is closed.
 	return f, nil
+}
+
+// hurry bounds the time that a client may take to send a body. The server lifts
+// the deadline once the body has been read, so it does not bound the answer.
+func hurry(next http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if r.ContentLength != 0 {
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(sendTimeout))
+		}
+		next.ServeHTTP(w, r)
+	}
 }
 
 // unavailable answers every request with the reason why there is no bus.

@@ -1,9 +1,10 @@
 package api
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
-	"io"
 	"maps"
 	"net/http"
 	"reflect"
@@ -16,10 +17,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
-const (
-	maxBody   = 1 << 20
-	ioTimeout = 10 * time.Second
-)
+const ioTimeout = 10 * time.Second
 
 // route describes one operation. Build it with get, post or stream.
 type route struct {
@@ -27,6 +25,12 @@ type route struct {
 	role          role
 	// query describes the accepted parameters. Any other is refused.
 	query map[string]string
+	// headers describes the request headers that the route reads.
+	headers map[string]string
+	// status is that of a good answer, if it is not 200.
+	status int
+	// cloudEvents says that the body may also be the data of a CloudEvent.
+	cloudEvents bool
 
 	method       string
 	body, answer reflect.Type
@@ -48,7 +52,7 @@ func get[Answer any](rt route, handle func(*request) (Answer, error)) route {
 	rt.serve = func(w http.ResponseWriter, r *request) error {
 		answer, err := handle(r)
 		if err == nil {
-			writeJSON(w, http.StatusOK, answer)
+			writeJSON(w, cmp.Or(rt.status, http.StatusOK), answer)
 		}
 		return err
 	}
@@ -92,19 +96,6 @@ func stream[Item any](rt route, handle func(*request) (func(send func(Item) erro
 	return rt
 }
 
-func readJSON[Body any](r *request) (body Body, _ error) {
-	decoder := json.NewDecoder(r.Body)
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(&body)
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return body, apiv1.Errorf(http.StatusRequestEntityTooLarge, "the body is larger than 1 MiB")
-	}
-	if err != nil && !errors.Is(err, io.EOF) {
-		return body, apiv1.Errorf(http.StatusBadRequest, "the body: %v", err)
-	}
-	return body, nil
-}
-
 func writeJSON[Answer any](w http.ResponseWriter, status int, answer Answer) {
 	w.Header().Set("Content-Type", "application/json")
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Minute))
@@ -116,24 +107,40 @@ func (a *api) handler(rt route) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		if r.ContentLength != 0 {
-			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(ioTimeout))
-		}
 		r.Body = http.MaxBytesReader(w, r.Body, maxBody)
 		if err := a.serve(rt, w, r); err != nil {
+			if r.ContentLength != 0 {
+				w.Header().Set("Connection", "close") // Or the refusal would wait for the rest of the body.
+			}
 			problemFor(err).Write(w)
 		}
 	}
 }
 
 func (a *api) serve(rt route, w http.ResponseWriter, r *http.Request) error {
-	who, known := a.tokens.identify(r)
-	if !known {
+	who, err := a.identify(r)
+	if errors.Is(err, errUnknownCaller) {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="sexton"`)
-		return apiv1.Errorf(http.StatusUnauthorized, "the bearer token is missing or wrong")
 	}
+	if err != nil {
+		return err
+	}
+	leave, err := who.admit()
+	if err != nil {
+		return err
+	}
+	defer leave()
 	if who.role < rt.role {
-		return apiv1.Errorf(http.StatusForbidden, "the token %q may not do this", who.name)
+		return apiv1.Errorf(http.StatusForbidden, "the token %q has the role %s, and this needs %s", who.name, who.role, rt.role)
+	}
+	if r.ContentLength > maxBody {
+		return errTooLarge
+	}
+	if rt.streams {
+		ctx, stop := context.WithCancel(r.Context())
+		defer stop()
+		defer who.whenRevoked(stop)()
+		r = r.WithContext(ctx)
 	}
 	for name := range r.URL.Query() {
 		if _, accepted := rt.query[name]; !accepted && rt.method != "" {

@@ -1,0 +1,198 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"crypto/subtle"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/datadir"
+	"github.com/sexton-hq/sexton/internal/health"
+	"github.com/sexton-hq/sexton/internal/service"
+)
+
+const (
+	minTokenLength = 16
+	reloadEvery    = 500 * time.Millisecond
+)
+
+// tokens knows the data folder's admin token, and those of the tokens file.
+type tokens struct {
+	env     *service.Env
+	local   []caller
+	callers atomic.Pointer[[]caller]
+}
+
+func newTokens(ctx context.Context, env *service.Env) (*tokens, error) {
+	if env.RateLimit < 1 {
+		return nil, errors.New("--rate-limit must be at least 1")
+	}
+	t := &tokens{env: env}
+	token, err := datadir.AdminToken(env.DataDir)
+	if err == nil {
+		t.local = []caller{{name: "admin", role: admin, key: keyOf(token), usage: newUsage(env.RateLimit)}}
+		err = datadir.Advertise(env.DataDir, env.URL)
+	}
+	t.callers.Store(&t.local)
+	if env.TokensFile == "" {
+		return t, err
+	}
+	if err != nil {
+		slog.Info("commands on this machine need --server and a token from the tokens file", "cause", err)
+	}
+	content, err := os.ReadFile(env.TokensFile)
+	if err == nil {
+		err = t.load(content)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--tokens-file: %w", err)
+	}
+	stale := prometheus.NewGauge(prometheus.GaugeOpts{
+		Name: "sexton_tokens_stale", Help: "1 while the tokens file cannot be loaded, so that its last good version applies.",
+	})
+	env.Metrics.MustRegister(stale)
+	env.Loop(func() { t.follow(ctx, content, stale) })
+	return t, nil
+}
+
+// lookup compares with every token, so the time it takes says nothing about any.
+func (t *tokens) lookup(key tokenKey) (who caller, known bool) {
+	for _, candidate := range *t.callers.Load() {
+		if subtle.ConstantTimeCompare(key[:], candidate.key[:]) == 1 {
+			who, known = candidate, true
+		}
+	}
+	return who, known
+}
+
+// follow loads new content once it has read the same twice: half a file could
+// hold a token without its limits.
+func (t *tokens) follow(ctx context.Context, loaded []byte, stale prometheus.Gauge) {
+	var log health.Board
+	seen := loaded
+	wait.UntilWithContext(ctx, func(context.Context) {
+		content, err := os.ReadFile(t.env.TokensFile)
+		settled := bytes.Equal(content, seen)
+		if seen = content; !settled {
+			return
+		}
+		if err == nil && !bytes.Equal(content, loaded) {
+			if err = t.load(content); err == nil {
+				loaded = content
+				slog.Info("reloaded the tokens", "file", t.env.TokensFile)
+			}
+		}
+		if log.Set("reloading the tokens", err); err != nil {
+			stale.Set(1)
+		} else {
+			stale.Set(0)
+		}
+	}, reloadEvery)
+}
+
+// load replaces the file's tokens, and ends the streams of those that went or changed.
+func (t *tokens) load(content []byte) error {
+	file, err := config.Decode(t.env.Config, t.env.TokensFile, content, (*tokensFile).check)
+	if err != nil {
+		return err
+	}
+	callers := slices.Clone(t.local)
+	for _, entry := range file.Tokens {
+		who := caller{name: entry.Name, role: *entry.Role, hubs: entry.Hubs, states: entry.States, key: entry.key(), usage: newUsage(t.env.RateLimit)}
+		if old, known := t.lookup(who.key); known && old.role == who.role && slices.Equal(old.hubs, who.hubs) {
+			who.usage = old.usage
+		}
+		callers = append(callers, who)
+	}
+	for _, old := range *t.callers.Swap(&callers) {
+		if !slices.ContainsFunc(callers, func(who caller) bool { return who.usage == old.usage }) {
+			old.revoke()
+		}
+	}
+	return nil
+}
+
+type tokensFile struct {
+	Tokens []tokenEntry `yaml:"tokens"`
+}
+
+type tokenEntry struct {
+	Name   string   `yaml:"name"`
+	Role   *role    `yaml:"role"`
+	Token  string   `yaml:"token"`
+	SHA256 string   `yaml:"sha256"`
+	Hubs   []string `yaml:"hubs"`
+	States []string `yaml:"states"`
+}
+
+var (
+	tokenName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]{0,62}$`)
+	hexHash   = regexp.MustCompile(`^[0-9a-fA-F]{64}$`)
+)
+
+func (e tokenEntry) key() (key tokenKey) {
+	if !hexHash.MatchString(e.SHA256) {
+		return keyOf(e.Token)
+	}
+	_, _ = hex.Decode(key[:], []byte(e.SHA256)) // It matched.
+	return key
+}
+
+func (f *tokensFile) check(top config.Place) {
+	list := top.Key("tokens")
+	if !list.Written() {
+		list.Errorf("is missing; write \"tokens: []\" for none")
+	}
+	for i, entry := range f.Tokens {
+		at := list.Index(i)
+		entry.check(at)
+		for _, earlier := range f.Tokens[:i] {
+			if earlier.key() == entry.key() {
+				at.Errorf("has the same token as an earlier entry")
+			}
+		}
+	}
+}
+
+// check quotes no value that could be a token.
+func (e tokenEntry) check(at config.Place) {
+	if !tokenName.MatchString(e.Name) {
+		at.Key("name").Errorf("must be 1 to 63 letters, digits and any of . _ @ -")
+	}
+	switch {
+	case (e.Token == "") == (e.SHA256 == ""):
+		at.Errorf("needs exactly one of token and sha256")
+	case e.Token != "" && len(strings.TrimSpace(e.Token)) < minTokenLength:
+		at.Key("token").Errorf("must be at least %d characters; \"openssl rand -hex 32\" makes one", minTokenLength)
+	case e.Token == "" && !hexHash.MatchString(e.SHA256):
+		at.Key("sha256").Errorf("must be 64 hex digits")
+	case e.key() == keyOf(""):
+		at.Key("sha256").Errorf("is the hash of nothing")
+	}
+	for key, limit := range map[string][]string{"hubs": e.Hubs, "states": e.States} {
+		if at.Key(key).Written() && len(limit) == 0 {
+			at.Key(key).Errorf("is empty; list some, or leave the key out for no limit")
+		}
+	}
+	for i, hub := range e.Hubs {
+		at.Key("hubs").Index(i).OneOf(hub, at.Config().HubNames()...)
+	}
+	if e.Role == nil {
+		at.Key("role").Errorf("is missing; choose from %s", strings.Join(roleNames, ", "))
+	} else if len(e.States) > 0 && *e.Role != maintainer {
+		at.Key("states").Errorf("limits only a token with the role maintenance")
+	}
+}
