@@ -1,6 +1,7 @@
 package finalizer
 
 import (
+	"encoding/json"
 	"net/http"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 
+	"github.com/sexton-hq/sexton/internal/explain"
 	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/test/lab"
 )
@@ -197,17 +199,20 @@ func TestLiveSuspendStillCollectsTheChartLater(t *testing.T) {
 	expectSteps(t, s.Receipts(owner), "suspend HelmRelease", "delete HelmChart")
 }
 
-func TestADryRunPlansWhatLiveDeleteThenDoes(t *testing.T) {
+func TestAPlanAndADryRunShowWhatLiveDeleteThenDoes(t *testing.T) {
 	h := cluster.Use(t)
 	owner := workload(h, capiHeld, paused)
 	release, chart := h.CreateFluxRelease(owner, "app", owner.Namespace)
-	owner.Delete()
 	want := []string{
 		"delete HelmRelease", "suspend HelmRelease", "remove-finalizer HelmRelease!",
 		"delete HelmChart", "remove-finalizer HelmChart!", "unpause Cluster",
 	}
 
 	dry := h.Run(fluxRule("live: delete, unpause: true"), "--dry-run")
+	var plan explain.Plan
+	lab.Check(t, json.Unmarshal([]byte(dry.CLI("plan", "--config", dry.ConfigFile, "-n", owner.Namespace, "cluster/"+owner.Name, "-o", "json")), &plan))
+	expectSteps(t, plan.Rules[0].Changes(), want...)
+	owner.Delete()
 	expectSteps(t, dry.WaitTask(owner, task.Done, "Planned").Plan, want...)
 	expectNoWrites(t, h)
 	dry.Stop()
