@@ -6,7 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -25,69 +25,73 @@ type Bus struct {
 	// Retention is how long the log keeps an event.
 	Retention time.Duration
 
+	settings config.Bus
 	conn     *nats.Conn
 	js       jetstream.JetStream
 	embedded *embedded
 	streams  map[string]jetstream.Stream
+
+	// abandoned is closed once loss is set.
+	loss      atomic.Pointer[error]
+	abandoned chan struct{}
 
 	published   *prometheus.CounterVec
 	deadLetters *prometheus.CounterVec
 	lag         *prometheus.GaugeVec
 }
 
-// Open connects to the configured server, or starts the embedded one in dataDir,
-// and creates what is missing. An error that wraps ErrUnavailable may pass.
-func Open(ctx context.Context, settings config.Bus, dataDir string, metrics prometheus.Registerer) (*Bus, error) {
-	b := &Bus{Retention: settings.Retention.Duration, streams: map[string]jetstream.Stream{}}
-	err := b.connect(settings, dataDir)
+// ErrUnavailable marks a failure of an outside bus that may pass.
+var ErrUnavailable = errors.New("the bus is unavailable")
+
+// Opener opens one process's bus, as often as it has to.
+type Opener struct {
+	Settings config.Bus
+	// DataDir is where the embedded server keeps its files.
+	DataDir string
+	// Hubs, if set, are the only hubs that the process serves.
+	Hubs []string
+
+	opened bool
+}
+
+// Open connects to the configured server, or starts the embedded one, and creates
+// what is missing. An error that wraps ErrUnavailable may pass.
+//
+// Only the first opening changes the limits of existing streams, so processes that
+// disagree do not take turns. And only the first fails for good: settings that have
+// worked are no mistake.
+func (o *Opener) Open(ctx context.Context, metrics prometheus.Registerer) (_ *Bus, err error) {
+	b := &Bus{
+		Retention: o.Settings.Retention.Duration, settings: o.Settings,
+		streams: map[string]jetstream.Stream{}, abandoned: make(chan struct{}),
+	}
+	if o.Settings.URL == "" {
+		err = b.connectEmbedded(o.DataDir)
+	} else {
+		err = b.connectOutside(o.Hubs)
+	}
 	if err == nil {
 		b.js, err = jetstream.New(b.conn, jetstream.WithDefaultTimeout(requestTimeout))
 	}
 	if err == nil {
-		err = b.provision(ctx, settings)
+		err = b.provision(ctx, !o.opened)
 	}
 	if err != nil {
+		if o.opened && !errors.Is(err, ErrUnavailable) {
+			err = fmt.Errorf("%w: %w", ErrUnavailable, err)
+		}
 		err = errors.Join(b.embedded.failure(), err)
 		b.Close()
 		return nil, err
 	}
+	o.opened = true
 	b.register(metrics)
 	return b, nil
 }
 
-// ErrUnavailable marks a failure to reach an outside bus.
-var ErrUnavailable = errors.New("the bus is unavailable")
-
-func (b *Bus) connect(settings config.Bus, dataDir string) (err error) {
-	options := []nats.Option{
-		nats.Name("sexton"), nats.MaxReconnects(-1), nats.ReconnectWait(500 * time.Millisecond),
-		nats.PingInterval(3 * time.Second), nats.IgnoreAuthErrorAbort(),
-		// With a buffer, a write that was reported as failed could arrive much later.
-		nats.ReconnectBufSize(-1),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { slog.Warn("bus error", "error", err) }),
-	}
-	if settings.URL == "" {
-		if b.embedded, err = startEmbedded(dataDir); err != nil {
-			return err
-		}
-		if b.conn, err = nats.Connect("", nats.InProcessServer(b.embedded.server), nats.NoReconnect()); err != nil {
-			return fmt.Errorf("connecting to the embedded bus: %w", err)
-		}
-		return nil
-	}
-	if settings.Credentials != "" {
-		options = append(options, nats.UserCredentials(string(settings.Credentials)))
-	}
-	if settings.TLS.CA != "" {
-		options = append(options, nats.RootCAs(string(settings.TLS.CA)))
-	}
-	if settings.TLS.Cert != "" {
-		options = append(options, nats.ClientCert(string(settings.TLS.Cert), string(settings.TLS.Key)))
-	}
-	if b.conn, err = nats.Connect(settings.URL, options...); err != nil {
-		return fmt.Errorf("%w: connecting to %s: %w", ErrUnavailable, config.Redact(settings.URL), err)
-	}
-	return nil
+// Open opens the bus for a caller that does so only once.
+func Open(ctx context.Context, settings config.Bus, dataDir string, metrics prometheus.Registerer) (*Bus, error) {
+	return (&Opener{Settings: settings, DataDir: dataDir}).Open(ctx, metrics)
 }
 
 func (b *Bus) register(metrics prometheus.Registerer) {
@@ -106,21 +110,16 @@ func (b *Bus) register(metrics prometheus.Registerer) {
 // Embedded reports whether this process is the bus's only user.
 func (b *Bus) Embedded() bool { return b.embedded != nil }
 
-// Connected returns an error while the connection is down.
+// Connected returns an error while the connection is down, and for good once
+// Monitor has found a loss.
 func (b *Bus) Connected() error {
+	if loss := b.loss.Load(); loss != nil {
+		return *loss
+	}
 	if !b.conn.IsConnected() {
 		return fmt.Errorf("%w: reconnecting", ErrUnavailable)
 	}
 	return nil
-}
-
-// Monitor blocks until ctx ends or the bus can no longer be used.
-func (b *Bus) Monitor(ctx context.Context) error {
-	if b.embedded == nil {
-		<-ctx.Done()
-		return nil
-	}
-	return b.embedded.monitor(ctx)
 }
 
 // Close disconnects, and stops the embedded server.

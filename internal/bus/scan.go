@@ -2,6 +2,7 @@ package bus
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"time"
 
@@ -20,17 +21,8 @@ type scan struct {
 // scan reads through a temporary consumer. An error is returned for any gap, so
 // a scan that ends without one was complete.
 func (b *Bus) scan(ctx context.Context, from scan, visit func(jetstream.Msg, *jetstream.MsgMetadata) error) error {
-	settings := jetstream.ConsumerConfig{
-		FilterSubject: from.subject, AckPolicy: jetstream.AckNonePolicy,
-		InactiveThreshold: 30 * time.Second, MemoryStorage: true, Replicas: 1,
-	}
-	if !from.since.IsZero() {
-		settings.DeliverPolicy, settings.OptStartTime = jetstream.DeliverByStartTimePolicy, &from.since
-	}
 	failed := func(err error) error { return fmt.Errorf("reading %s: %w", from.stream, err) }
-	creating, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	consumer, err := b.js.CreateConsumer(creating, from.stream, settings)
+	consumer, err := b.temporaryConsumer(ctx, from)
 	if err != nil {
 		return failed(err)
 	}
@@ -76,6 +68,50 @@ func (b *Bus) scan(ctx context.Context, from scan, visit func(jetstream.Msg, *je
 		}
 		pending = meta.NumPending
 	}
+}
+
+// placements bounds the tries to have a consumer placed on its stream's leader.
+const placements = 40
+
+// temporaryConsumer creates the consumer for a scan. A cluster puts it on a random
+// replica, which may be far behind and would pass off what it has as everything.
+// A scan that follows gets the rest later. One that ends must be on the leader.
+func (b *Bus) temporaryConsumer(ctx context.Context, from scan) (jetstream.Consumer, error) {
+	settings := jetstream.ConsumerConfig{
+		FilterSubject: from.subject, AckPolicy: jetstream.AckNonePolicy,
+		InactiveThreshold: 30 * time.Second, MemoryStorage: true, Replicas: 1,
+	}
+	if !from.since.IsZero() {
+		settings.DeliverPolicy, settings.OptStartTime = jetstream.DeliverByStartTimePolicy, &from.since
+	}
+	var group *jetstream.ClusterInfo
+	if !from.follow && !b.Embedded() {
+		asking, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		stream, err := b.js.Stream(asking, from.stream)
+		if err != nil {
+			return nil, err
+		}
+		if info := stream.CachedInfo(); info.Config.Replicas > 1 {
+			group = info.Cluster
+		}
+	}
+	for range placements {
+		if group != nil && group.Leader == "" {
+			break
+		}
+		// Permissions cannot say whose a temporary consumer is, so its name is a secret.
+		settings.Name = rand.Text()
+		creating, cancel := context.WithTimeout(ctx, requestTimeout)
+		consumer, err := b.js.CreateConsumer(creating, from.stream, settings)
+		if cancel(); err != nil || group == nil {
+			return consumer, err
+		}
+		if placed := consumer.CachedInfo().Cluster; placed != nil && placed.Leader == group.Leader {
+			return consumer, nil
+		}
+	}
+	return nil, fmt.Errorf("%w: the stream's leader cannot be read from", ErrUnavailable)
 }
 
 // forget drops a temporary consumer early. It would also expire by itself.

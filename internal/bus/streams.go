@@ -1,11 +1,16 @@
 package bus
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"log/slog"
+	"strings"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sexton-hq/sexton/events"
@@ -18,6 +23,9 @@ const (
 	deadStream  = "SEXTON_DEAD"
 	deadPrefix  = "sexton.dead."
 )
+
+// epochKey is the metadata that tells a stream from an earlier one of its name.
+const epochKey = "sexton.dev/epoch"
 
 // Bucket is a key-value bucket. Every key starts with its hub.
 type Bucket string
@@ -58,30 +66,90 @@ func streamConfigs(settings config.Bus) []jetstream.StreamConfig {
 			AllowMsgTTL: true, SubjectDeleteMarkerTTL: time.Minute,
 		})
 	}
+	for i := range configs {
+		configs[i].Storage, configs[i].Replicas = jetstream.FileStorage, settings.Replicas
+	}
 	return configs
 }
 
-// provision creates the streams, and applies changed limits. It writes nothing
-// when all is in place, so a part with narrow permissions can start.
-func (b *Bus) provision(ctx context.Context, settings config.Bus) error {
-	for _, want := range streamConfigs(settings) {
-		want.Storage, want.Replicas = jetstream.FileStorage, settings.Replicas
+// provision creates the streams that are missing, and with update applies changed
+// limits. It writes nothing when all is in place, so a part with narrow
+// permissions can start.
+func (b *Bus) provision(ctx context.Context, update bool) error {
+	for _, want := range streamConfigs(b.settings) {
 		stream, err := b.js.Stream(ctx, want.Name)
 		switch {
 		case errors.Is(err, jetstream.ErrStreamNotFound):
-			stream, err = b.js.CreateStream(ctx, want)
-		case err == nil && differs(stream.CachedInfo().Config, want):
-			stream, err = b.js.UpdateStream(ctx, want)
-		}
-		if err != nil && !b.Embedded() {
-			err = fmt.Errorf("%w: %w", ErrUnavailable, err)
+			want.Metadata = map[string]string{epochKey: rand.Text()}
+			if stream, err = b.js.CreateStream(ctx, want); errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+				stream, err = b.js.Stream(ctx, want.Name) // Another replica came first.
+			}
+		case err == nil && update && differs(stream.CachedInfo().Config, want):
+			// The rest stays as it is: the epoch, and what an operator added, such as placement.
+			changed := stream.CachedInfo().Config
+			changed.MaxAge, changed.MaxBytes, changed.Replicas = want.MaxAge, want.MaxBytes, want.Replicas
+			changed.Duplicates = cmp.Or(want.Duplicates, changed.Duplicates)
+			if _, err = b.js.UpdateStream(ctx, changed); err == nil {
+				stream, err = b.js.Stream(ctx, want.Name)
+			} else if b.forbidden() {
+				slog.Warn("the bus has other settings, and these credentials may not change them; going on with the bus's", "stream", want.Name)
+				update, err = false, nil
+			}
 		}
 		if err != nil {
-			return fmt.Errorf("setting up the stream %s: %w", want.Name, err)
+			return b.explain(fmt.Errorf("setting up the stream %s: %w", want.Name, err))
 		}
 		b.streams[want.Name] = stream
 	}
 	return nil
+}
+
+// forbidden reports whether the server has refused us a subject. It says so apart
+// from the request, which only times out.
+func (b *Bus) forbidden() bool { return errors.Is(b.conn.LastError(), nats.ErrPermissionViolation) }
+
+// JetStream's codes for what it cannot place.
+const (
+	codeAccountFull jetstream.ErrorCode = 10002
+	codeNoPeers     jetstream.ErrorCode = 10005
+	codeNoResources jetstream.ErrorCode = 10023
+	codeStoreFull   jetstream.ErrorCode = 10047
+	codeNoCluster   jetstream.ErrorCode = 10074
+	codeUnbounded   jetstream.ErrorCode = 10113
+)
+
+// explain adds what to do about a failure to provision, and marks one that may pass.
+func (b *Bus) explain(err error) error {
+	if b.Embedded() {
+		return err
+	}
+	var code jetstream.ErrorCode
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
+		code = refusal.ErrorCode
+	}
+	says := func(words string) bool { return strings.Contains(err.Error(), words) }
+	switch {
+	case code == codeNoCluster, code == codeStoreFull && b.settings.Replicas > 1 && b.conn.ConnectedClusterName() == "":
+		return fmt.Errorf("%w; bus.replicas is %d, but the server is not part of a cluster", err, b.settings.Replicas)
+	case code == codeAccountFull, code == codeStoreFull, code == codeNoPeers && says("insufficient storage") && !says("offline"):
+		var reserved int64
+		for _, stream := range streamConfigs(b.settings) {
+			reserved += stream.MaxBytes
+		}
+		return fmt.Errorf("%w; Sexton reserves %.1f GiB for each replica: raise the servers' max_file_store or the account's limit, or lower bus.maxLogSize",
+			err, float64(reserved)/(1<<30))
+	case code == codeUnbounded:
+		return fmt.Errorf("%w; lift that limit of the account, as the queue must never refuse a task", err)
+	case code == codeNoPeers, code == codeNoResources:
+		return fmt.Errorf("%w: %w; bus.replicas is %d, so that many JetStream servers must be up and have room", ErrUnavailable, err, b.settings.Replicas)
+	case b.forbidden():
+		return fmt.Errorf("%w: %w; grant that, or first start a part that may create the streams", ErrUnavailable, b.conn.LastError())
+	case code == jetstream.JSErrCodeJetStreamNotEnabledForAccount, errors.Is(err, nats.ErrNoResponders):
+		return fmt.Errorf("%w: %w; JetStream must be enabled on the servers and for the account", ErrUnavailable, err)
+	case errors.Is(err, context.DeadlineExceeded), says("temporarily unavailable"):
+		return fmt.Errorf("%w: %w; more than half of the JetStream servers must be up", ErrUnavailable, err)
+	}
+	return fmt.Errorf("%w: %w", ErrUnavailable, err)
 }
 
 func differs(have, want jetstream.StreamConfig) bool {

@@ -53,6 +53,7 @@ func Run(ctx context.Context, options Options) error {
 	slog.Info("starting", "listen", front.url, "dataDir", options.DataDir, "hubs", options.Hubs, "rules", options.Config.RuleNames())
 
 	p := &process{Options: options, front: front, clients: hub.NewSet(options.Config)}
+	p.opener = bus.Opener{Settings: options.Config.Bus, DataDir: options.DataDir, Hubs: options.Hubs}
 	for {
 		err := p.serve(ctx)
 		if ctx.Err() != nil {
@@ -74,15 +75,16 @@ type process struct {
 	Options
 	front   *front
 	clients *hub.Set
+	opener  bus.Opener
 }
 
-// serve runs the services for as long as one connection to the bus lasts. Nothing
-// is carried over to the next but the hubs' clients, so a bus that comes back
+// serve runs the services for as long as the bus keeps what it was given. Nothing
+// is carried over to the next time but the hubs' clients, so a bus that comes back
 // empty is filled from Kubernetes exactly as at a first start.
 func (p *process) serve(ctx context.Context) error {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	b, err := bus.Open(ctx, p.Config.Bus, p.DataDir, registry)
+	b, err := p.opener.Open(ctx, registry)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,76 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const monitorEvery = 2 * time.Second
+
+// Monitor blocks until ctx ends or the bus can no longer be used. An error that
+// wraps ErrUnavailable says that an outside bus may have lost something: whatever
+// was learned from it is void, and it must be opened and filled afresh.
+func (b *Bus) Monitor(ctx context.Context) error {
+	if b.Embedded() {
+		return b.embedded.monitor(ctx)
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	for _, want := range streamConfigs(b.settings) {
+		go b.monitorStream(ctx, want)
+	}
+	select {
+	case <-ctx.Done():
+		return nil
+	case <-b.abandoned:
+		return b.Connected()
+	}
+}
+
+// abandon makes every further read and write fail. Revisions from before a loss
+// would otherwise be compared with those after it, which start again from less.
+func (b *Bus) abandon(cause error) {
+	if b.loss.CompareAndSwap(nil, new(fmt.Errorf("%w: %w; starting afresh from Kubernetes", ErrUnavailable, cause))) {
+		close(b.abandoned)
+	}
+}
+
+func (b *Bus) monitorStream(ctx context.Context, want jetstream.StreamConfig) {
+	before := b.streams[want.Name].CachedInfo()
+	ticker := time.NewTicker(monitorEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if err := b.checkVersion(); err != nil {
+			b.abandon(err)
+		}
+		stream, err := b.js.Stream(ctx, want.Name)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			b.abandon(fmt.Errorf("the stream %s is gone", want.Name))
+		}
+		if err != nil {
+			continue // An outage alone loses nothing.
+		}
+		now := stream.CachedInfo()
+		switch {
+		case now.Config.Metadata[epochKey] != before.Config.Metadata[epochKey]:
+			b.abandon(fmt.Errorf("the stream %s was created anew", want.Name))
+		case now.Cluster != nil && now.Cluster.Leader == "":
+			continue // Without a leader, a replica that trails may answer.
+		case now.State.LastSeq < before.State.LastSeq:
+			b.abandon(fmt.Errorf("the stream %s went back from message %d to %d", want.Name, before.State.LastSeq, now.State.LastSeq))
+		case differs(now.Config, want) && !differs(before.Config, want):
+			slog.Warn("a process with other bus settings has started, and its settings stand", "stream", want.Name)
+		}
+		before = now
+	}
+}
