@@ -1,6 +1,7 @@
 package counts
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"time"
 
@@ -157,8 +158,8 @@ func (b *book) review(now time.Time, key mirror.Key) {
 	}
 	if !right {
 		e.agreedSince = time.Time{}
-	} else if e.agreed, e.replaced = e.stored, false; e.agreedSince.IsZero() {
-		e.agreedSince = now
+	} else {
+		e.agreed, e.agreedSince, e.replaced = e.stored, cmp.Or(e.agreedSince, now), false
 	}
 
 	if right || e.protected || b.spec.Write == writeNone {
@@ -191,8 +192,8 @@ func (b *book) givenUp(e *entry) bool {
 }
 
 // contested reports whether a Cluster has wrong counts because of another writer.
-func (b *book) contested(e *entry) bool {
-	return e.overwrites > 0 && e.agreedSince.IsZero() && (!e.heldUntil.IsZero() || b.givenUp(e))
+func (b *book) contested(now time.Time, e *entry) bool {
+	return e.agreedSince.IsZero() && (now.Before(e.heldUntil) || b.givenUp(e))
 }
 
 // step is what to do about a Cluster that is due.
@@ -237,7 +238,7 @@ func (b *book) take(now time.Time, key mirror.Key) (step, bool) {
 // written records a step's write. The watch may report it before or after.
 func (b *book) written(key mirror.Key, made step) {
 	if e := b.entries[key]; e != nil && e.uid == made.uid {
-		e.agreed, e.failures, e.heldUntil = stored{made.right, true}, 0, time.Time{}
+		e.agreed, e.failures = stored{made.right, true}, 0
 	}
 }
 

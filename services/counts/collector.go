@@ -44,13 +44,13 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	// Two rules may select one Cluster, and a repeated series would fail the scrape.
 	sums, contested := map[name]counts{}, map[name]bool{}
 	for _, counter := range c.counters {
-		counter.withBook(func(time.Time) {
+		counter.withBook(func(now time.Time) {
 			if !counter.current() {
 				return
 			}
 			for key, e := range counter.book.entries {
 				n := name{counter.hub.Name, key}
-				sums[n], contested[n] = counter.book.sums[e.namespace], contested[n] || counter.book.contested(e)
+				sums[n], contested[n] = counter.book.sums[e.namespace], contested[n] || counter.book.contested(now, e)
 			}
 		})
 	}
