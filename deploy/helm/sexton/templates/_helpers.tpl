@@ -1,0 +1,70 @@
+{{/* The release's name, short enough for any part's name to follow it. */}}
+{{- define "sexton.fullname" -}}
+{{- contains "sexton" .Release.Name | ternary .Release.Name (print .Release.Name "-sexton") | trunc 51 | trimSuffix "-" -}}
+{{- end -}}
+
+{{- define "sexton.selector" -}}
+app.kubernetes.io/name: sexton
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{- define "sexton.labels" -}}
+{{ include "sexton.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end -}}
+
+{{/* The configuration as JSON, once it is known to suit the other values. */}}
+{{- define "sexton.config" -}}
+{{- $config := fromYaml .Values.config -}}
+{{- with $config.Error }}{{ fail (print "config is not a YAML map: " .) }}{{ end -}}
+{{- if not $config.rules }}{{ fail "config has no rules; add one such as \"- preset: ocm\"" }}{{ end -}}
+{{- if eq .Values.mode "split" -}}
+  {{- if not ($config.bus).url }}{{ fail "split mode needs bus.url in config" }}{{ end -}}
+  {{- if not .Values.api.tokensSecret }}{{ fail "split mode needs api.tokensSecret, so that every replica of the api takes the same tokens" }}{{ end -}}
+{{- end -}}
+{{- if and .Values.api.tlsSecret (not .Values.api.tokensSecret) -}}
+  {{- fail "api.tlsSecret needs api.tokensSecret, since the pod's own token cannot be read from outside" -}}
+{{- end -}}
+{{- toJson $config -}}
+{{- end -}}
+
+{{/* The hubs without a kubeconfig, which the pods reach as their service accounts. */}}
+{{- define "sexton.localHubs" -}}
+{{- $names := list -}}
+{{- range (include "sexton.config" . | fromJson).hubs | default (list (dict "name" "default")) -}}
+  {{- if not .kubeconfig }}{{ $names = append $names .name }}{{ end -}}
+{{- end -}}
+{{- toJson $names -}}
+{{- end -}}
+
+{{/* The workers to run in split mode: those that the presets have roles for, and split.workers. */}}
+{{- define "sexton.workers" -}}
+{{- $workers := .Values.split.workers | default list -}}
+{{- range (include "sexton.config" . | fromJson).rules -}}
+  {{- if .preset -}}
+    {{- $workers = include "sexton.presetRoles" (list $ .preset false) | include "sexton.parseRoles" | fromJson | keys | concat $workers -}}
+  {{- else if not $.Values.split.workers -}}
+    {{- fail (printf "the rule %q has no preset; name its worker in split.workers" .name) -}}
+  {{- end -}}
+{{- end -}}
+{{- without $workers "watcher" "api" | uniq | sortAlpha | toJson -}}
+{{- end -}}
+
+{{/* One entry for each Deployment, with all that differs between them. */}}
+{{- define "sexton.parts" -}}
+{{- $fullname := include "sexton.fullname" . -}}
+{{- $parts := list (dict "component" "all-in-one" "name" $fullname "command" (list "run") "replicas" 1 "servesAPI" true) -}}
+{{- if eq .Values.mode "split" -}}
+  {{- $parts = list -}}
+  {{- range concat (list "watcher" "api") (include "sexton.workers" . | fromJsonArray) -}}
+    {{- $command := has . (list "watcher" "api") | ternary (list .) (list "worker" .) -}}
+    {{- $part := dict "component" . "name" (print $fullname "-" .) "command" $command "replicas" $.Values.split.replicas "servesAPI" (eq . "api") -}}
+    {{- $parts = append $parts (mergeOverwrite $part (get $.Values.split.parts . | default dict)) -}}
+  {{- end -}}
+{{- end -}}
+{{- range $parts -}}
+  {{- $_ := set . "scheme" (and .servesAPI (not (empty $.Values.api.tlsSecret)) | ternary "https" "http") -}}
+{{- end -}}
+{{- toJson $parts -}}
+{{- end -}}
