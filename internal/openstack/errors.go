@@ -31,11 +31,23 @@ func explain(service string, err error) error {
 	if !ok {
 		return fmt.Errorf("%s: %w", service, err)
 	}
-	return &refusal{
+	refused := &refusal{
 		service: service, request: unexpected.Method + " " + unexpected.URL, status: unexpected.Actual,
 		message: text.Clip(text.Printable(strings.Join(strings.Fields(explanation(unexpected.Body)), " ")), 500),
 	}
+	if refused.status == http.StatusBadGateway || refused.status == http.StatusGatewayTimeout {
+		return lostAnswer{refused}
+	}
+	return refused
 }
+
+// lostAnswer is a proxy's word that it got no answer. It is a net.Error, like a cut
+// connection, so a change that may have been made still gets its receipt.
+type lostAnswer struct{ error }
+
+func (e lostAnswer) Unwrap() error { return e.error }
+func (lostAnswer) Timeout() bool   { return true }
+func (lostAnswer) Temporary() bool { return true }
 
 // explanation reads Placement's {"errors": [{"detail": ...}]}, and the
 // {"someFault": {"message": ...}} of Nova and Keystone.

@@ -23,7 +23,9 @@ func (d *decommission) identify(ctx context.Context) (_ *action.Outcome, err err
 			return nil, action.Permanent(err)
 		}
 		if host != d.saved.Host {
-			d.saved = progress{Host: host}
+			// The owner remembers a decommission for longer than its task is kept.
+			reason := d.a.Live.Condition(d.Condition).Reason
+			d.saved = progress{Host: host, Verified: d.saved.Host == "" && (reason == offboarded || reason == reinstalled)}
 		}
 	}
 	if d.service, err = d.cloud.Service(ctx, d.saved.Host); err != nil {
@@ -34,7 +36,7 @@ func (d *decommission) identify(ctx context.Context) (_ *action.Outcome, err err
 		return d.explainAbsence(ctx)
 	case d.service.ID == d.saved.ServiceID:
 	case known || d.saved.Verified && !d.saved.Withdrawn:
-		return d.replaced(d.service), nil
+		return d.replaced(d.service), d.save(ctx)
 	default:
 		d.saved = progress{Host: d.saved.Host, ServiceID: d.service.ID}
 	}
@@ -54,10 +56,10 @@ func (d *decommission) identify(ctx context.Context) (_ *action.Outcome, err err
 
 func (d *decommission) replaced(service *openstack.Service) *action.Outcome {
 	if d.saved.Verified {
-		return new(action.Skip("Reinstalled", fmt.Sprintf(
-			"%s was decommissioned and has been installed again, as service %s, which is left alone", d.subject(), service.ID)))
+		return new(action.Skip(reinstalled, fmt.Sprintf("%s was decommissioned and has been installed again, as service %s, "+
+			"which is left alone; to remove that one, withdraw termination and set it again", d.subject(), service.ID)))
 	}
-	return d.hold("Reinstalled", fmt.Sprintf("%s has a new compute service, %s, which is left alone; "+
+	return d.hold(reinstalled, fmt.Sprintf("%s has a new compute service, %s, which is left alone; "+
 		"to remove that one, withdraw termination and set it again; to keep it, skip this task", d.subject(), service.ID),
 		serviceBlocker(service, "not the service that this task began with"))
 }

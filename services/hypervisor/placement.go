@@ -117,7 +117,7 @@ func (d *decommission) clearPlacement(ctx context.Context) (*action.Outcome, err
 	}
 	for _, p := range providers {
 		if d.a.Live == nil && !slices.ContainsFunc(d.saved.Nodes, func(n node) bool { return n.ID == p.Root }) {
-			return d.hold("Fenced", fmt.Sprintf("the owner is gone, and provider %s (%s) was not saved while it existed; delete it, or skip this task",
+			return d.hold("NotSaved", fmt.Sprintf("the owner is gone, and provider %s (%s) was not saved while it existed; delete it, or skip this task",
 				p.Name, p.UUID), p.blocker("known only by name")), nil
 		}
 	}

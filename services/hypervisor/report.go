@@ -19,6 +19,7 @@ const (
 	offboarding = "Offboarding"
 	offboarded  = "Offboarded"
 	withdrawn   = "Withdrawn"
+	reinstalled = "Reinstalled"
 )
 
 func (d *decommission) setCondition(ctx context.Context, reason, message string) error {
@@ -39,8 +40,10 @@ func (d *decommission) report(ctx context.Context, outcome action.Outcome, failu
 	switch {
 	case action.IsFailure(failure) && !d.saved.Verified: // An outage does not undo a finished decommission.
 		return cmp.Or(failure, d.setCondition(ctx, offboarding, config.Redact(failure.Error())))
-	case failure != nil || outcome.Verdict == action.Skipped:
+	case failure != nil:
 		return failure
+	case outcome.Reason == reinstalled:
+		return d.setCondition(ctx, reinstalled, outcome.Message)
 	case outcome.Verdict == action.Finished:
 		return d.setCondition(ctx, offboarded, outcome.Message)
 	}
@@ -66,7 +69,7 @@ func (d *decommission) standDown(ctx context.Context, reason, why string) (actio
 		}
 	}
 	outcome := action.Skip(reason, why+"; "+d.doneSoFar(ctx))
-	if d.a.Live.Condition(d.Condition).Reason != offboarding || d.saved.Host == "" && reason != action.NotTriggered {
+	if before := d.a.Live.Condition(d.Condition).Reason; before != offboarding && before != reinstalled {
 		return outcome, nil
 	}
 	return outcome, d.setCondition(ctx, withdrawn, outcome.Message)
