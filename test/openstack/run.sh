@@ -8,6 +8,8 @@ lab=$(dirname "$(realpath "$0")")/lab.sh
 "$lab" install
 (($#)) || exit 0
 
+# Two runs on one machine should not meet.
+export OPENSTACK_LAB_PORT=${OPENSTACK_LAB_PORT:-$((22008 + $$ % 1000 * 8))}
 dir=$(mktemp -d -t sexton-openstack-XXXXXX)
 
 # The watchdog takes the lab down when its input closes, which even kill -9 does.
