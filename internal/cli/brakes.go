@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"encoding/json"
+	"errors"
 	"io"
 	"maps"
 	"slices"
@@ -15,26 +17,43 @@ import (
 )
 
 func pauseCommand() *cobra.Command {
-	return brakeCommand(&cobra.Command{
+	cmd := &cobra.Command{
 		Use: "pause", Short: "Stop all changes, or those of a hub or a rule",
 		Long:    "Stop the next change of every worker. Events are still logged, and the pause lasts until \"sexton resume\".",
 		Example: "  sexton pause --hub eu --reason \"etcd restore\"",
-	})
+	}
+	acceptYesFlag(cmd)
+	return brakeCommand(cmd, func(*apiv1.Client, apiv1.Scope) error { return nil })
 }
 
 func resumeCommand() *cobra.Command {
-	return brakeCommand(&cobra.Command{
+	cmd := &cobra.Command{
 		Use: "resume", Short: "Lift pauses and close breakers",
 		Long: "Lift pauses and close breakers: all, or those of a hub or a rule.\nTasks that a breaker has caught stay held until \"sexton approve\".",
+	}
+	yes := addYesFlag(cmd)
+	rebind := cmd.Flags().Bool("rebind", false, "first accept that --hub is now another cluster, and drop its old inventory and tasks")
+	return brakeCommand(cmd, func(client *apiv1.Client, scope apiv1.Scope) error {
+		if !*rebind {
+			return nil
+		}
+		if scope.Hub == "" || scope.Rule != "" {
+			return errors.New("--rebind is for one whole hub: pass --hub, and no --rule")
+		}
+		say(cmd.OutOrStdout(), "Hub %s will stand for the cluster that its kubeconfig now points at. The old one's inventory and tasks are dropped, with any work undone.", scope.Hub)
+		if err := confirm(cmd, *yes, "Rebind hub "+scope.Hub+"?"); err != nil {
+			return err
+		}
+		_, err := apiv1.Post[json.RawMessage](cmd.Context(), client, "/v1/rebind", scope)
+		return err
 	})
 }
 
-func brakeCommand(cmd *cobra.Command) *cobra.Command {
+// brakeCommand completes pause or resume. before is called ahead of the request.
+func brakeCommand(cmd *cobra.Command, before func(*apiv1.Client, apiv1.Scope) error) *cobra.Command {
 	flags, output, scope := addClientFlags(cmd), addFormatFlag(cmd), apiv1.Scope{}
 	cmd.Flags().StringVar(&scope.Rule, "rule", "", "only this rule")
 	cmd.Flags().StringVar(&scope.Reason, "reason", "", "why, for the log")
-	addYesFlag(cmd)
-	cobra.CheckErr(cmd.Flags().MarkHidden("yes")) // Accepted for scripts that pass it to every command.
 	cmd.Args = cobra.NoArgs
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		client, err := flags.connect()
@@ -42,6 +61,9 @@ func brakeCommand(cmd *cobra.Command) *cobra.Command {
 			return err
 		}
 		scope.Hub = flags.hub
+		if err := before(client, scope); err != nil {
+			return err
+		}
 		status, err := apiv1.Post[apiv1.Status](cmd.Context(), client, "/v1/"+cmd.Name(), scope)
 		if err != nil {
 			return err

@@ -45,6 +45,14 @@ func (f *format) Set(name string) error {
 	return nil
 }
 
+// aside returns where a line for people goes, so that it never ends up in a document.
+func (f *format) aside(cmd *cobra.Command) io.Writer {
+	if f.name != "" {
+		return cmd.ErrOrStderr()
+	}
+	return cmd.OutOrStdout()
+}
+
 // show prints a document in the chosen format, or has forPeople do it.
 func show[T any](cmd *cobra.Command, f *format, document T, forPeople func(io.Writer, T)) error {
 	out := cmd.OutOrStdout()
@@ -101,6 +109,12 @@ func mark(applies bool, word string) string {
 func age(since time.Time) string { return duration.HumanDuration(max(time.Since(since), 0)) }
 
 func addYesFlag(cmd *cobra.Command) *bool { return cmd.Flags().BoolP("yes", "y", false, "do not ask") }
+
+// acceptYesFlag is for a command that asks nothing, as scripts pass --yes to all.
+func acceptYesFlag(cmd *cobra.Command) {
+	addYesFlag(cmd)
+	cobra.CheckErr(cmd.Flags().MarkHidden("yes"))
+}
 
 // confirm asks before something destructive. Anything but yes is no.
 func confirm(cmd *cobra.Command, yes bool, question string) error {

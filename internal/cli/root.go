@@ -82,6 +82,7 @@ func newRoot(parts Parts) *cobra.Command {
 		rbacCommand(parts),
 	)
 	group("Look",
+		scanCommand(parts),
 		planCommand(parts),
 		whyCommand(parts),
 		statusCommand(),
@@ -95,6 +96,7 @@ func newRoot(parts Parts) *cobra.Command {
 		approveCommand(),
 		pauseCommand(),
 		resumeCommand(),
+		replayCommand(),
 	)
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,

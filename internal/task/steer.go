@@ -71,7 +71,7 @@ func (s *Store) Approve(ctx context.Context, hub, id, actor, reason, message str
 		switch r.ApprovedBy = actor; {
 		case r.Reason == action.Fenced:
 			r.ApprovedFence = r.NewestFenced
-		case r.Gate == nil || r.Gate.Reason != r.Reason:
+		case r.Reason != brake.BreakerOpen:
 			r.ApprovedHold = true
 		}
 		return nil

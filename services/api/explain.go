@@ -35,11 +35,23 @@ func Access(c *config.Config, hubName string) []config.Access {
 			access = append(access, resource.Can("get", "list"))
 		}
 	}
+	// A replay's plans list the dependents. To list Secrets is to read them, so a plan
+	// that needs that stays incomplete instead.
+	for _, rule := range action.TaskRules(c, hubName) {
+		for _, needed := range rule.Spec.Access(rule) {
+			secret := slices.Contains(needed.Resources, "secrets") || slices.Contains(needed.Resources, "*")
+			if action.Replayable(rule) && cmp.Or(needed.Hub, hubName) == hubName && slices.Contains(needed.Verbs, "list") && !secret {
+				needed.Verbs = []string{"list"}
+				access = append(access, needed)
+			}
+		}
+	}
 	return access
 }
 
 func (a *api) explainRoutes() []route {
-	return []route{
+	return append(a.replayRoutes(),
+		post(route{path: "/v1/scan", summary: "Open a held task for an owner that a scan found missing", role: admin}, a.adopt),
 		get(route{path: "/v1/why", summary: "Explain why an object is still there", query: map[string]string{
 			"task":      "A task's ID, for its owner; instead of the other parameters",
 			"hub":       "The object's hub, if more than one has the name",
@@ -47,7 +59,7 @@ func (a *api) explainRoutes() []route {
 			"namespace": "The object's namespace, if more than one has the name",
 			"name":      "The object's name",
 		}}, a.why),
-	}
+	)
 }
 
 func (a *api) planner(hubName string) (explain.Planner, error) {

@@ -45,6 +45,18 @@ func (r *run) admit(ctx context.Context, destructive bool) error {
 	return err
 }
 
+// executeBehindGate is Execute, but a task that was opened behind a gate shows as
+// held from the start, and not only once its first change is due.
+func (r *run) executeBehindGate(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
+	outcome, err := a.Execute(ctx)
+	t := &r.task
+	gated := t.Gate != nil && t.Gate.Reason != brake.BreakerOpen && t.ApprovedBy == "" && !t.DryRun
+	if err == nil && gated && !outcome.Ended() && outcome.Reason != brake.Paused && outcome.Reason != action.Protected {
+		outcome = action.Hold(t.Gate.Reason, t.Gate.Message)
+	}
+	return outcome, err
+}
+
 // typeRemoved reports whether the owner is going, or went, with its CRD. Deleting
 // a CRD deletes every object of it, which is seldom meant as a cleanup of them all.
 func (r *run) typeRemoved(ctx context.Context) (bool, error) {

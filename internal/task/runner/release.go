@@ -16,7 +16,7 @@ import (
 func (r *run) executeWithRelease(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
 	request := r.task.Release
 	if request == nil {
-		return a.Execute(ctx)
+		return r.executeBehindGate(ctx, a)
 	}
 	terminating := map[string]*hub.Object{}
 	a.Observe = func(dependent *hub.Object) {
@@ -24,7 +24,7 @@ func (r *run) executeWithRelease(ctx context.Context, a *action.Attempt) (action
 			terminating[string(dependent.UID)] = dependent
 		}
 	}
-	outcome, err := a.Execute(ctx)
+	outcome, err := r.executeBehindGate(ctx, a)
 	if err != nil || outcome.Verdict == action.Held {
 		return outcome, err
 	}

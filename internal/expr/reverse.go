@@ -1,0 +1,170 @@
+package expr
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/google/cel-go/common/ast"
+	"github.com/google/cel-go/common/operators"
+	"github.com/google/cel-go/common/types"
+)
+
+// Pattern is text made of literals and whole fields of the owner, which can be
+// read backwards: from the text to the fields.
+type Pattern []piece
+
+// piece is a field such as "name", or else a literal.
+type piece struct{ field, literal string }
+
+// Reading holds values of the owner's fields, by their names in an expression.
+type Reading map[string]string
+
+// Pattern returns the template as a pattern. It fails for one that computes, or
+// reads labels or annotations.
+func (t Template) Pattern() (pattern Pattern, ok bool) {
+	for i, literal := range t.literals {
+		if literal != "" {
+			pattern = append(pattern, piece{literal: literal})
+		}
+		if i < len(t.programs) {
+			more, ok := patternOf(t.programs[i].tree.Expr())
+			if pattern = append(pattern, more...); !ok {
+				return nil, false
+			}
+		}
+	}
+	return pattern, true
+}
+
+func patternOf(e ast.Expr) (Pattern, bool) {
+	if literal, ok := stringLiteral(e); ok {
+		return Pattern{{literal: literal}}, true
+	}
+	if e.Kind() == ast.IdentKind {
+		field, ok := strings.CutPrefix(e.AsIdent(), "owner.")
+		return Pattern{{field: field}}, ok
+	}
+	function, left, right := binary(e)
+	if function != operators.Add {
+		return nil, false
+	}
+	first, firstOK := patternOf(left)
+	second, secondOK := patternOf(right)
+	return slices.Concat(first, second), firstOK && secondOK
+}
+
+func stringLiteral(e ast.Expr) (string, bool) {
+	literal, ok := e.AsLiteral().(types.String)
+	return string(literal), ok
+}
+
+// Has reports whether the pattern holds a field.
+func (p Pattern) Has(field string) bool { return slices.Contains(p, piece{field: field}) }
+
+// Read returns every way to add to what is known so that the pattern gives the
+// value. As in Render, no field is empty.
+func (p Pattern) Read(value string, known Reading) (readings []Reading) {
+	if len(p) == 0 {
+		if value != "" {
+			return nil
+		}
+		return []Reading{known}
+	}
+	fixed, isKnown := known[p[0].field]
+	if p[0].field == "" || isKnown {
+		if rest, found := strings.CutPrefix(value, p[0].literal+fixed); found {
+			return p[1:].Read(rest, known)
+		}
+		return nil
+	}
+	const longestName = 253
+	for end := 1; end <= min(len(value), longestName); end++ {
+		if len(p) == 1 && end < len(value) || len(p) > 1 && !strings.HasPrefix(value[end:], p[1].literal) {
+			continue
+		}
+		more := maps.Clone(known)
+		more[p[0].field] = value[:end]
+		readings = append(readings, p[1:].Read(value[end:], more)...)
+	}
+	return readings
+}
+
+// Equation says that the object's field at a path equals a pattern.
+type Equation struct {
+	Path []string
+	Pattern
+}
+
+// Equations returns those that hold for every object that passes the condition.
+func (c Condition) Equations() []Equation {
+	if !c.IsSet() {
+		return nil
+	}
+	return equations(c.tree.Expr())
+}
+
+func equations(e ast.Expr) []Equation {
+	switch function, left, right := binary(e); function {
+	case operators.LogicalAnd:
+		return slices.Concat(equations(left), equations(right))
+	case operators.Equals:
+		for _, sides := range [][2]ast.Expr{{left, right}, {right, left}} {
+			path, isPath := pathOf(sides[0])
+			if pattern, isPattern := patternOf(sides[1]); isPath && isPattern {
+				return []Equation{{Path: path, Pattern: pattern}}
+			}
+		}
+	}
+	return nil
+}
+
+// pathOf reads object.a["b"].?c.orValue("") as a, b, c.
+func pathOf(e ast.Expr) ([]string, bool) {
+	switch e.Kind() {
+	case ast.IdentKind:
+		return nil, e.AsIdent() == "object"
+	case ast.SelectKind:
+		path, ok := pathOf(e.AsSelect().Operand())
+		return append(path, e.AsSelect().FieldName()), ok && !e.AsSelect().IsTestOnly()
+	case ast.CallKind:
+		if call := e.AsCall(); call.FunctionName() == "orValue" {
+			fallback, ok := stringLiteral(call.Args()[0])
+			path, isPath := pathOf(call.Target())
+			return path, ok && fallback == "" && isPath
+		}
+	}
+	function, operand, index := binary(e)
+	if !slices.Contains([]string{operators.Index, operators.OptIndex, operators.OptSelect}, function) {
+		return nil, false
+	}
+	path, isPath := pathOf(operand)
+	key, ok := stringLiteral(index)
+	return append(path, key), isPath && ok
+}
+
+// ReadsOnly reports whether the condition reads nothing of the object but these
+// fields of its metadata.
+func (c Condition) ReadsOnly(metadata ...string) bool {
+	if !c.IsSet() {
+		return true
+	}
+	if c.NeedsContent() {
+		return false
+	}
+	for _, ident := range ast.MatchDescendants(ast.NavigateAST(c.tree), ast.KindMatcher(ast.IdentKind)) {
+		if ident.AsIdent() != "object" {
+			continue
+		}
+		meta, _ := ident.Parent()
+		field, ok := meta.Parent()
+		if !ok {
+			return false
+		}
+		path, _ := pathOf(field) // It is whole for has() too.
+		if len(path) != 2 || !slices.Contains(metadata, path[1]) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,17 @@
+package inventory
+
+import (
+	"context"
+
+	"github.com/sexton-hq/sexton/events"
+)
+
+// Cluster returns the kube-system UID that a hub's name stands for, or "" if the
+// hub has not been reached yet.
+func (i *Inventory) Cluster(ctx context.Context, hubName string) (string, error) {
+	row, err := i.identities.Get(ctx, events.JoinTokens(hubName, "identity"))
+	if row.Value == nil {
+		return "", err
+	}
+	return row.Value.UID, err
+}

@@ -1,0 +1,143 @@
+package api
+
+import (
+	"context"
+	"crypto/rand"
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/bus"
+	"github.com/sexton-hq/sexton/internal/replay"
+	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/text"
+)
+
+const (
+	// maxReplayed bounds the events of one replay, which are held in memory.
+	maxReplayed = 100_000
+	// replayWidth is how many events are looked at together.
+	replayWidth = 8
+)
+
+func (a *api) replayRoutes() []route {
+	query := map[string]string{
+		"since": "Required: an RFC 3339 time, or a duration before now",
+		"until": "An RFC 3339 time, or a duration before now",
+		"hub":   "Only this hub's events",
+		"rule":  "Only this rule",
+		"name":  "Only owners of this name",
+	}
+	preview := stream(route{path: "/v1/replay", summary: "Show what past events would do under today's rules", query: query}, a.replay)
+	apply := stream(route{path: "/v1/replay", summary: "Open the tasks that past events call for under today's rules", query: query, role: admin}, a.replay)
+	apply.method = http.MethodPost
+	return []route{preview, apply}
+}
+
+func (a *api) replay(r *request) (func(func(apiv1.ReplayStep) error) error, error) {
+	if rule := r.param("rule"); rule != "" && a.Config.Rule(rule) == nil {
+		return nil, a.unknownRule(rule)
+	}
+	hubs, err := a.hubsFor(r, r.param("hub"))
+	if err != nil {
+		return nil, err
+	}
+	past, err := a.readPast(r, hubs)
+	if err != nil {
+		return nil, err
+	}
+	replays := map[string]*replay.Replay{}
+	for _, event := range past {
+		if name := event.Data.Hub; replays[name] == nil {
+			if replays[name], err = a.replayOn(r, name); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if r.Method == http.MethodPost {
+		if err := a.logReplay(r, hubs); err != nil {
+			return nil, err
+		}
+	}
+	return func(send func(apiv1.ReplayStep) error) error {
+		for part := range slices.Chunk(past, replayWidth) {
+			steps := make([][]apiv1.ReplayStep, len(part))
+			var looking sync.WaitGroup
+			for i, event := range part {
+				looking.Go(func() { steps[i] = replays[event.Data.Hub].Event(r.Context(), event) })
+			}
+			looking.Wait()
+			for _, step := range slices.Concat(steps...) {
+				if err := send(step); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	}, nil
+}
+
+// readPast returns the events about owners that a request selects, each once.
+func (a *api) readPast(r *request, hubs []string) (past []events.Event, err error) {
+	reading := bus.Reading{Filter: events.Filter{Hub: r.param("hub"), Topic: events.TopicOwner, Name: r.param("name")}}
+	if reading.Since, err = parseTime("since", r.param("since")); err != nil {
+		return nil, err
+	}
+	if reading.Until, err = parseTime("until", r.param("until")); err != nil {
+		return nil, err
+	}
+	switch {
+	case r.param("since") == "":
+		return nil, apiv1.Errorf(http.StatusBadRequest, "since is missing; say how far back to go")
+	case !reading.Until.IsZero() && reading.Until.Before(reading.Since):
+		return nil, apiv1.Errorf(http.StatusBadRequest, "until is before since")
+	case len(reading.Subject()) > 1024:
+		return nil, apiv1.Errorf(http.StatusBadRequest, "the name is too long")
+	}
+	seen := map[string]bool{}
+	err = a.Bus.Read(r.Context(), reading, func(event events.Event) error {
+		if len(past) == maxReplayed {
+			return apiv1.Errorf(http.StatusBadRequest, "there are more than %d events; replay a shorter time", maxReplayed)
+		}
+		if !seen[event.ID] && slices.Contains(hubs, event.Data.Hub) && event.Type.Topic() == events.TopicOwner {
+			seen[event.ID], past = true, append(past, event)
+		}
+		return nil
+	})
+	return past, err
+}
+
+func (a *api) replayOn(r *request, hubName string) (*replay.Replay, error) {
+	planner, err := a.planner(hubName)
+	if err != nil {
+		return nil, err
+	}
+	// On another cluster, every owner would look gone.
+	verifying, cancel := context.WithTimeout(r.Context(), hubPatience)
+	defer cancel()
+	if err := a.Inventory.Verify(verifying, planner.Hub); err != nil {
+		return nil, err
+	}
+	on := &replay.Replay{Planner: planner, Tasks: a.Tasks, Inventory: a.Inventory, Rule: r.param("rule"), Skipped: map[string][]*task.Task{}}
+	if r.Method == http.MethodPost {
+		on.Actor = r.caller.name
+	}
+	skipped, err := a.selectTasks([]string{hubName}, func(t *task.Task) bool { return t.SkippedBy != "" })
+	for _, t := range skipped {
+		on.Skipped[t.Owner.UID] = append(on.Skipped[t.Owner.UID], t)
+	}
+	return on, err
+}
+
+// logReplay records the request. Each task that it opens gets an event of its own.
+func (a *api) logReplay(r *request, hubs []string) error {
+	data := events.Data{Actor: r.caller.name, Detail: text.Clip(r.URL.Query().Encode(), maxReason)}
+	for _, data.Hub = range hubs {
+		if err := a.Bus.Publish(r.Context(), events.New(events.OperatorReplay, data, rand.Text())); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,124 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/action"
+	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/inventory"
+	"github.com/sexton-hq/sexton/internal/task"
+)
+
+// adopt opens a held task for an orphan. The client's scan is only a reason to
+// look: the owner's absence is confirmed here, and again by every attempt.
+func (a *api) adopt(r *request, orphan apiv1.Orphan) (*task.Task, error) {
+	if orphan.Cluster == "" || orphan.ScannedAt.IsZero() || orphan.Owner.Name+orphan.Owner.UID == "" {
+		return nil, apiv1.Errorf(http.StatusBadRequest, "give the cluster, the time of the scan, and the owner's name or uid")
+	}
+	rule := a.Config.Rule(orphan.Rule)
+	if rule == nil {
+		return nil, a.unknownRule(orphan.Rule)
+	}
+	h, err := a.hubOfCluster(r, orphan.Cluster, rule)
+	if err != nil {
+		return nil, err
+	}
+	resource, watched := rule.Watched(orphan.Owner.Resource)
+	if _, traces := rule.Spec.(action.Tracer); !watched || !traces || !rule.Trigger.Delete {
+		return nil, apiv1.Errorf(http.StatusBadRequest, "rule %s does not clean up after deleted %s", rule.Name, orphan.Owner.Resource)
+	}
+	kind, err := h.Resolve(r.Context(), resource)
+	if err != nil {
+		return nil, err
+	}
+	gone, err := a.identifyOrphan(r.Context(), kind, orphan.Owner)
+	if err != nil {
+		return nil, err
+	}
+	fence := slices.MinFunc([]time.Time{orphan.ScannedAt, h.Now()}, time.Time.Compare).Truncate(time.Second).UTC()
+	return a.Tasks.Revive(r.Context(), task.Cause{
+		Hub: h.Name, Rule: rule.Ref(), Owner: gone, Gone: &inventory.Gone{Fence: fence, Inferred: true},
+		Gate: &task.Gate{Reason: task.Orphaned, Message: "a scan at " + fence.Format(time.RFC3339) +
+			" found its dependents without it; \"sexton approve\" lets this task run"},
+	}, events.OperatorScan, r.caller.name)
+}
+
+// hubOfCluster goes by the cluster's identity, as a scan with only a kubeconfig
+// does not know the hub's name, and may have been of another cluster altogether.
+func (a *api) hubOfCluster(r *request, cluster string, rule *config.Rule) (*hub.Hub, error) {
+	hubs, err := a.hubsFor(r, "")
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range hubs {
+		known, err := a.Inventory.Cluster(r.Context(), name)
+		if err != nil {
+			return nil, err
+		}
+		if known == cluster && rule.AppliesTo(name) {
+			h, err := a.Clients.Get(name)
+			if err != nil {
+				return nil, err
+			}
+			return h, a.Inventory.Verify(r.Context(), h)
+		}
+	}
+	return nil, apiv1.Errorf(http.StatusNotFound, "the scanned cluster is not one of this server's hubs for rule %s; check the kubeconfig", rule.Name)
+}
+
+// identifyOrphan completes an owner's identity, and confirms that it does not exist.
+func (a *api) identifyOrphan(ctx context.Context, kind *hub.Type, found events.Ref) (gone events.Object, _ error) {
+	// An owner that is known by its UID alone goes by that, which nothing is named.
+	gone.Ref = events.Ref{Resource: kind.Resource.String(), Kind: kind.Kind, Name: cmp.Or(found.Name, found.UID), UID: found.UID}
+	if kind.Namespaced && found.Name == "" {
+		gone.Namespace = cmp.Or(found.Namespace, "default")
+	} else if kind.Namespaced {
+		gone.Namespace = found.Namespace
+	}
+	if len(validation.IsDNS1123Subdomain(gone.Name)) > 0 || len(validation.IsValidLabelValue(gone.UID)) > 0 ||
+		kind.Namespaced && len(validation.IsDNS1123Label(gone.Namespace)) > 0 {
+		return gone, apiv1.Errorf(http.StatusBadRequest, "the owner's namespace, name or uid is not one that a %s can have", kind.Kind)
+	}
+	selection := hub.Selection{Namespace: gone.Namespace, Name: gone.Name}
+	if found.UID != "" {
+		selection = hub.Selection{}
+	}
+	_, err := kind.List(ctx, selection, false, func(live *hub.Object) error {
+		if string(live.UID) == gone.UID || live.Namespace == gone.Namespace && live.Name == gone.Name {
+			return apiv1.Errorf(http.StatusConflict, "%s exists", live.Ref())
+		}
+		return nil
+	})
+	if err != nil {
+		return gone, err
+	}
+
+	// Only a name's latest known UID may act, so a name that the inventory knows
+	// keeps its UID, and with it its labels and any person's skip.
+	row, err := a.Inventory.Entries.Get(ctx, inventory.Key(kind.Hub.Name, gone.Ref))
+	switch entry := row.Value; {
+	case err != nil:
+		return gone, err
+	case entry == nil:
+		hash := sha256.Sum256([]byte(row.Key))
+		gone.UID = cmp.Or(gone.UID, fmt.Sprintf("orphan-%x", hash[:12]))
+		return gone, nil
+	case entry.Gone == nil:
+		return gone, apiv1.Errorf(http.StatusConflict, "the watcher has yet to record the deletion of %s", gone.Ref)
+	case cmp.Or(gone.UID, entry.Object.UID) != entry.Object.UID:
+		return gone, apiv1.Errorf(http.StatusConflict, "the name of %s has passed to a newer one since", gone.Ref)
+	default:
+		return entry.Object, nil
+	}
+}
