@@ -76,6 +76,9 @@ func approve(cmd *cobra.Command, flags *clientFlags, client *apiv1.Client, names
 		}
 		say(out, "%s  %s  %s  %s: %s", t.ID, t.Hub, t.Rule, t.Owner, t.Message)
 		printList(out, "Plan", t.Plan, t.PlanCount, describeReceipt)
+		if t.LastError != "" {
+			say(out, "Last error: %s", t.LastError)
+		}
 		tasks, changes = append(tasks, t), changes+t.PlanCount
 	}
 	if len(tasks) == 0 {

@@ -137,7 +137,11 @@ func (c Case) condition(tasks []*task.Task) string {
 func (c Case) finalizer(index int, name string) (_ apiv1.Node, rule string) {
 	for _, rule := range c.Rules(c.Ref.Resource) {
 		if rule.Finalizer == name && !rule.DryRun {
-			return node(apiv1.NodeFinalizer, "finalizer %s: Sexton's, by rule %s", name, rule.Name), rule.Name
+			ours := node(apiv1.NodeFinalizer, "finalizer %s: Sexton's, by rule %s", name, rule.Name)
+			if c.Server == nil {
+				ours.Text += ", if that runs here"
+			}
+			return ours, rule.Name
 		}
 	}
 	whose, remedy := "another controller's", "check that controller first; to skip its work"

@@ -3,14 +3,15 @@ package runner
 import (
 	"context"
 	"errors"
-	"log/slog"
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/action"
 	"github.com/sexton-hq/sexton/internal/brake"
+	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/guard"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/text"
 )
 
 // admit applies the brakes to a batch of changes.
@@ -87,7 +88,8 @@ func (r *run) planHeld(ctx context.Context, held action.Outcome) []events.Receip
 		preview.Approved = true
 	}
 	if _, err := preview.Execute(ctx); err != nil {
-		slog.Warn("the plan of a held task is incomplete", "task", r.task.ID, "error", err)
+		// Whoever approves the task is shown this.
+		r.task.LastError = text.Clip("the plan is incomplete: "+config.Redact(err.Error()), maxMessage)
 	}
 	return preview.Guard.Plan()
 }

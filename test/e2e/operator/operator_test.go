@@ -1,10 +1,16 @@
 package operator
 
 import (
+	"bufio"
+	"context"
 	"encoding/json"
+	"errors"
+	"io"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/task"
@@ -103,3 +109,30 @@ const tenants = `
       targets:
         - {resource: configmaps, namespace: "*", matchLabels: {tenant: "${owner.name}"}}
 `
+
+// createdAfter gives a tenant a ConfigMap that is newer than a fence.
+func createdAfter(t *testing.T, h *lab.Hub, fence time.Time, tenant string) lab.Object {
+	lab.Eventually(t, "the fence's second to pass", func() bool { return time.Since(fence) > time.Second })
+	return h.Create(lab.ConfigMap, "default/"+lab.Name("newer"), lab.Label("tenant", tenant))
+}
+
+// answerAfter runs a command up to its question, calls meanwhile, and answers yes.
+func answerAfter(t *testing.T, s *lab.Sexton, meanwhile func(), args ...string) {
+	t.Helper()
+	binary, err := lab.Binary()
+	lab.Check(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*lab.Patience)
+	defer cancel()
+	command := exec.CommandContext(ctx, binary, args...)
+	command.Env = s.Env
+	answers, err := command.StdinPipe()
+	lab.Check(t, err)
+	questions, err := command.StderrPipe()
+	lab.Check(t, err)
+	lab.Check(t, command.Start())
+	_, err = bufio.NewReader(questions).ReadString('?')
+	lab.Check(t, err)
+	meanwhile()
+	_, err = io.WriteString(answers, "y\n")
+	lab.Check(t, errors.Join(err, command.Wait()))
+}

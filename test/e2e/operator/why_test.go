@@ -59,7 +59,7 @@ func TestWhyShowsErrorsAndNeverTakesOneForAbsence(t *testing.T) {
 	failing := s.WaitTask(owner, task.Retrying, "")
 	says(t, s.CLI("why", failing.ID), "is retrying", "next attempt in", "$ sexton retry "+failing.ID, "$ sexton skip "+failing.ID)
 
-	h.Gateway.Fail(http.StatusInternalServerError, lab.Match(http.MethodGet, "/managedclusters/"+owner.Name))
+	h.Gateway.Fail(http.StatusInternalServerError, lab.Match(http.MethodGet, "/managedclusters"))
 	out := s.CLI("why", "managedcluster/"+owner.Name)
 	if says(t, out, "could not be read", "task "+failing.ID); strings.Contains(out, "is gone") {
 		t.Errorf("an error was taken for absence:\n%s", out)

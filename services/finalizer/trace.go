@@ -1,0 +1,44 @@
+package finalizer
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/action"
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/hub"
+)
+
+// Trace implements action.Tracer. Only the kubeconfig Secret leads back to a cluster.
+func (f *Flux) Trace(ctx context.Context, a *action.Attempt, owners *hub.Type) (traces []action.Trace, failures error) {
+	note := func(release *hub.Object) (bool, error) {
+		name, found := strings.CutSuffix(field(release, "spec", "kubeConfig", "secretRef", "name"), kubeconfigSuffix)
+		if !found || name == "" {
+			return false, nil
+		}
+		trace := action.Trace{Dependent: release, Owner: events.Ref{
+			Resource: owners.Resource.String(), Kind: owners.Kind, Namespace: release.Namespace, Name: name,
+		}}
+		if !slices.ContainsFunc(clusterLabels, func(key string) bool { return release.Labels[key] == name }) && !release.Terminating() {
+			trace.Doubt = "the Secret may be for a cluster that Cluster API never managed"
+		}
+		traces = append(traces, trace)
+		return false, nil
+	}
+	for _, resource := range []config.Resource{helmReleases, kustomizations} {
+		if _, err := a.List(ctx, action.Query{Resource: resource, Content: true, Where: note}); !hub.IsAbsent(err) {
+			failures = errors.Join(failures, err)
+		}
+	}
+	return traces, failures
+}
+
+// Trace implements action.Tracer. A Namespace has no targets, as its contents cannot
+// outlive it.
+func (r *Release) Trace(ctx context.Context, a *action.Attempt, owners *hub.Type) ([]action.Trace, error) {
+	traces, err := r.Targets.Trace(ctx, a, owners)
+	return slices.DeleteFunc(traces, func(trace action.Trace) bool { return !r.concerns(trace.Dependent) }), err
+}

@@ -1,0 +1,4 @@
+package metrics
+
+// Sweeps implements action.Sweeper.
+func (*sweep) Sweeps() {}
