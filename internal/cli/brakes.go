@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
 	"errors"
 	"io"
 	"maps"
@@ -40,11 +39,14 @@ func resumeCommand() *cobra.Command {
 		if scope.Hub == "" || scope.Rule != "" {
 			return errors.New("--rebind is for one whole hub: pass --hub, and no --rule")
 		}
-		say(cmd.OutOrStdout(), "Hub %s will stand for the cluster that its kubeconfig now points at. The old one's inventory and tasks are dropped, with any work undone.", scope.Hub)
+		say(cmd.ErrOrStderr(), "Hub %s will stand for the cluster that its kubeconfig now points at. The old one's inventory and tasks are dropped, with any work undone.", scope.Hub)
 		if err := confirm(cmd, *yes, "Rebind hub "+scope.Hub+"?"); err != nil {
 			return err
 		}
-		_, err := apiv1.Post[json.RawMessage](cmd.Context(), client, "/v1/rebind", scope)
+		dropped, err := apiv1.Post[apiv1.Rebound](cmd.Context(), client, "/v1/rebind", scope)
+		if err == nil {
+			say(cmd.ErrOrStderr(), "Dropped %s and %s.", text.Count(dropped.Owners, "owner"), text.Count(dropped.Tasks, "task"))
+		}
 		return err
 	})
 }

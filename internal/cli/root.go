@@ -80,6 +80,7 @@ func newRoot(parts Parts) *cobra.Command {
 	group("Set up",
 		configCommand(parts),
 		rbacCommand(parts),
+		uninstallCommand(parts),
 	)
 	group("Look",
 		scanCommand(parts),

@@ -1,15 +1,11 @@
 package inventory
 
-import (
-	"context"
-
-	"github.com/sexton-hq/sexton/events"
-)
+import "context"
 
 // Cluster returns the kube-system UID that a hub's name stands for, or "" if the
 // hub has not been reached yet.
 func (i *Inventory) Cluster(ctx context.Context, hubName string) (string, error) {
-	row, err := i.identities.Get(ctx, events.JoinTokens(hubName, "identity"))
+	row, err := i.identities.Get(ctx, identityKey(hubName))
 	if row.Value == nil {
 		return "", err
 	}

@@ -19,7 +19,9 @@ import (
 
 var cluster *lab.Cluster
 
-func TestMain(m *testing.M) { lab.Main(m, &cluster, append(lab.OCM, lab.Tenant, lab.App)...) }
+func TestMain(m *testing.M) {
+	lab.Main(m, &cluster, slices.Concat(lab.OCM, lab.CAPIFlux, []lab.Kind{lab.Tenant, lab.App, lab.Hypervisor, lab.Terraform, lab.FleetCluster})...)
+}
 
 // managed creates a cluster and waits until Sexton holds it.
 func managed(h *lab.Hub, parts ...string) lab.Object {
