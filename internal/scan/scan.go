@@ -71,7 +71,7 @@ func Hub(ctx context.Context, planner explain.Planner, fits []Fit, options Optio
 
 // record files each of an error's parts as a note or as an error.
 func (s *scanner) record(prefix string, err error) {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // Only the outermost is a list.
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, part := range joined.Unwrap() {
 			s.record(prefix, part)
 		}

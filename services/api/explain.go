@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/validation/path"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/action"
@@ -79,7 +79,7 @@ func (a *api) why(r *request) (why apiv1.Why, err error) {
 	if named.Resource == "" || named.Name == "" {
 		return why, apiv1.Errorf(http.StatusBadRequest, "give a task, or a resource and a name")
 	}
-	if len(named.Name+named.Namespace) > 512 || len(path.IsValidPathSegmentName(named.Name))+len(path.IsValidPathSegmentName(named.Namespace)) > 0 {
+	if len(named.Name+named.Namespace) > 512 || len(content.IsPathSegmentName(named.Name))+len(content.IsPathSegmentName(named.Namespace)) > 0 {
 		return why, apiv1.Errorf(http.StatusBadRequest, "%q cannot be an object's name, or its namespace cannot", text.Clip(named.Name, 100))
 	}
 	hubs, err := a.hubsFor(r, hubName)

@@ -43,8 +43,8 @@ func waitBlockedBy(s *lab.Sexton, owner, blocker lab.Object) *task.Task {
 }
 
 // waitFinished waits until the owner's task has nothing more to hear.
-func waitFinished(s *lab.Sexton, owner lab.Object) *task.Task {
-	return s.WaitTaskThat(owner, "is done, with its owner gone", func(t *task.Task) bool { return t.State == task.Done && t.Gone != nil })
+func waitFinished(s *lab.Sexton, owner lab.Object) {
+	s.WaitTaskThat(owner, "is done, with its owner gone", func(t *task.Task) bool { return t.State == task.Done && t.Gone != nil })
 }
 
 // alone returns the environment of a user who has a kubeconfig and no server.
