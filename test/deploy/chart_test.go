@@ -52,8 +52,8 @@ func setConfig(t *testing.T, config string) string {
 	return "--set-file=config=" + lab.WriteFile(t, "sexton.yaml", "version: 1\n"+config)
 }
 
-func setValues(t *testing.T, values string) string {
-	return "--values=" + lab.WriteFile(t, "values.yaml", values)
+func setEveryOption(t *testing.T) string {
+	return "--values=" + lab.WriteFile(t, "values.yaml", everyOption)
 }
 
 // split returns the least flags that split mode needs, and more.
@@ -107,13 +107,13 @@ func TestTheChartLintsAndARestrictedNamespaceAdmitsIt(t *testing.T) {
 		pods, budgets []string
 	}{
 		"default":             {pods: []string{"sexton"}},
-		"all-in-one, options": {flags: []string{setValues(t, everyOption)}, pods: []string{"sexton"}},
+		"all-in-one, options": {flags: []string{setEveryOption(t)}, pods: []string{"sexton"}},
 		"split": {
 			flags: split(t, ocmRule),
 			pods:  []string{"sexton-api", "sexton-gc", "sexton-watcher"}, budgets: []string{"sexton-api", "sexton-gc", "sexton-watcher"},
 		},
 		"split, options": {
-			flags:   split(t, ocmRule, setValues(t, everyOption)),
+			flags:   split(t, ocmRule, setEveryOption(t)),
 			pods:    []string{"sexton-api", "sexton-gc", "sexton-maintenance", "sexton-watcher", "sexton-webhook"},
 			budgets: []string{"sexton-api", "sexton-gc", "sexton-maintenance", "sexton-watcher"},
 		},
@@ -165,7 +165,7 @@ func TestTheChartLintsAndARestrictedNamespaceAdmitsIt(t *testing.T) {
 
 func TestASecretReachesOnlyThePartsThatNeedIt(t *testing.T) {
 	holders := map[string][]string{}
-	for _, deployment := range ofKind[appsv1.Deployment](t, render(t, split(t, ocmRule, setValues(t, everyOption))...)) {
+	for _, deployment := range ofKind[appsv1.Deployment](t, render(t, split(t, ocmRule, setEveryOption(t))...)) {
 		for _, volume := range deployment.Spec.Template.Spec.Volumes {
 			for _, secret := range secretsOf(volume) {
 				holders[secret] = append(holders[secret], deployment.Name)
@@ -186,7 +186,7 @@ func TestTheLongestReleaseNameFits(t *testing.T) {
 	h := cluster.Use(t)
 	r := newRelease(t, h)
 	r.name = strings.Repeat("n", 53)
-	r.apply(split(t, ocmRule, setValues(t, everyOption))...)
+	r.apply(split(t, ocmRule, setEveryOption(t))...)
 }
 
 func TestBadValuesAreRefusedWithTheCause(t *testing.T) {

@@ -184,7 +184,7 @@ func TestTheChartShipsTheSameAlertsAndDashboardAndScrapesEveryPart(t *testing.T)
 			Endpoints []struct{ Port string }
 		}
 	}
-	objects := render(t, split(t, ocmRule, setValues(t, everyOption))...)
+	objects := render(t, split(t, ocmRule, setEveryOption(t))...)
 
 	var want ruleFile
 	lab.Check(t, yaml.Unmarshal([]byte(read(t, alertsFile)), &want))
