@@ -73,6 +73,12 @@ rules:
   verbs:
   - get
 - apiGroups:
+  - addon.open-cluster-management.io
+  resources:
+  - managedclusteraddons
+  verbs:
+  - list
+- apiGroups:
   - apiextensions.k8s.io
   resources:
   - customresourcedefinitions
@@ -84,6 +90,12 @@ rules:
   - managedclusters
   verbs:
   - get
+  - list
+- apiGroups:
+  - work.open-cluster-management.io
+  resources:
+  - manifestworks
+  verbs:
   - list
 ---
 apiVersion: rbac.authorization.k8s.io/v1
