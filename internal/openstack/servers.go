@@ -56,7 +56,7 @@ type Migration struct {
 // Open reports whether the migration still holds its hosts. One that is
 // "finished" does: it waits to be confirmed or reverted.
 func (m Migration) Open() bool {
-	return !slices.Contains([]string{"confirmed", "reverted", "error", "failed", "completed", "cancelled", "done"}, m.Status) //nolint:misspell // Nova's word.
+	return !slices.Contains([]string{"confirmed", "reverted", "error", "failed", "completed", "cancelled", "done"}, m.Status)
 }
 
 // Evacuated reports whether the server has left host by an evacuation, which leaves
