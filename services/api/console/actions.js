@@ -1,0 +1,158 @@
+// What an admin can do. Each action shows what it covers, and asks. A dialog is
+// never refreshed, so what is sent is what was read.
+
+import { get, post, session, taskPath } from "./api.js";
+import { h, render } from "./dom.js";
+import { refresh, toast } from "./nav.js";
+import { age, button, count, describe, ended, more, object, plan, sentence, sum } from "./parts.js";
+
+// maxApproved bounds one approval to what a person can look through.
+const maxApproved = 100;
+
+// ask runs act once it is confirmed. act returns what to report. Without act,
+// there is nothing to confirm.
+function ask({ title, body, verb, danger, act }) {
+  if (document.querySelector("dialog")) return;
+  const { name, role } = session.user;
+  const allowed = role === "admin";
+  const complaint = h("p.error", { role: "alert" }, !allowed && `The token "${name}" has the role ${role}, and this needs admin.`);
+  const confirm = h(danger ? "button.danger" : "button.primary", { disabled: !allowed || !act }, verb);
+  const cancel = button("Cancel", () => dialog.close());
+  async function onsubmit(event) {
+    event.preventDefault();
+    confirm.disabled = true;
+    try {
+      toast(await act(Object.fromEntries(new FormData(event.target))));
+      dialog.close();
+    } catch (error) {
+      render(complaint, sentence(error.message), error.status === 0 ? ", so this may or may not have been done." : ".");
+      confirm.disabled = !error.passing;
+      cancel.focus();
+      if (!dialog.open) toast(complaint.textContent);
+    }
+    refresh();
+  }
+  const dialog = h("dialog", { "aria-labelledby": "question", onclose: () => dialog.remove() },
+    h("form", { onsubmit },
+      h("h2", { id: "question" }, title), h("div.body", body), complaint,
+      h("footer", h("span.muted", allowed && `Logged as ${name}`), cancel, confirm)));
+  document.body.append(dialog);
+  dialog.showModal();
+  (dialog.querySelector("input") ?? cancel).focus();
+}
+
+// These two only decide what to offer. The server checks for itself.
+const approvable = (task) =>
+  task.state === "held" && !task.dryRun && task.reason !== "Paused" && (task.reason !== "Protected" || task.gone);
+
+const releasable = (task) =>
+  task.state === "waiting" && !task.dryRun ? task.blockers.filter((blocker) => blocker.since && blocker.uid !== task.owner.uid) : [];
+
+// A fenced task's plan deletes objects newer than its owner, so it is approved alone.
+const wholesale = (task) => approvable(task) && task.reason !== "Fenced";
+
+export function taskActions(task) {
+  const finalizers = [...new Set(releasable(task).flatMap((blocker) => blocker.finalizers ?? []))];
+  return [
+    approvable(task) && button("Approve…", () => approve([task]), ".primary"),
+    finalizers.map((name) => button(finalizers.length > 1 ? `Release ${name}…` : "Release…", () => release(task, name))),
+    button("Retry…", () => retry(task), task.state === "dead" ? ".primary" : ""),
+    !ended(task) && button("Skip…", () => skip(task)),
+  ];
+}
+
+const steer = (task, verb, body) => post(`${taskPath(task.id)}/${verb}`, body);
+
+function retry(task) {
+  ask({
+    title: `Retry ${describe(task.owner)}?`, verb: "Retry",
+    body: h("p", `Rule ${task.rule} looks again now, and does whatever is left to do.`, task.skippedBy && ` This undoes the skip by ${task.skippedBy}.`),
+    act: () => steer(task, "retry").then(() => "The task will be tried again now."),
+  });
+}
+
+function skip(task) {
+  ask({
+    title: `Skip ${describe(task.owner)}?`, verb: "Skip the cleanup", danger: true,
+    body: h("p", `The task ends with its work undone, and the finalizer of rule ${task.rule} comes off. Whatever it has not removed yet stays behind.`),
+    act: () => steer(task, "skip").then(() => "The task will be skipped."),
+  });
+}
+
+function release(task, finalizer) {
+  const held = releasable(task).filter((blocker) => blocker.finalizers?.includes(finalizer));
+  ask({
+    title: "Force a finalizer off?", verb: "Force it off", danger: true,
+    body: [
+      h("p", h("code", finalizer), " is removed from the objects that block this task now. Whatever its controller still had to do for them is skipped."),
+      h("ul.lines.boxed",
+        held.map((blocker) => h("li", object(blocker), h("span.muted", ` · terminating for ${age(blocker.since)}`))),
+        more(task.blockers.length, task.blockerCount)),
+    ],
+    act: () => steer(task, "release", { finalizer, shown: held.map((blocker) => blocker.uid) }).then(() => "The task will remove it, and write forced receipts."),
+  });
+}
+
+function approve(tasks, note) {
+  async function act() {
+    const failures = [];
+    for (const task of tasks) {
+      await steer(task, "approve", { reason: task.reason, message: task.message }).catch((error) => failures.push(error));
+    }
+    const approved = count(tasks.length - failures.length, "task");
+    if (failures.length === tasks.length) throw failures[0];
+    if (failures.length) throw new Error(`approved ${approved}, but not ${failures.length}: ${failures[0].message}`);
+    return `Approved ${approved}.`;
+  }
+  ask({
+    title: tasks.length ? `Approve ${count(tasks.length, "task")}, with ${count(sum(tasks, (task) => task.planCount), "change")}?` : "There is nothing to approve",
+    verb: "Approve", act: tasks.length > 0 && act,
+    body: [
+      note && h("p.notice", note),
+      tasks.some((task) => task.reason === "Fenced") && h("p.notice", "This plan deletes objects that are newer than their owner's deletion. They may belong to something else."),
+      tasks.map((task) =>
+        h("section.boxed", h("h3", object(task.owner), h("span.muted", ` · ${task.hub} · ${task.rule}`)), h("p.muted", task.message), plan(task))),
+    ],
+  });
+}
+
+// approveHeld offers the held tasks that pass a filter.
+export async function approveHeld(filter) {
+  try {
+    const listed = [];
+    let list = {};
+    do {
+      list = await get("/v1/tasks", { ...filter, state: "held", limit: 500, continue: list.continue });
+      listed.push(...list.items.filter(wholesale));
+    } while (list.continue && listed.length < maxApproved);
+    const whole = await Promise.all(listed.slice(0, maxApproved).map((task) => get(taskPath(task.id))));
+    const tasks = whole.filter(wholesale);
+    const left = list.total - tasks.length;
+    const why = listed.length >= maxApproved ? `One approval covers ${maxApproved}.` : "Fenced, paused, protected and dry-run tasks are dealt with on their own pages.";
+    approve(tasks, left > 0 && `Leaving out ${count(left, "held task")}. ${why}`);
+  } catch (error) {
+    toast(`Could not read the plans: ${error.message}.`);
+  }
+}
+
+const scopeName = ({ hub, rule }) => `${rule ? `rule ${rule}` : "every rule"} on ${hub ? `hub ${hub}` : "every hub"}`;
+
+export function pause(scope) {
+  ask({
+    title: `Pause ${scopeName(scope)}?`, verb: "Pause",
+    body: [
+      h("p", "No more changes are made until someone resumes. Deletions are still recorded, and their tasks are held."),
+      h("label", h("span", "Reason, for whoever finds it paused"), h("input", { name: "reason", maxlength: 500, autocomplete: "off" })),
+    ],
+    act: ({ reason }) => post("/v1/pause", { ...scope, reason }).then(() => `Paused ${scopeName(scope)}.`),
+  });
+}
+
+export function resume(scope) {
+  ask({
+    title: `Resume ${scopeName(scope)}?`, verb: "Resume",
+    body: h("p", scope.rule ? "This lifts the rule's pause and closes its breaker." : "This lifts all of the hub's pauses and closes all of its breakers.",
+      " Paused tasks go on at once, and a closed breaker starts with its whole budget."),
+    act: () => post("/v1/resume", scope).then(() => `Resumed ${scopeName(scope)}.`),
+  });
+}

@@ -1,0 +1,90 @@
+// Small pieces that several pages share.
+
+import { h } from "./dom.js";
+import { go, taskLink } from "./nav.js";
+
+export const number = (n) => n.toLocaleString("en");
+
+export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
+
+export const sum = (items, of) => items.reduce((total, item) => total + (of(item) ?? 0), 0);
+
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+export function age(time) {
+  const seconds = Math.max(0, (Date.now() - new Date(time)) / 1000);
+  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "m"]].find(([size]) => seconds >= size) ?? [1, "s"];
+  return Math.floor(seconds / size) + unit;
+}
+
+const stamp = (time, text) => h("time", { datetime: time, title: new Date(time).toString() }, text);
+
+export const ago = (time) => stamp(time, `${age(time)} ago`);
+
+export function clock(time) {
+  const date = new Date(time);
+  const day = date.toDateString() === new Date().toDateString() ? {} : { month: "short", day: "numeric" };
+  return stamp(time, date.toLocaleString(undefined, { ...day, hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" }));
+}
+
+export const fullName = (ref) => (ref.namespace ? `${ref.namespace}/${ref.name}` : ref.name);
+
+export const describe = (ref) => `${ref.kind || ref.resource} ${fullName(ref)}`;
+
+export const object = (ref) => h("span.object", h("span.muted", ref.kind || ref.resource), " ", h("bdi", fullName(ref)));
+
+const tones = {
+  done: "good", pending: "busy", waiting: "busy", retrying: "warn", stuck: "warn", held: "hold", dead: "bad",
+  forced: "bad", unconfirmed: "warn", paused: "hold", breaker: "bad", away: "bad", watching: "good", removed: "warn",
+};
+
+export const toneOf = (word) => (Object.hasOwn(tones, word) ? tones[word] : "plain");
+
+export const badge = (word, tone = toneOf(word)) => h("span.badge", { "data-tone": tone }, word);
+
+export const stateOf = (task) => (task.stuck ? "stuck" : task.state);
+
+export const ended = (task) => task.state === "done" || task.state === "skipped";
+
+export const button = (label, onclick, style = "") => h(`button${style}`, { type: "button", onclick }, label);
+
+export const card = (title, aside, ...body) =>
+  h("section.card", { "data-key": title, "aria-label": title }, h("header", h("h2", title), aside && h("div.aside", aside)), body);
+
+export const empty = (title, ...advice) => h("div.empty", h("h3", title), h("p", advice));
+
+export const heading = (title, note, ...actions) =>
+  h("div.heading", h("div", h("h1", title), note && h("p.muted", note)), h("div.actions", actions));
+
+export const more = (shown, total) => total > shown && h("li.muted", `and ${number(total - shown)} more`);
+
+export const receipt = (r) =>
+  h("li.receipt",
+    h("code", r.action),
+    h("span", object(r.target), r.detail && h("span.muted", ` · ${r.detail}`), r.forced && [" ", badge("forced")], r.unconfirmed && [" ", badge("unconfirmed")]),
+    r.time && h("span.muted.when", r.where, " · ", clock(r.time)));
+
+export const plan = (task) => h("ul.lines", (task.plan ?? []).map(receipt), more(task.plan?.length ?? 0, task.planCount));
+
+export const taskRow = (task) =>
+  h("li", { "data-key": task.id },
+    h("a.row.task", { href: taskLink(task.id) },
+      h("span.state", badge(stateOf(task))),
+      h("span.what", h("span.title", object(task.owner), task.dryRun && [" ", badge("dry run")]), h("span.message", task.message || "not tried yet")),
+      h("span.where.muted", `${task.hub} · ${task.rule}`),
+      h("span.when.muted", ago(task.createdAt))));
+
+// filters makes a form whose fields are the page's query. A field with options is a
+// menu; an option is a value, or a value and its label.
+export function filters(query, pageLink, fields) {
+  const apply = ({ target }) => go(pageLink(Object.fromEntries(new FormData(target.form))), { replace: true });
+  const control = ({ name, options, any, ...attributes }) => {
+    const value = query[name] ?? "";
+    if (!options) return h("input", { name, value, type: "search", autocomplete: "off", spellcheck: "false", oninput: apply, ...attributes });
+    const pairs = [["", any], ...options.map((option) => (Array.isArray(option) ? option : [option, option]))];
+    if (!pairs.some(([known]) => known === value)) pairs.push([value, value]);
+    return h("select", { name, onchange: apply }, pairs.map(([option, label]) => h("option", { value: option, selected: option === value }, label)));
+  };
+  return h("form.filters", { "data-key": "filters", role: "search", onsubmit: (event) => event.preventDefault() },
+    fields.map(({ label, ...field }) => h("label", h("span", label), control(field))));
+}

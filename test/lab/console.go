@@ -1,0 +1,102 @@
+package lab
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/bus"
+	"github.com/sexton-hq/sexton/internal/task"
+)
+
+// TroubleRules is the configuration that MakeTrouble needs.
+const TroubleRules = "rules: [{preset: ocm, budget: {tasks: 2, per: 2h}, stuckAfter: 1s}]\n"
+
+// Trouble is three deleted clusters, named for how their tasks stand.
+type Trouble struct {
+	Done, Stuck, Held Object
+	// Planned is what the held task would delete.
+	Planned []Object
+}
+
+// MakeTrouble deletes the clusters PREFIX1, which is cleaned up, PREFIX2, whose
+// agent is dead, and PREFIX3, which is over the budget.
+func (h *Hub) MakeTrouble(s *Sexton, prefix string) (trouble Trouble) {
+	h.t.Helper()
+	remove := func(name string, parts ...string) (owner Object, dependents []Object) {
+		owner = h.Create(ManagedCluster, name)
+		dependents = []Object{
+			h.Create(AddOn, name+"/policy"),
+			h.Create(AddOn, name+"/search"),
+			h.Create(Work, name+"/shop", parts...),
+			h.Create(Work, name+"/checkout", parts...),
+			h.Create(Work, name+"/network", Priority("100")),
+		}
+		owner.WaitFinalizer(OCMFinalizer)
+		owner.Delete()
+		return owner, dependents
+	}
+	trouble.Done, _ = remove(prefix + "1")
+	s.WaitTask(trouble.Done, task.Done, "")
+	trouble.Stuck, _ = remove(prefix+"2", Held)
+	s.WaitTaskThat(trouble.Stuck, "is stuck", func(t *task.Task) bool { return t.Stuck })
+	trouble.Held, trouble.Planned = remove(prefix + "3")
+	s.WaitTask(trouble.Held, task.Held, "")
+	return trouble
+}
+
+// Abandon leaves what has been created so far on the hub when the test ends.
+func (h *Hub) Abandon() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.created = nil
+}
+
+// PastTask returns the ocm preset's task for a cluster, as it stood at a time.
+func PastTask(hub, cluster string, state task.State, at time.Time) task.Task {
+	rule := events.Rule{Name: "ocm", Worker: "gc"}
+	owner := events.Ref{Resource: ManagedCluster.String(), Kind: ManagedCluster.Kind, Name: cluster, UID: "uid-" + cluster}
+	return task.Task{
+		ID: task.ID(hub, rule, owner.UID), Hub: hub, Rule: rule.Name, Worker: rule.Worker, Owner: events.Object{Ref: owner}, CreatedAt: at,
+		Status: task.Status{State: state, Reason: "NoResource", Message: "nothing is left to clean up", Attempts: 1, Blockers: []events.Blocker{}, UpdatedAt: at},
+	}
+}
+
+// StoreTasks writes task records, queuing none. Sexton must have made its streams.
+func (n *NATS) StoreTasks(count int, describe func(i int) task.Task) {
+	n.t.Helper()
+	n.publishMany(count, func(i int) (string, []byte, error) {
+		record := task.Record{Task: describe(i)}
+		encoded, err := json.Marshal(record)
+		return fmt.Sprint("$KV.", bus.Tasks, ".", task.Key(record.Hub, record.ID)), fmt.Appendf(nil, `{"format":1,"record":%s}`, encoded), err
+	})
+}
+
+// PublishMany is Publish for a great many events, in order.
+func (n *NATS) PublishMany(count int, describe func(i int) events.Event) {
+	n.t.Helper()
+	n.publishMany(count, func(i int) (string, []byte, error) {
+		event := describe(i)
+		encoded, err := event.MarshalJSON()
+		return event.Subject(), encoded, err
+	})
+}
+
+// publishMany waits for an acknowledgement only now and then, which paces it.
+func (n *NATS) publishMany(count int, describe func(i int) (subject string, data []byte, _ error)) {
+	n.t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), 10*Patience)
+	defer cancel()
+	for i := range count {
+		subject, data, err := describe(i)
+		Check(n.t, err)
+		if i%1000 == 999 || i == count-1 {
+			_, err = n.JS.Publish(ctx, subject, data)
+		} else {
+			err = n.JS.Conn().Publish(subject, data)
+		}
+		Check(n.t, err)
+	}
+}
