@@ -27,6 +27,7 @@ type Data struct {
 	// created after it belongs to the deleted owner.
 	Fence       time.Time    `json:"fence,omitzero"`
 	Maintenance *Maintenance `json:"maintenance,omitempty"`
+	Request     *Request     `json:"request,omitempty"`
 	Task        *Task        `json:"task,omitempty"`
 	Receipts    []Receipt    `json:"receipts,omitempty"`
 }
@@ -70,6 +71,14 @@ type Maintenance struct {
 	Source   string `json:"source"`
 	State    string `json:"state"`
 	Previous string `json:"previous,omitempty"`
+}
+
+// Request names the maintenance request that caused an event.
+type Request struct {
+	// ID is that of the request's own task.
+	ID string `json:"id"`
+	// Batch is the caller's name for a group of requests, such as a ticket number.
+	Batch string `json:"batch,omitempty"`
 }
 
 // Task is a task as it stood at the event. Receipts for the watcher's changes

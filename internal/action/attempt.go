@@ -33,6 +33,8 @@ type Attempt struct {
 	Inferred bool
 	// Approved says that a person has seen this task held, and approved it.
 	Approved bool
+	// Origin is the maintenance request that started the work, if one did.
+	Origin *Origin
 
 	Runtime Runtime
 
@@ -41,6 +43,19 @@ type Attempt struct {
 
 	kept, fenced blockerSet
 	newestFenced time.Time
+}
+
+// Origin is a maintenance request, and the name of the token that made it.
+type Origin struct {
+	events.Request
+	Actor string `json:"actor"`
+}
+
+// Stamp records the origin, if there is one, in an event.
+func (o *Origin) Stamp(data *events.Data) {
+	if o != nil {
+		data.Actor, data.Request = o.Actor, &o.Request
+	}
 }
 
 // Runtime is what an attempt needs from whoever runs it.

@@ -71,13 +71,13 @@ func printEvent(out io.Writer, event events.Event) {
 		for _, receipt := range data.Receipts {
 			line(rule + describeReceipt(receipt))
 		}
+	case data.Task != nil && event.Type.Topic() == events.TopicTask:
+		line(rule + data.Task.Message + mark(data.Task.Stuck, "stuck"))
 	case data.Maintenance != nil:
 		line(cmp.Or(data.Maintenance.State, "none") + mark(data.Maintenance.Previous != "", "was "+data.Maintenance.Previous) +
-			mark(data.Actor != "", "by "+data.Actor))
+			mark(data.Actor != "", "by "+data.Actor) + mark(data.Detail != "", data.Detail))
 	case data.Actor != "":
 		line(rule + "by " + data.Actor + mark(data.Detail != "", data.Detail))
-	case data.Task != nil:
-		line(rule + data.Task.Message + mark(data.Task.Stuck, "stuck"))
 	default:
 		line(mark(data.Inferred, "inferred"))
 	}

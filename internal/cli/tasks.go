@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -26,6 +27,7 @@ func tasksCommand() *cobra.Command {
 	flags.addNamespace(cmd)
 	rule := cmd.Flags().String("rule", "", "only this rule's tasks")
 	state := cmd.Flags().String("state", "", "only these states, with commas between them; stuck counts as one")
+	batch := cmd.Flags().String("batch", "", "only this batch of maintenance requests, and the work that they started")
 	complete(cmd, "state", "pending", "waiting", "stuck", "retrying", "held", "done", "skipped", "dead")
 	cmd.ValidArgsFunction = completeTasks(flags)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -40,7 +42,7 @@ func tasksCommand() *cobra.Command {
 			}
 			return show(cmd, output, t, printTask)
 		}
-		list, err := apiv1.Get[apiv1.TaskList](cmd.Context(), client, "/v1/tasks", flags.query(args, "rule", *rule, "state", *state))
+		list, err := apiv1.Get[apiv1.TaskList](cmd.Context(), client, "/v1/tasks", flags.query(args, "rule", *rule, "state", *state, "batch", *batch))
 		if err != nil {
 			return err
 		}
@@ -68,6 +70,12 @@ func findTask(cmd *cobra.Command, flags *clientFlags, client *apiv1.Client, arg 
 	list, err := apiv1.Get[apiv1.TaskList](cmd.Context(), client, "/v1/tasks", flags.query([]string{arg}))
 	if err != nil {
 		return nil, err
+	}
+	// A request that has been written only mirrors the work, which is what people steer.
+	if slices.ContainsFunc(list.Items, func(t *task.Task) bool { return t.Request == nil }) {
+		list.Items = slices.DeleteFunc(list.Items, func(t *task.Task) bool {
+			return t.Request != nil && (t.State == task.Waiting || t.State.Ended())
+		})
 	}
 	var open []*task.Task
 	var ids []string
@@ -122,6 +130,13 @@ func printTask(out io.Writer, t *task.Task) {
 	field("Owner", t.Owner.String()+" ("+t.Owner.UID+")")
 	if t.Gone != nil {
 		field("Gone since", t.Gone.Fence.Format(time.RFC3339)+mark(t.Gone.Inferred, "inferred"))
+	}
+	if t.Origin != nil {
+		field("Request", t.Origin.ID+" by "+t.Origin.Actor)
+		field("Batch", t.Origin.Batch)
+	}
+	if t.Request != nil {
+		field("Asks for", strconv.Quote(t.Request.State)+mark(t.Request.Reason != "", t.Request.Reason))
 	}
 	field("State", stateOf(t))
 	field("Reason", t.Reason)

@@ -28,6 +28,13 @@ func (c *Config) check(top Place) {
 		}
 		rule.Spec.Check(rule, rule.Place.Key(rule.Action.Key))
 	}
+	c.implyRequestRules()
+	for i, mapping := range c.Alertmanager {
+		mapping.check(top.Key("alertmanager").Index(i))
+	}
+	for i := range c.Notifications {
+		c.checkNotification(i, top.Key("notifications").Index(i))
+	}
 }
 
 func (b Bus) check(at Place) {
@@ -83,12 +90,7 @@ func checkName(at Place, name string) {
 func (c *Config) checkRule(rule *Rule) {
 	at := rule.Place
 	checkName(at.Key("name"), rule.Name)
-	if at.Key("hubs").node != nil && len(rule.Hubs) == 0 {
-		at.Key("hubs").Errorf("is empty; list a hub, or leave the key out for every hub")
-	}
-	for i, hub := range rule.Hubs {
-		at.Key("hubs").Index(i).OneOf(hub, c.HubNames()...)
-	}
+	at.Key("hubs").Limit(rule.Hubs, "hub", c.HubNames())
 	rule.checkWatch(at.Key("watch"))
 	switch trigger := rule.Trigger; {
 	case !trigger.Delete && len(trigger.Maintenance) == 0:
@@ -117,12 +119,15 @@ func (r *Rule) checkWatch(at Place) {
 	if len(r.Watch.Resources) == 0 {
 		at.Key("resources").Errorf("is missing; list the owners' types, such as [tenants.example.com]")
 	}
-	m := r.Watch.Maintenance
-	if m == nil {
-		return
+	if m := r.Watch.Maintenance; m != nil {
+		m.Check(at.Key("maintenance"))
 	}
+}
+
+// Check reports anything but exactly one valid place.
+func (m *Maintenance) Check(at Place) {
 	places := slices.DeleteFunc([]string{m.Field, m.Label, m.Annotation, m.Condition}, func(s string) bool { return s == "" })
-	switch at = at.Key("maintenance"); {
+	switch {
 	case len(places) != 1:
 		at.Errorf("needs exactly one of field, label, annotation and condition")
 	case m.Field != "" && slices.Contains(strings.Split(m.Field, "."), ""):

@@ -40,6 +40,9 @@ type Config struct {
 	Retry   Retry   `yaml:"retry"`
 	Rules   []*Rule `yaml:"rules"`
 
+	Alertmanager  []AlertMapping `yaml:"alertmanager"`
+	Notifications []Notification `yaml:"notifications"`
+
 	expanded *yaml.Node
 }
 
@@ -98,6 +101,9 @@ type Rule struct {
 	Spec   Spec
 	// Place is where the rule stands in the file.
 	Place Place
+	// Requests, if set, is the implied rule whose tasks are the maintenance requests
+	// for this rule's owners. In that rule, Serves points back.
+	Requests, Serves *Rule
 }
 
 // Watch selects a rule's owners.
@@ -108,12 +114,14 @@ type Watch struct {
 	Maintenance *Maintenance   `yaml:"maintenance"`
 }
 
-// Maintenance says where an owner keeps its maintenance state. One field is set.
+// Maintenance says where an owner keeps its maintenance state. One place is set.
 type Maintenance struct {
 	Field      string `yaml:"field"`
 	Label      string `yaml:"label"`
 	Annotation string `yaml:"annotation"`
 	Condition  string `yaml:"condition"`
+	// ReadOnly says that the state is not Sexton's to write, so it cannot be requested.
+	ReadOnly bool `yaml:"readOnly"`
 }
 
 // Source names the place, such as "field:spec.maintenance".
@@ -189,6 +197,9 @@ func (c *Config) Rule(name string) *Rule {
 		if rule.Name == name {
 			return rule
 		}
+		if rule.Requests != nil && rule.Requests.Name == name {
+			return rule.Requests
+		}
 	}
 	return nil
 }
@@ -211,9 +222,10 @@ func (c *Config) HubNames() []string {
 	return names
 }
 
-// RulesOn returns the rules that apply to a hub.
+// RulesOn returns the rules that apply to a hub, the implied ones last.
 func (c *Config) RulesOn(hub string) []*Rule {
-	return slices.DeleteFunc(slices.Clone(c.Rules), func(rule *Rule) bool { return !rule.AppliesTo(hub) })
+	written := slices.DeleteFunc(slices.Clone(c.Rules), func(rule *Rule) bool { return !rule.AppliesTo(hub) })
+	return append(written, c.RequestRules(hub)...)
 }
 
 // AppliesTo reports whether the rule applies to a hub.

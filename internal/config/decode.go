@@ -57,7 +57,9 @@ func (p Place) expect(kind yaml.Kind) bool {
 func fieldsOf(value reflect.Value) map[string]reflect.Value {
 	fields := map[string]reflect.Value{}
 	for i := range value.NumField() {
-		if key := value.Type().Field(i).Tag.Get("yaml"); key != "" {
+		if key := value.Type().Field(i).Tag.Get("yaml"); key == ",inline" {
+			maps.Copy(fields, fieldsOf(value.Field(i)))
+		} else if key != "" {
 			fields[key] = value.Field(i)
 		}
 	}
@@ -117,6 +119,9 @@ func (p Place) decodeScalar(value reflect.Value) {
 	switch {
 	case value.Type() == reflect.TypeFor[Path]():
 		value.SetString(p.file.resolve(written))
+	case value.Type() == reflect.TypeFor[SecretURL]():
+		value.SetString(written)
+		p.node.Tag = secretTag
 	case value.Kind() == reflect.String:
 		value.SetString(written)
 	case value.Kind() == reflect.Bool:

@@ -92,6 +92,17 @@ func (p Place) OneOf(value string, choices ...string) {
 	}
 }
 
+// Limit checks a list that narrows something. Left out it is no limit, so an
+// empty one is refused.
+func (p Place) Limit(values []string, noun string, choices []string) {
+	if p.Written() && len(values) == 0 {
+		p.Errorf("is empty; list a %s, or leave the key out for every %[1]s", noun)
+	}
+	for i, value := range values {
+		p.Index(i).OneOf(value, choices...)
+	}
+}
+
 // QualifiedName reports a value that is not fit to be a label's key, an
 // annotation's key or a finalizer.
 func (p Place) QualifiedName(value string) {

@@ -18,14 +18,16 @@ var userInfo = regexp.MustCompile(`(://)[^/\s]*@`)
 func Redact(s string) string { return userInfo.ReplaceAllString(s, "${1}REDACTED@") }
 
 // Show writes the configuration with defaults and presets expanded, and the
-// credentials in URLs hidden.
+// secrets in URLs hidden.
 func (c *Config) Show(out io.Writer) error {
 	shown, err := new(expander).expand(c.expanded, 0)
 	if err != nil {
 		return fmt.Errorf("showing the configuration: %w", err)
 	}
 	walk(shown, func(node *yaml.Node) {
-		node.Value = Redact(node.Value)
+		if node.Value = Redact(node.Value); node.Tag == secretTag {
+			node.Tag, node.Value = "!!str", SecretURL(node.Value).String()
+		}
 		if node.Kind == yaml.MappingNode {
 			pairs := slices.SortedStableFunc(slices.Chunk(node.Content, 2), func(a, b []*yaml.Node) int {
 				return rank(a[0].Value) - rank(b[0].Value)

@@ -82,7 +82,12 @@ func Satisfies(condition expr.Condition, owner expr.Owner, object *hub.Object) (
 // State returns the object's maintenance state as the rule sees it, or "".
 // A condition's state is "True" while it is true.
 func State(rule *config.Rule, object *hub.Object) string {
-	switch m := rule.Watch.Maintenance; {
+	return StateAt(rule.Watch.Maintenance, object)
+}
+
+// StateAt is State for any place.
+func StateAt(m *config.Maintenance, object *hub.Object) string {
+	switch {
 	case m == nil:
 	case m.Label != "":
 		return object.Labels[m.Label]

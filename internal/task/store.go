@@ -17,12 +17,15 @@ var ErrNotFound = errors.New("there is no such task")
 
 // Store holds the task records, and queues the tasks.
 type Store struct {
-	bus   *bus.Bus
-	table bus.Table[Record]
+	bus    *bus.Bus
+	table  bus.Table[Record]
+	newest bus.Table[newestRequest]
 }
 
 // NewStore returns the store on a bus.
-func NewStore(b *bus.Bus) *Store { return &Store{bus: b, table: bus.NewTable[Record](b, bus.Tasks)} }
+func NewStore(b *bus.Bus) *Store {
+	return &Store{bus: b, table: bus.NewTable[Record](b, bus.Tasks), newest: bus.NewTable[newestRequest](b, bus.State)}
+}
 
 // Get reads a task.
 func (s *Store) Get(ctx context.Context, hub, id string) (*Record, error) {
@@ -77,7 +80,9 @@ type Cause struct {
 	Standing bool
 	// Change identifies a change of the maintenance state.
 	Change string
-	Gone   *inventory.Gone
+	// Request is the maintenance request that set the state, if one did.
+	Request *Task
+	Gone    *inventory.Gone
 	// LateArrivals has Gone reopen a task that is done.
 	LateArrivals bool
 	// Gate has a task that this cause creates wait for approval.
@@ -130,6 +135,9 @@ func (r *Record) note(cause Cause) (changed bool) {
 	if cause.Starts && r.Worker != cause.Rule.Worker {
 		// The rule now has another action, which could not read what this one saved.
 		r.Worker, r.Saved, changed = cause.Rule.Worker, nil, true
+	}
+	if r.noteOrigin(cause) {
+		changed, reopen = true, true
 	}
 	if cause.Change != "" && cause.Change != r.LastChange {
 		if cause.Starts && r.LastChange != "" && !r.Deleting {

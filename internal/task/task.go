@@ -52,6 +52,10 @@ type Task struct {
 	// Gone is set once the owner is.
 	Gone *inventory.Gone `json:"gone,omitempty"`
 	Status
+	// Request is set if the task is a maintenance request. Origin is set on that
+	// task, and on those that the request started.
+	Request *Request       `json:"request,omitempty"`
+	Origin  *action.Origin `json:"origin,omitempty"`
 	// SkippedBy names the token that had the task skipped.
 	SkippedBy string `json:"skippedBy,omitempty"`
 	// ApprovedBy names the token that approved it. No budget applies from then on.
@@ -147,7 +151,11 @@ type Lease struct {
 
 // ID returns the ID of a rule's task for an owner.
 func ID(hub string, rule events.Rule, uid string) string {
-	hash := sha256.Sum256(fmt.Appendf(nil, "%s/%s/%s/%t", hub, rule.Name, uid, rule.DryRun))
+	return idOf(fmt.Appendf(nil, "%s/%s/%s/%t", hub, rule.Name, uid, rule.DryRun))
+}
+
+func idOf(identity []byte) string {
+	hash := sha256.Sum256(identity)
 	return strings.ToLower(base32.StdEncoding.EncodeToString(hash[:]))[:14]
 }
 
@@ -161,11 +169,16 @@ func (r *Record) Due() bool {
 
 // Event returns an event about the task. The fact tells it from the task's others.
 func (t *Task) Event(kind events.Type, fact ...string) events.Event {
-	return events.New(kind, events.Data{
+	data := events.Data{
 		Hub: t.Hub, Object: &events.Object{Ref: t.Owner.Ref},
 		Task: &events.Task{
 			ID: t.ID, Rule: t.Rule, DryRun: t.DryRun, State: string(t.State), Reason: t.Reason, Message: t.Message,
 			Attempts: t.Attempts, Stuck: t.Stuck, Blockers: t.Blockers,
 		},
-	}, append([]string{t.ID, t.CreatedAt.Format(time.RFC3339Nano)}, fact...)...)
+	}
+	t.Origin.Stamp(&data)
+	if t.Request != nil {
+		data.Maintenance = &t.Request.Maintenance
+	}
+	return events.New(kind, data, append([]string{t.ID, t.CreatedAt.Format(time.RFC3339Nano)}, fact...)...)
 }

@@ -7,25 +7,35 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/maintenance"
 	"github.com/sexton-hq/sexton/internal/service"
 	"github.com/sexton-hq/sexton/internal/task"
 )
 
 // Service is the api.
-var Service = service.Service{Name: "api", ReadOnly: true, Start: start, Access: Access}
+var Service = service.Service{Name: "api", ReadOnly: true, Start: start, Access: access}
+
+// access includes the patch of a request, which the api only ever sends as a dry run.
+func access(c *config.Config, hub string) []config.Access {
+	return append(Access(c, hub), maintenance.RequestAccess(c, hub)...)
+}
 
 type api struct {
 	*service.Env
 	index  *task.Index
 	tokens *tokens
+	alerts *prometheus.CounterVec
 	// identifyOther, if set during the start, names the caller of a request that has
 	// no Authorization header. It returns errUnknownCaller if there is none.
 	identifyOther func(*http.Request) (caller, error)
 }
 
 func start(ctx context.Context, env *service.Env) error {
-	a := &api{Env: env, index: task.NewIndex(env.Tasks)}
+	a := &api{Env: env, index: task.NewIndex(env.Tasks), alerts: newAlertCounter(env.Metrics)}
 	var err error
 	if a.tokens, err = newTokens(ctx, env); err != nil {
 		return err
@@ -62,6 +72,8 @@ func (a *api) routes() []route {
 		a.eventRoutes(),
 		a.controlRoutes(),
 		a.explainRoutes(),
+		a.maintenanceRoutes(),
+		a.alertRoutes(),
 		a.openAPIRoutes(),
 	)
 }

@@ -42,6 +42,8 @@ type route struct {
 type request struct {
 	*http.Request
 	caller caller
+	// answerHeader, if a handler sets it, is sent with a good answer.
+	answerHeader http.Header
 }
 
 func (r *request) param(name string) string { return r.URL.Query().Get(name) }
@@ -52,6 +54,7 @@ func get[Answer any](rt route, handle func(*request) (Answer, error)) route {
 	rt.serve = func(w http.ResponseWriter, r *request) error {
 		answer, err := handle(r)
 		if err == nil {
+			maps.Copy(w.Header(), r.answerHeader)
 			writeJSON(w, cmp.Or(rt.status, http.StatusOK), answer)
 		}
 		return err

@@ -24,6 +24,7 @@ func (a *api) taskRoutes() []route {
 			"resource":  "The owner's type: a kind, a plural or a short name",
 			"namespace": "The owner's namespace",
 			"name":      "The owner's name",
+			"batch":     "Only this batch of maintenance requests, and the work that they started",
 			"search":    "A part of the owner's name",
 			"limit":     "The size of a page; without it there is one page",
 			"continue":  "The previous page's continue",
@@ -77,10 +78,11 @@ func (a *api) taskFilter(r *request, hubs []string) (_ func(*task.Task) bool, er
 		}
 	}
 	rule, namespace, name, search := r.param("rule"), r.param("namespace"), r.param("name"), r.param("search")
+	batch := r.param("batch")
 	is := func(wanted, value string) bool { return wanted == "" || wanted == value }
 	return func(t *task.Task) bool {
 		return is(rule, t.Rule) && is(resource, t.Owner.Resource) && is(namespace, t.Owner.Namespace) &&
-			is(name, t.Owner.Name) && strings.Contains(t.Owner.Name, search) &&
+			is(name, t.Owner.Name) && strings.Contains(t.Owner.Name, search) && (batch == "" || t.Origin != nil && t.Origin.Batch == batch) &&
 			(len(states) == 0 || slices.Contains(states, string(t.State)) || t.Stuck && slices.Contains(states, "stuck"))
 	}, nil
 }

@@ -182,14 +182,8 @@ func (e tokenEntry) check(at config.Place) {
 	case e.key() == keyOf(""):
 		at.Key("sha256").Errorf("is the hash of nothing")
 	}
-	for key, limit := range map[string][]string{"hubs": e.Hubs, "states": e.States} {
-		if at.Key(key).Written() && len(limit) == 0 {
-			at.Key(key).Errorf("is empty; list some, or leave the key out for no limit")
-		}
-	}
-	for i, hub := range e.Hubs {
-		at.Key("hubs").Index(i).OneOf(hub, at.Config().HubNames()...)
-	}
+	at.Key("hubs").Limit(e.Hubs, "hub", at.Config().HubNames())
+	at.Key("states").Limit(e.States, "state", e.States)
 	if e.Role == nil {
 		at.Key("role").Errorf("is missing; choose from %s", strings.Join(roleNames, ", "))
 	} else if len(e.States) > 0 && *e.Role != maintainer {

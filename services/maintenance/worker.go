@@ -1,7 +1,74 @@
-// Package maintenance is the maintenance worker.
+// Package maintenance is the worker that writes maintenance states: those that
+// are requested through the API, and those that signals in the cluster call for.
 package maintenance
 
-import "github.com/sexton-hq/sexton/internal/service"
+import (
+	"embed"
+
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/expr"
+	"github.com/sexton-hq/sexton/internal/maintenance"
+	"github.com/sexton-hq/sexton/internal/service"
+	"github.com/sexton-hq/sexton/internal/task/runner"
+)
+
+//go:embed presets
+var presets embed.FS
+
+// A signal belongs to its own controller, so no request may write it.
+const defaults = `
+watch: {maintenance: {readOnly: true}}
+trigger: {delete: false}
+budget: none
+maintenance:
+  resource: hypervisors.kvm.cloud.sap
+  field: spec.maintenance
+  name: ${owner.name}
+  undo: true
+`
 
 // Worker is the maintenance worker.
-var Worker = service.Service{Name: "maintenance"}
+var Worker = service.Service{
+	Name:    "maintenance",
+	Presets: presets,
+	Actions: []config.Action{{Key: "maintenance", Defaults: defaults, New: func() config.Spec { return &Spec{} }}},
+	Start:   runner.StartRequests,
+	Access:  maintenance.RequestAccess,
+}
+
+// Spec is the maintenance section of a rule: the rule's owner is a signal, and
+// its target gets a state.
+type Spec struct {
+	Resource config.Resource `yaml:"resource"`
+	Field    string          `yaml:"field"`
+	// NameField is the owner's field with the target's name. Without it, Name applies.
+	NameField string        `yaml:"nameField"`
+	Name      expr.Template `yaml:"name"`
+	State     string        `yaml:"state"`
+	// Undo clears the state when the last signal does, if signals set it.
+	Undo bool `yaml:"undo"`
+}
+
+func (s *Spec) place() *config.Maintenance { return &config.Maintenance{Field: s.Field} }
+
+// Check implements config.Spec.
+func (s *Spec) Check(rule *config.Rule, at config.Place) {
+	s.place().Check(at)
+	switch {
+	case s.Resource.Plural == "":
+		at.Key("resource").Errorf("is missing")
+	case s.State == "" || !config.IsState(s.State):
+		at.Key("state").Errorf("must be a state, such as auto")
+	case s.State == "termination" && s.Undo:
+		at.Key("state").Errorf("termination cannot be undone, so a signal that clears must not set it")
+	case s.NameField == "" && s.Name.IsLiteral():
+		at.Key("name").Errorf("must depend on the owner, as ${owner.name} does")
+	case len(rule.Trigger.Maintenance) == 0:
+		rule.Place.Key("trigger").Errorf("needs maintenance, which lists the owner's states that are a signal")
+	}
+}
+
+// Access implements config.Spec.
+func (s *Spec) Access(*config.Rule) []config.Access {
+	return []config.Access{s.Resource.Can("list", "watch", "patch")}
+}

@@ -23,8 +23,13 @@ func (r *runner) intake(ctx context.Context, event events.Event) error {
 	case events.ObjectDeleted:
 		cause.Gone = &inventory.Gone{Fence: data.Fence, Inferred: data.Inferred}
 	case events.MaintenanceChanged:
-		cause.Change = event.ID
+		request, err := r.requestBehind(ctx, data)
+		if err != nil {
+			return err
+		}
+		cause.Change, cause.Request = event.ID, request
 	default:
+		// That includes a request: its event is only a record, so no replay repeats it.
 		return nil
 	}
 

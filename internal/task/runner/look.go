@@ -21,7 +21,7 @@ func (r *run) look(ctx context.Context) (action.Outcome, error) {
 	t := &r.task
 	a := &action.Attempt{
 		TaskID: t.ID, Rule: r.rule, Hub: r.hub, Owner: t.Owner, Runtime: r,
-		Approved: t.ApprovedHold, Guard: r.env.Guard(r.hub, r.rule),
+		Origin: t.Origin, Approved: t.ApprovedHold, Guard: r.env.Guard(r.hub, r.rule),
 	}
 	a.Guard.Ledger = r
 	r.attempt, r.plan = a, nil
@@ -46,6 +46,11 @@ func (r *run) look(ctx context.Context) (action.Outcome, error) {
 	}
 	if t.SkippedBy != "" {
 		return a.Conclude(ctx, action.Skip("SkippedByOperator", "skipped by "+t.SkippedBy+", with the work undone"), nil)
+	}
+	if t.Request != nil {
+		outcome, err := r.serveRequest(ctx)
+		r.plan = a.Guard.Plan()
+		return a.Conclude(ctx, outcome, err)
 	}
 	if live == nil {
 		if outcome, known := r.learnDeletion(entry); !known {

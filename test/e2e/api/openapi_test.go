@@ -91,6 +91,9 @@ func TestTheHandlersAnswerAsTheDocumentSays(t *testing.T) {
 	s.WaitInventory(h, lab.Tenant)
 	lab.Eventually(t, "a task", func() bool { return len(s.Tasks("state=done")) > 0 })
 	d, id := readDescription(t, s), s.Tasks("state=done")[0].ID
+	asked := `{"hub": "eu", "resource": "tenant", "state": "on", "name": "` + h.Create(lab.Tenant, lab.Name("tenant")).Name + `"}`
+	d.check(t, "/v1/maintenance", "POST", s.Call(maintainer, "POST", "/v1/maintenance", asked).Expect(202))
+	d.check(t, "/v1/alertmanager", "POST", s.Call(maintainer, "POST", "/v1/alertmanager", `{"alerts": [{"status": "firing"}]}`).Expect(202))
 	for path, methods := range d.Paths {
 		for method, operation := range methods {
 			method = strings.ToUpper(method)

@@ -116,3 +116,17 @@ func TestTheAPIStartsWithoutADataFolder(t *testing.T) {
 	s.Start()
 	s.Call(viewer, "GET", "/v1/tasks", "").Expect(200)
 }
+
+func TestARequestNeedsAHubThatTheTokenSees(t *testing.T) {
+	h, s, _ := prepare(t, "run", "")
+	s.Start()
+	name := h.Create(lab.Tenant, lab.Name("tenant")).Name
+	ask := func(token, hub string) lab.Answer {
+		return s.Call(token, "POST", "/v1/maintenance", fmt.Sprintf(`{"hub": %q, "resource": "tenant", "name": %q, "state": "on"}`, hub, name), "Idempotency-Key", "k")
+	}
+	ask(euAdmin, "us").Expect(403, `"us"`)
+	ask(admin, "").Expect(400, "the hub is missing")
+	ask(admin, "eu").Expect(202)
+	ask(admin, "us").Expect(409, "another request")
+	ask(euAdmin, "").Expect(202, `"repeat":false`) // Keys are a token's own.
+}

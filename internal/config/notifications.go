@@ -1,0 +1,105 @@
+package config
+
+import (
+	"errors"
+	"net/url"
+	"slices"
+)
+
+// secretTag marks a decoded node whose value Show must hide.
+const secretTag = "!secret"
+
+// SecretURL is a URL that may be a credential, as Slack's are.
+type SecretURL string
+
+// Parse returns the URL. Its error does not quote it.
+func (u SecretURL) Parse() (*url.URL, error) {
+	parsed, err := url.Parse(string(u))
+	if err != nil || parsed.Hostname() == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
+		return nil, errors.New("is not a URL like https://example.com/hook")
+	}
+	return parsed, nil
+}
+
+// String shows only the scheme and the host.
+func (u SecretURL) String() string {
+	parsed, err := u.Parse()
+	if err != nil {
+		return "REDACTED"
+	}
+	return parsed.Scheme + "://" + parsed.Host + "/REDACTED"
+}
+
+// Endpoint is where a webhook is sent. Its files are read for every call, so
+// they can be rotated.
+type Endpoint struct {
+	URL     SecretURL `yaml:"url"`
+	URLFile Path      `yaml:"urlFile"`
+	// SecretFile holds Standard Webhooks secrets, one to a line.
+	SecretFile Path `yaml:"secretFile"`
+	// TokenFile holds a bearer token.
+	TokenFile Path `yaml:"tokenFile"`
+	CAFile    Path `yaml:"caFile"`
+	// Timeout bounds one call. Zero is the default.
+	Timeout Duration `yaml:"timeout"`
+}
+
+// Check reports what is wrong with the endpoint, reading none of its files.
+func (e Endpoint) Check(at Place, signed bool) {
+	if _, err := e.URL.Parse(); (e.URL == "") == (e.URLFile == "") {
+		at.Errorf("needs exactly one of url and urlFile")
+	} else if e.URL != "" && err != nil {
+		at.Key("url").Errorf("%w", err)
+	}
+	if signed && e.SecretFile == "" {
+		at.Key("secretFile").Errorf("is missing; calls are signed with a secret such as \"openssl rand -base64 32\" makes")
+	}
+	if at.Key("timeout").Written() {
+		at.Key("timeout").Positive(e.Timeout)
+	}
+}
+
+// Slack is the format of a Slack-compatible incoming webhook.
+const Slack = "slack"
+
+// Notification sends news of tasks to one endpoint.
+type Notification struct {
+	Name     string `yaml:"name"`
+	Endpoint `yaml:",inline"`
+	// Format is Slack, or else signed CloudEvents.
+	Format string `yaml:"format"`
+	// States may include "stuck". Reasons are those of waiting tasks.
+	States  []string `yaml:"states"`
+	Reasons []string `yaml:"reasons"`
+	Rules   []string `yaml:"rules"`
+	Hubs    []string `yaml:"hubs"`
+}
+
+func (c *Config) checkNotification(i int, at Place) {
+	n := &c.Notifications[i]
+	checkName(at.Key("name"), n.Name)
+	if slices.ContainsFunc(c.Notifications[:i], func(earlier Notification) bool { return earlier.Name == n.Name }) {
+		at.Key("name").Errorf("two notifications are named %q", n.Name)
+	}
+	if n.Format != "" {
+		at.Key("format").OneOf(n.Format, "cloudevents", Slack)
+	}
+	n.Check(at, n.Format != Slack)
+	if !at.Key("states").Written() {
+		n.States = []string{"done", "held", "stuck", "dead"}
+	}
+	for i, state := range n.States {
+		at.Key("states").Index(i).OneOf(state, "done", "held", "stuck", "dead", "skipped")
+	}
+	if len(n.States)+len(n.Reasons) == 0 {
+		at.Key("states").Errorf("nothing would be sent; list a state, or some reasons")
+	}
+	names := c.RuleNames()
+	for _, rule := range c.Rules {
+		if rule.Requests != nil {
+			names = append(names, rule.Requests.Name)
+		}
+	}
+	at.Key("rules").Limit(n.Rules, "rule", names)
+	at.Key("hubs").Limit(n.Hubs, "hub", c.HubNames())
+}

@@ -1,0 +1,249 @@
+package api
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"mime"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/cloudevents/sdk-go/v2/event"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/validation/path"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/action"
+	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/guard"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/maintenance"
+	"github.com/sexton-hq/sexton/internal/owner"
+	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/text"
+)
+
+const (
+	maxName          = 253
+	maxRequestReason = 1024
+)
+
+func (a *api) maintenanceRoutes() []route {
+	rt := post(route{
+		path: "/v1/maintenance", summary: "Ask for an object's maintenance state", role: maintainer, status: http.StatusAccepted, cloudEvents: true,
+		headers: map[string]string{"Idempotency-Key": "Makes a repeat the same request. A CloudEvent's source and id do too"},
+	}, func(r *request, body apiv1.MaintenanceRequest) (apiv1.Accepted, error) {
+		accepted, err := a.submit(r, body, cmp.Or(r.Header.Get("Idempotency-Key"), rand.Text()), false)
+		r.answerHeader = http.Header{"Location": {accepted.URL}}
+		return accepted, err
+	})
+	serve := rt.serve
+	rt.serve = func(w http.ResponseWriter, r *request) error {
+		if err := unwrapCloudEvent(r); err != nil {
+			return err
+		}
+		return serve(w, r)
+	}
+	return []route{rt}
+}
+
+// unwrapCloudEvent turns a CloudEvent into the plain request that it stands for.
+func unwrapCloudEvent(r *request) error {
+	source, id := r.Header.Get("Ce-Source"), r.Header.Get("Ce-Id")
+	switch mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); {
+	case mediaType == events.ContentType:
+		content, err := readBody(r)
+		if err != nil {
+			return err
+		}
+		var envelope event.Event
+		if err = envelope.UnmarshalJSON(content); err == nil {
+			err = envelope.Validate()
+		}
+		if err != nil {
+			return badBody(fmt.Errorf("not a CloudEvent: %w", err))
+		}
+		source, id, r.Body = envelope.Source(), envelope.ID(), io.NopCloser(bytes.NewReader(envelope.Data()))
+	case source == "" && id == "" && r.Header.Get("Ce-Specversion") == "":
+		return nil
+	case source == "" || id == "" || r.Header.Get("Ce-Type") == "" || r.Header.Get("Ce-Specversion") != event.CloudEventsVersionV1:
+		return apiv1.Errorf(http.StatusBadRequest, "a binary CloudEvent needs the headers ce-id, ce-source, ce-type and ce-specversion: 1.0")
+	}
+	r.Header.Set("Idempotency-Key", cmp.Or(r.Header.Get("Idempotency-Key"), fmt.Sprintf("event %q %q", source, id)))
+	return nil
+}
+
+// submit accepts a request, or finds that it was before. With anyBody, a key that
+// is known makes a repeat whatever the request now says.
+func (a *api) submit(r *request, body apiv1.MaintenanceRequest, key string, anyBody bool) (accepted apiv1.Accepted, err error) {
+	if body.Hub, err = a.checkRequest(r, body); err != nil {
+		return accepted, err
+	}
+	digest := fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q",
+		[]string{body.Hub, body.Resource, body.Namespace, body.Name, *body.State, body.Reason, body.Batch})))[:32]
+	t, err := a.earlierRequest(r, key)
+	if accepted.Repeat = t != nil; t == nil && err == nil {
+		t, err = a.newRequest(r, body, task.RequestID(body.Hub, r.caller.name, key), digest)
+	}
+	if err != nil {
+		return accepted, err
+	}
+	if t.Request.Digest != digest && !anyBody {
+		return accepted, apiv1.Errorf(http.StatusConflict, "the idempotency key was used for another request, %s", t.ID)
+	}
+	accepted.ID, accepted.URL, accepted.Task = t.ID, "/v1/tasks/"+t.ID, t
+	return accepted, nil
+}
+
+// checkRequest makes the checks that need no hub, and returns the hub's name.
+func (a *api) checkRequest(r *request, body apiv1.MaintenanceRequest) (string, error) {
+	bad := func(format string, args ...any) (string, error) {
+		return "", apiv1.Errorf(http.StatusBadRequest, format, args...)
+	}
+	switch {
+	case body.Resource == "" || body.Name == "" || body.State == nil:
+		return bad("a request needs a resource, a name and a state; the state \"\" ends a maintenance")
+	case slices.ContainsFunc([]string{body.Hub, body.Resource, body.Namespace, body.Name, body.Batch}, func(s string) bool { return len(s) > maxName }):
+		return bad("hub, resource, namespace, name and batch may each have at most %d bytes", maxName)
+	case len(body.Reason) > maxRequestReason:
+		return bad("the reason is longer than %d bytes", maxRequestReason)
+	case len(path.IsValidPathSegmentName(body.Name))+len(path.IsValidPathSegmentName(body.Namespace)) > 0:
+		return bad("%q cannot be an object's name, or %q its namespace", body.Name, body.Namespace)
+	case !config.IsState(*body.State):
+		return bad("%q is not a state: one has at most 63 letters, digits and any of . _ -", text.Clip(*body.State, 100))
+	case len(r.caller.states) > 0 && !slices.Contains(r.caller.states, *body.State):
+		return "", apiv1.Errorf(http.StatusForbidden, "the token %q may not ask for the state %q, only for %q", r.caller.name, *body.State, r.caller.states)
+	}
+	hubs, err := a.hubsFor(r, body.Hub)
+	if err != nil {
+		return "", err
+	}
+	if len(hubs) != 1 {
+		return bad("the hub is missing; %s", text.Suggest("", hubs))
+	}
+	return hubs[0], nil
+}
+
+// earlierRequest returns the request that has this key, on any hub, or nil. A key
+// lasts for the log's retention after its latest use.
+func (a *api) earlierRequest(r *request, key string) (*task.Task, error) {
+	hubs, _ := a.hubsFor(r, "") // Only a named hub is refused.
+	for _, name := range hubs {
+		row, err := a.Tasks.Update(r.Context(), name, task.RequestID(name, r.caller.name, key),
+			func(record *task.Record) (bool, error) { return record.State.Ended(), nil })
+		if err == nil {
+			return &row.Value.Task, a.Tasks.Resubmit(r.Context(), row.Value)
+		} else if !errors.Is(err, task.ErrNotFound) {
+			return nil, err
+		}
+	}
+	return nil, nil
+}
+
+// newRequest binds a request to the object that has the name now.
+func (a *api) newRequest(r *request, body apiv1.MaintenanceRequest, id, digest string) (*task.Task, error) {
+	reading, cancel := context.WithTimeout(r.Context(), hubPatience)
+	defer cancel()
+	object, err := a.requestedObject(reading, body)
+	if err != nil {
+		return nil, err
+	}
+	rule, err := a.requestRule(object, *body.State)
+	if err != nil {
+		return nil, err
+	}
+	place := rule.Watch.Maintenance
+	if !rule.DryRun {
+		if err := rehearse(reading, object, maintenance.Write{Mark: maintenance.ByRequest(id, *body.State), Place: place, Reason: body.Reason}); err != nil {
+			return nil, err
+		}
+	}
+	change := events.Maintenance{Source: place.Source(), State: *body.State, Previous: owner.State(rule, object)}
+	// Once begun, the request is stored whole even if its sender hangs up.
+	return a.Tasks.Submit(context.WithoutCancel(r.Context()), task.Cause{Hub: body.Hub, Rule: rule.Ref(), Owner: owner.Snapshot(object)},
+		task.Request{Maintenance: change, Reason: body.Reason, Digest: digest},
+		action.Origin{Request: events.Request{ID: id, Batch: body.Batch}, Actor: r.caller.name})
+}
+
+func (a *api) requestedObject(ctx context.Context, body apiv1.MaintenanceRequest) (*hub.Object, error) {
+	client, err := a.Clients.Get(body.Hub)
+	if err != nil {
+		return nil, err
+	}
+	resource, err := owner.Lookup(ctx, a.Config, client, body.Resource)
+	if err != nil {
+		return nil, err
+	}
+	if err := a.Inventory.Verify(ctx, client); err != nil {
+		return nil, err
+	}
+	kind, err := client.Resolve(ctx, resource)
+	switch {
+	case hub.IsAbsent(err):
+		return nil, apiv1.Errorf(http.StatusNotFound, "%v", err)
+	case err != nil:
+		return nil, err
+	case kind.Namespaced && body.Namespace == "":
+		return nil, apiv1.Errorf(http.StatusBadRequest, "the namespace is missing, and a %s has one", kind.Kind)
+	case !kind.Namespaced && body.Namespace != "":
+		return nil, apiv1.Errorf(http.StatusBadRequest, "a %s has no namespace", kind.Kind)
+	}
+	object, err := kind.Get(ctx, body.Namespace, body.Name)
+	if object == nil && err == nil {
+		err = apiv1.Errorf(http.StatusNotFound, "there is no %s on hub %s", events.Ref{Kind: kind.Kind, Namespace: body.Namespace, Name: body.Name}, body.Hub)
+	}
+	return object, err
+}
+
+// requestRule picks where the state goes. Of the rules that match, one that acts
+// comes before a dry run, and then one that the state triggers.
+func (a *api) requestRule(object *hub.Object, state string) (best *config.Rule, _ error) {
+	better := func(rule *config.Rule) bool {
+		if rule.DryRun != best.DryRun {
+			return best.DryRun
+		}
+		return rule.Serves.Trigger.OnState(state) && !best.Serves.Trigger.OnState(state)
+	}
+	for _, rule := range a.Config.RequestRules(object.Type.Hub.Name) {
+		if _, watched := rule.Watched(object.Ref().Resource); !watched {
+			continue
+		}
+		matches, err := owner.Matches(rule.Serves, object)
+		if err != nil {
+			return nil, apiv1.Errorf(http.StatusUnprocessableEntity, "rule %s: %v", rule.Serves.Name, err)
+		}
+		if matches && (best == nil || better(rule)) {
+			best = rule
+		}
+	}
+	if best == nil {
+		return nil, apiv1.Errorf(http.StatusUnprocessableEntity, "%s matches no rule with a watch.maintenance that can be written", object.Ref())
+	}
+	return best, nil
+}
+
+// rehearse asks the hub whether it would take the write, so that the sender hears
+// of a refusal at once.
+func rehearse(ctx context.Context, object *hub.Object, write maintenance.Write) error {
+	result, err := guard.Rehearse(ctx, object, write.Fields(object))
+	if cause, unknown := apierrors.StatusCause(err, metav1.CauseTypeFieldValueNotSupported); unknown {
+		return apiv1.Errorf(http.StatusUnprocessableEntity, "unknown state %q: %s", write.State, cause.Message)
+	}
+	switch {
+	case apierrors.IsInvalid(err) || err != nil && strings.Contains(err.Error(), " denied "): // By admission.
+		return apiv1.Errorf(http.StatusConflict, "the hub forbids the state %q: %v", write.State, err)
+	case err != nil:
+		return fmt.Errorf("trying the state on %s: %w", object.Ref(), err)
+	case owner.StateAt(write.Place, result) != write.State:
+		return apiv1.Errorf(http.StatusConflict, "%s would not keep the state %q in %s", object.Ref(), write.State, write.Place.Source())
+	}
+	return nil
+}

@@ -1,0 +1,181 @@
+package maintenance
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sexton-hq/sexton/internal/action"
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/maintenance"
+	"github.com/sexton-hq/sexton/internal/owner"
+	"github.com/sexton-hq/sexton/internal/text"
+)
+
+const (
+	// holdersKey lists, on the target, the signals that have had their turn. So each
+	// writes once, and the state is undone only when the last has cleared. They go
+	// by name, which lets a signal that is created again take over its own hold.
+	holdersKey = "sexton.dev/maintenance-signals"
+	writer     = "signal"
+)
+
+// held is the target that a signal may have written to.
+type held struct {
+	Name string `json:"name"`
+	UID  string `json:"uid"`
+}
+
+func holder(a *action.Attempt) string { return path.Join(a.Rule.Name, a.Owner.Namespace, a.Owner.Name) }
+
+func holders(target *hub.Object) []string { return strings.Fields(target.Annotations[holdersKey]) }
+
+// Run implements action.Action.
+func (s *Spec) Run(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
+	if a.Live == nil || !a.Rule.Trigger.OnState(owner.State(a.Rule, a.Live)) || s.Undo && a.Deleting() {
+		return s.Withdraw(ctx, a)
+	}
+	name, err := s.targetName(a)
+	if err != nil {
+		return action.Outcome{}, err
+	}
+	before, err := action.Load[held](a)
+	if err == nil && before.Name != "" && before.Name != name {
+		_, err = s.release(ctx, a)
+	}
+	if err != nil {
+		return action.Outcome{}, err
+	}
+	target, err := s.find(ctx, a, held{Name: name})
+	switch {
+	case err != nil:
+		return action.Outcome{}, err
+	case len(a.Kept()) > 0:
+		return patiently("TargetProtected", action.Describe(a.Kept())+" has the label "+hub.ProtectLabel), nil
+	case target == nil:
+		return action.Skip("NoTarget", fmt.Sprintf("%s has nothing named %q for this signal", s.Resource, name)), nil
+	}
+	if err := action.Save(ctx, a, held{Name: name, UID: string(target.UID)}); err != nil {
+		return action.Outcome{}, err
+	}
+	return s.hold(ctx, a, target)
+}
+
+func (s *Spec) hold(ctx context.Context, a *action.Attempt, target *hub.Object) (action.Outcome, error) {
+	state, signals := owner.StateAt(s.place(), target), holders(target)
+	write := maintenance.Write{
+		Mark: maintenance.Mark{Writer: writer, State: s.State}, Place: s.place(),
+		Reason: text.Clip(fmt.Sprintf("%s is %s (rule %s)", a.Owner.Ref, owner.State(a.Rule, a.Live), a.Rule.Name), 1024),
+	}
+	if !slices.Contains(signals, holder(a)) {
+		ours := state == s.State && maintenance.ReadMark(target.Annotations) == write.Mark
+		if s.Undo && state != "" && !ours {
+			return patiently("OtherState", fmt.Sprintf("%s is in the state %s, which someone else set", target.Ref(), state)), nil
+		}
+		if s.Undo && !ours {
+			signals = nil // Their state is gone. Those that still hold join again.
+		}
+		write.Annotations = map[string]string{holdersKey: strings.Join(append(signals, holder(a)), " ")}
+		if err := write.Apply(ctx, a.Guard, target, !s.Undo); err != nil {
+			return action.Outcome{}, err
+		}
+		state = s.State
+	}
+	message := fmt.Sprintf("%s is in the state %s", target.Ref(), maintenance.Describe(state))
+	if state != s.State {
+		message += "; someone changed it after this signal, and that stands"
+	}
+	if !s.Undo || a.Guard.DryRun {
+		return action.Done("StateSet", message), nil
+	}
+	return patiently("Signalling", message), nil
+}
+
+// Withdraw implements action.Withdrawer.
+func (s *Spec) Withdraw(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
+	outcome, err := s.release(ctx, a)
+	if !a.Deleting() && owner.Triggered(a.Rule, a.Live) {
+		// The owner has left the rule. Only this reason lets it come back.
+		outcome = action.Skip(action.NotMatched, outcome.Message)
+	}
+	return outcome, err
+}
+
+// release ends the signal's hold on its target.
+func (s *Spec) release(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
+	saved, err := action.Load[held](a)
+	if err == nil && saved.Name == "" && a.Live != nil {
+		// The task may have been lost with the bus. The target knows whether we hold it.
+		saved.Name, _ = s.targetName(a)
+	}
+	var target *hub.Object
+	if err == nil && saved.Name != "" {
+		target, err = s.find(ctx, a, saved)
+	}
+	if err != nil && !hub.IsAbsent(err) {
+		return action.Outcome{}, err
+	}
+	if target == nil || !slices.Contains(holders(target), holder(a)) {
+		return action.Done("Cleared", "the signal has cleared, and holds nothing"), nil
+	}
+	others := slices.DeleteFunc(holders(target), func(name string) bool { return name == holder(a) })
+	state, mark := owner.StateAt(s.place(), target), maintenance.ReadMark(target.Annotations)
+	write := maintenance.Write{Mark: mark, Place: s.place(), Annotations: map[string]string{holdersKey: strings.Join(others, " ")}}
+	outcome := action.Done("Cleared", fmt.Sprintf("the signal has cleared; %s stays in the state %s", target.Ref(), maintenance.Describe(state)))
+	switch {
+	case mark.State != state:
+		write.Mark = maintenance.Mark{State: state}
+	case s.Undo && len(others) == 0 && mark == maintenance.Mark{Writer: writer, State: s.State}:
+		write.Mark, outcome = maintenance.Mark{}, action.Done("Undone", fmt.Sprintf("%s has left the state %s", target.Ref(), state))
+	}
+	return outcome, write.Apply(ctx, a.Guard, target, false)
+}
+
+func (s *Spec) targetName(a *action.Attempt) (name string, err error) {
+	if s.NameField == "" {
+		name, err = s.Name.Render(a.Vars())
+	} else if name = owner.StateAt(&config.Maintenance{Field: s.NameField}, a.Live); name == "" {
+		err = fmt.Errorf("%s has nothing in %s", a.Owner.Ref, s.NameField)
+	}
+	if err != nil {
+		return "", action.Permanent(err)
+	}
+	return name, nil
+}
+
+// find returns the target, or nil. One that belongs to an earlier holder of the
+// owner's name is another machine.
+func (s *Spec) find(ctx context.Context, a *action.Attempt, wanted held) (*hub.Object, error) {
+	query := action.Query{Resource: s.Resource, Selection: hub.Selection{Name: wanted.Name}, Content: true}
+	kind, err := a.Resolve(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	if kind.Namespaced {
+		if query.Namespace = a.Owner.Namespace; query.Namespace == "" {
+			return nil, action.Permanent(fmt.Errorf("%s is namespaced, and the owner is not", s.Resource))
+		}
+	}
+	query.Where = func(target *hub.Object) (bool, error) {
+		return (wanted.UID == "" || wanted.UID == string(target.UID)) && !slices.ContainsFunc(target.OwnerReferences, func(ref metav1.OwnerReference) bool {
+			return ref.Kind == a.Owner.Kind && ref.Name == a.Owner.Name && string(ref.UID) != a.Owner.UID
+		}), nil
+	}
+	found, err := a.Dependents(ctx, query)
+	if len(found) == 0 {
+		return nil, err
+	}
+	return found[0], err
+}
+
+// patiently waits for as long as the signal lasts, which keeps the task from expiring.
+func patiently(reason, message string) action.Outcome {
+	outcome := action.Wait(reason, message)
+	outcome.Patient = true
+	return outcome
+}
