@@ -177,14 +177,15 @@ func (r *run) workOf(ctx context.Context, rule events.Rule) (*task.Record, error
 	if err := r.env.Tasks.Open(ctx, task.Cause{Hub: t.Hub, Rule: rule, Owner: t.Owner, Starts: true, Request: t}); err != nil {
 		return nil, err
 	}
-	return r.env.Tasks.Get(ctx, t.Hub, id)
+	// A read could still show the task as it was. Its next attempt wakes this one.
+	return &task.Record{Task: task.Task{ID: id, Status: task.Status{State: task.Pending}}}, nil
 }
 
 // takenOver reports whether the work is not this request's doing: the owner had
 // the state before it, or a later request has marked the owner.
 func (r *run) takenOver(other *task.Record) bool {
 	request := r.task.Request
-	if maintenance.ReadMark(r.task.Owner.Annotations) != maintenance.ByRequest(r.task.ID, request.State) {
+	if maintenance.ReadMark(r.attempt.Live.Annotations) != maintenance.ByRequest(r.task.ID, request.State) {
 		return true
 	}
 	return request.Previous == request.State && other.Reason != action.NotTriggered

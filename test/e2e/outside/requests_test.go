@@ -184,6 +184,20 @@ x-kubernetes-validations: [{message: termination is final, rule: "!has(oldSelf.m
 	s.WaitRequest(ask(s, final, "termination"), task.Done, "Completed")
 }
 
+func TestARequestIsRefusedWhileTheBusIsDown(t *testing.T) {
+	h, bus := cluster.Use(t), lab.NewNATSCluster(t, lab.CurrentNATS, 1)
+	bus.Start()
+	s, host := run(t, h, bus.Config(bus.Credentials)+cmdb(lab.NewReceiver(t, http.StatusOK), "")), newHost(h)
+	send := func() lab.Answer {
+		return s.Call(dcim, "POST", "/v1/maintenance", body(host, "termination"), "Idempotency-Key", "k")
+	}
+	bus.Kill()
+	send().Expect(503)
+	bus.Start()
+	lab.Eventually(t, "the request to be accepted", func() bool { return send().Status == http.StatusAccepted })
+	s.WaitRequest(send().Header.Get("Location"), task.Done, "Completed")
+}
+
 func TestACloudEventIsOneRequestInEitherMode(t *testing.T) {
 	h := cluster.Use(t)
 	s, host := run(t, h, cmdb(lab.NewReceiver(t, http.StatusOK), "")), newHost(h)
