@@ -16,7 +16,7 @@ import (
 
 	"github.com/cloudevents/sdk-go/v2/event"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/validation/path"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sexton-hq/sexton/events"
@@ -60,12 +60,12 @@ func unwrapCloudEvent(r *request) error {
 	source, id := r.Header.Get("Ce-Source"), r.Header.Get("Ce-Id")
 	switch mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); {
 	case mediaType == events.ContentType:
-		content, err := readBody(r)
+		encoded, err := readBody(r)
 		if err != nil {
 			return err
 		}
 		var envelope event.Event
-		if err = envelope.UnmarshalJSON(content); err == nil {
+		if err = envelope.UnmarshalJSON(encoded); err == nil {
 			err = envelope.Validate()
 		}
 		if err != nil {
@@ -115,7 +115,7 @@ func (a *api) checkRequest(r *request, body apiv1.MaintenanceRequest) (string, e
 		return bad("hub, resource, namespace, name and batch may each have at most %d bytes", maxName)
 	case len(body.Reason) > maxRequestReason:
 		return bad("the reason is longer than %d bytes", maxRequestReason)
-	case len(path.IsValidPathSegmentName(body.Name))+len(path.IsValidPathSegmentName(body.Namespace)) > 0:
+	case len(content.IsPathSegmentName(body.Name))+len(content.IsPathSegmentName(body.Namespace)) > 0:
 		return bad("%q cannot be an object's name, or %q its namespace", body.Name, body.Namespace)
 	case !config.IsState(*body.State):
 		return bad("%q is not a state: one has at most 63 letters, digits and any of . _ -", text.Clip(*body.State, 100))

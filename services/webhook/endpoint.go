@@ -155,7 +155,7 @@ func (e endpoint) authenticate(header http.Header, id string, body []byte) error
 func pause(retryAfter string) time.Duration {
 	wanted := defaultPause
 	if seconds, err := strconv.ParseUint(retryAfter, 10, 32); err == nil {
-		wanted = time.Duration(seconds) * time.Second //nolint:gosec // It has 32 bits.
+		wanted = time.Duration(seconds) * time.Second
 	} else if at, err := http.ParseTime(retryAfter); err == nil {
 		wanted = time.Until(at)
 	}
