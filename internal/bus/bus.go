@@ -89,11 +89,6 @@ func (o *Opener) Open(ctx context.Context, metrics prometheus.Registerer) (_ *Bu
 	return b, nil
 }
 
-// Open opens the bus for a caller that does so only once.
-func Open(ctx context.Context, settings config.Bus, dataDir string, metrics prometheus.Registerer) (*Bus, error) {
-	return (&Opener{Settings: settings, DataDir: dataDir}).Open(ctx, metrics)
-}
-
 func (b *Bus) register(metrics prometheus.Registerer) {
 	factory := promauto.With(metrics)
 	b.published = factory.NewCounterVec(prometheus.CounterOpts{

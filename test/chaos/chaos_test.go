@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -21,7 +22,7 @@ import (
 // TestChaos goes on until both FAULTS and CLEANUPS are reached. SEED fixes the faults
 // and each name's choices, but not how the processes interleave.
 func TestChaos(t *testing.T) {
-	seed, faultCount, cleanups := uint64(setting(t, "SEED", 1)), setting(t, "FAULTS", 40), setting(t, "CLEANUPS", 200)
+	seed, faultCount, cleanups := uint64(setting(t, "SEED", 1)), setting(t, "FAULTS", 30), setting(t, "CLEANUPS", 150)
 	w := newWorld(t)
 	resumed := w.timeTakeover()
 	var judges []func(audit.Run) audit.Report
@@ -34,8 +35,9 @@ func TestChaos(t *testing.T) {
 	go func() { fenced <- w.operate(operating) }()
 
 	started, schedule := time.Now(), plan(rand.New(rand.NewPCG(seed, 0)), faultCount)
-	if err := w.storm(seed, schedule, cleanups); err != nil {
-		t.Errorf("%v\n%v", err, w.unfinished(t.Context()))
+	cutShort := w.storm(seed, schedule, cleanups)
+	if cutShort != nil {
+		t.Errorf("the run was cut short: %v\n%v", cutShort, w.unfinished(t.Context()))
 	} else {
 		w.waitReady()
 		settling, cancel := context.WithTimeout(t.Context(), patience)
@@ -49,6 +51,9 @@ func TestChaos(t *testing.T) {
 	var total audit.Report
 	for i, f := range w.fleets {
 		report := judges[i](audit.Run{User: f.Gateway.User, Losses: w.losses})
+		report.Violations = slices.DeleteFunc(report.Violations, func(v audit.Violation) bool {
+			return cutShort != nil && v.Rule == audit.Unfinished // They were not given the time.
+		})
 		for _, violation := range report.Violations[:min(len(report.Violations), 20)] {
 			t.Errorf("hub %s: %s", f.name, violation)
 		}

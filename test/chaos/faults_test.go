@@ -4,6 +4,7 @@ package chaos
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -203,10 +204,12 @@ func repeatFacts(latest int) func(context.Context, *world, int, *rand.Rand) erro
 				facts := w.facts[max(0, len(w.facts)-latest):]
 				w.mu.Unlock()
 				if len(facts) == 0 {
-					return io.EOF
+					return errors.New("no fact has been logged")
 				}
 				fact := facts[random.IntN(len(facts))]
-				_, err := w.js.Publish(ctx, fact.Subject, fact.Data)
+				sending, cancel := context.WithTimeout(ctx, 3*time.Second)
+				defer cancel()
+				_, err := w.js.Publish(sending, fact.Subject, fact.Data)
 				return err
 			})
 			if err != nil {

@@ -161,8 +161,8 @@ func (f *fleet) live(ctx context.Context, owner object, random *rand.Rand, hasty
 		all = all[:1] // It goes last, or the checker says so.
 	}
 	err = errors.Join(err, until(ctx, func() error {
-		for _, o := range all {
-			if !f.isGone(ctx, o) && !lost() {
+		for _, o := range slices.Backward(all) { // While the last wave is in the cache, this costs no request.
+			if !lost() && !f.isGone(ctx, o) {
 				return fmt.Errorf("the cleanup after %s did not end: %s is still there", owner, o)
 			}
 		}
@@ -195,11 +195,14 @@ func (f *fleet) deleteOnceWatched(ctx context.Context, owner object) (lost func(
 // and leaves the operator time to approve its deletion.
 func (f *fleet) straggle(ctx context.Context, owner object) error {
 	sleep(ctx, 2*time.Second)
-	_, err := f.create(ctx, object{kind: lab.Work, namespace: owner.name, name: "straggler"}, func(u *unstructured.Unstructured) {
+	straggler, err := f.create(ctx, object{kind: lab.Work, namespace: owner.name, name: "straggler"}, func(u *unstructured.Unstructured) {
 		u.SetAnnotations(map[string]string{priority: "100"})
 	})
+	if err != nil {
+		return err
+	}
 	sleep(ctx, 4*time.Second)
-	return err
+	return f.delete(ctx, straggler) // A task that had ended before it came never sees it.
 }
 
 // create returns the new object, or the one that an earlier owner left under its name.

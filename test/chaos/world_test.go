@@ -129,8 +129,10 @@ func (w *world) operate(ctx context.Context) int {
 		for _, t := range held {
 			if t.Reason == action.Fenced {
 				fenced[t.ID] = true
+				approving, cancel := context.WithTimeout(ctx, 5*time.Second)
 				// One that fails is held still, and comes again.
-				_, _ = apiv1.Post[*task.Task](ctx, w.api.Load(), "/v1/tasks/"+t.ID+"/approve", apiv1.Approval{Reason: t.Reason, Message: t.Message})
+				_, _ = apiv1.Post[*task.Task](approving, w.api.Load(), "/v1/tasks/"+t.ID+"/approve", apiv1.Approval{Reason: t.Reason, Message: t.Message})
+				cancel()
 			}
 		}
 	}
