@@ -27,9 +27,9 @@ import (
 )
 
 const (
-	// patience bounds one owner's life. It is far below the timer on which a task
+	// patience bounds one owner's life. It is half the timer on which a task
 	// falls back, so a wake that is lost fails the run.
-	patience = 4 * time.Minute
+	patience = 10 * time.Minute
 	// agentDelay is the annotation that says how many milliseconds the agent takes.
 	agentDelay = "example.com/agent-delay"
 )
