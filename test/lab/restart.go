@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 )
 
 // RestartAPIServer stops the API server, and starts it again on the same address,
@@ -21,7 +22,8 @@ func (c *Cluster) RestartAPIServer() error {
 	if err := apiserver.Stop(); err != nil {
 		return fmt.Errorf("stopping the API server: %w", err)
 	}
-	apiserver.CertDir = kept
+	// It now competes with whatever the test is running.
+	apiserver.CertDir, apiserver.StartTimeout = kept, 10*time.Minute
 	return apiserver.Start()
 }
 
