@@ -19,24 +19,24 @@ import (
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
-// TestCheckerCatchesABrokenBuild runs the same fleet against builds that each lack
-// one safety rule. They need no fault to do harm.
+// TestCheckerCatchesABrokenBuild runs the same fleet against builds with safety
+// rules taken out. They need no fault to do harm.
 func TestCheckerCatchesABrokenBuild(t *testing.T) {
 	for _, mutant := range []struct {
-		name, file, old, broken string
-		breaks                  audit.Rule
-	}{{
-		name: "a successor is overlooked", breaks: audit.WrongDelete, file: "internal/task/runner/look.go",
-		old: "return live, row.Value, err", broken: "_ = row; return nil, nil, err",
-	}, {
-		name: "all waves go at once", breaks: audit.EarlyWave, file: "services/gc/collect.go",
-		old: "s.firstWave(remaining)", broken: "remaining",
-	}, {
-		name: "the finalizer goes during a wait", breaks: audit.EarlyFinalizer, file: "internal/action/execute.go",
-		old: "err == nil && outcome.Ended()", broken: "err == nil",
-	}} {
+		name   string
+		breaks audit.Rule
+		edits  []edit
+	}{
+		// Either of these two rules alone would nearly always protect a successor.
+		{"no successor check and no fence", audit.WrongDelete, []edit{
+			{"internal/task/runner/look.go", "return live, row.Value, err", "_ = row; return nil, nil, err"},
+			{"internal/action/attempt.go", "object.CreationTimestamp.After(a.Fence)", "false"},
+		}},
+		{"all waves go at once", audit.EarlyWave, []edit{{"services/gc/collect.go", "s.firstWave(remaining)", "remaining"}}},
+		{"the finalizer goes during a wait", audit.EarlyFinalizer, []edit{{"internal/action/execute.go", "err == nil && outcome.Ended()", "err == nil"}}},
+	} {
 		t.Run(mutant.name, func(t *testing.T) {
-			binary := buildWith(t, mutant.file, mutant.old, mutant.broken)
+			binary := buildWith(t, mutant.edits)
 			sound := lab.Binary
 			lab.Binary = func() (string, error) { return binary, nil }
 			defer func() { lab.Binary = sound }()
@@ -65,16 +65,22 @@ func TestCheckerCatchesABrokenBuild(t *testing.T) {
 	}
 }
 
-// buildWith builds sexton with one piece of a file replaced, and leaves the tree alone.
-func buildWith(t *testing.T, file, old, replacement string) string {
-	path := filepath.Join(lab.Root(), file)
-	source, err := os.ReadFile(path)
-	lab.Check(t, err)
-	if count := strings.Count(string(source), old); count != 1 {
-		t.Fatalf("%s has %q %d times, not once; point this mutant at where the rule is now", file, old, count)
+// edit replaces the one occurrence of old in a file.
+type edit struct{ file, old, replacement string }
+
+// buildWith builds sexton with edits, and leaves the tree alone.
+func buildWith(t *testing.T, edits []edit) string {
+	patched := map[string]string{}
+	for _, e := range edits {
+		path := filepath.Join(lab.Root(), e.file)
+		source, err := os.ReadFile(path)
+		lab.Check(t, err)
+		if count := strings.Count(string(source), e.old); count != 1 {
+			t.Fatalf("%s has %q %d times, not once; point this edit at where the rule is now", e.file, e.old, count)
+		}
+		patched[path] = lab.WriteFile(t, filepath.Base(path), strings.Replace(string(source), e.old, e.replacement, 1))
 	}
-	patched := lab.WriteFile(t, filepath.Base(file), strings.Replace(string(source), old, replacement, 1))
-	overlay, err := json.Marshal(map[string]map[string]string{"Replace": {path: patched}})
+	overlay, err := json.Marshal(map[string]map[string]string{"Replace": patched})
 	lab.Check(t, err)
 	binary := filepath.Join(t.TempDir(), "sexton")
 	build := exec.CommandContext(t.Context(), "go", "build", "-overlay", lab.WriteFile(t, "overlay.json", string(overlay)), "-ldflags=-s -w", "-o", binary, "./cmd/sexton")
