@@ -30,12 +30,12 @@ func (b *Bus) connectEmbedded(dataDir string) (err error) {
 }
 
 func (b *Bus) connectOutside(hubs []string) error {
-	secrets, err := secretOptions(b.settings)
+	options, err := secretOptions(b.settings)
 	if err != nil {
 		return err
 	}
 	refusals := 0 // The client calls its handlers one at a time.
-	options := append(secrets,
+	options = append(options,
 		nats.Name("sexton"), nats.MaxReconnects(-1), nats.ReconnectWait(500*time.Millisecond),
 		nats.PingInterval(2*time.Second), nats.IgnoreAuthErrorAbort(),
 		// With a buffer, a write that was reported as failed could arrive much later.

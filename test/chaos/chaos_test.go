@@ -112,8 +112,8 @@ func (w *world) storm(seed uint64, schedule []planned, cleanups int) error {
 				for int(w.cleaned.Load())*len(schedule) < p.number*cleanups && ctx.Err() == nil {
 					sleep(ctx, 20*time.Millisecond)
 				}
-				if ctx.Err() != nil {
-					break
+				if err := ctx.Err(); err != nil {
+					return err
 				}
 				w.t.Logf("%s fault %d after %d cleanups: %s (%s)", time.Now().UTC().Format("15:04:05.000"), p.number+1, w.cleaned.Load(), p.name, victim)
 				healing, cancel := context.WithTimeout(ctx, patience)
