@@ -124,6 +124,7 @@ func TestMistakesAreRefusedWithTheirLine(t *testing.T) {
 		{target("where: owner.name"), "not a bool"},
 		{target("matchLabels: {app: }"), "line 16: rules[1].gc.targets[0].matchLabels.app: has no value"},
 		{target("matchLabels: {app: ${owner.name}}"), "put quotes around"},
+		{strings.Replace(target("hub: eu"), "hubs:", "hubs:\n  - name: us", 1), "line 17: rules[1].gc.targets[0].hub: owners of one name on different hubs"},
 		{target("resource: secrets"), `line 16: "resource" is already set on line 14`},
 		{clean + "  - preset: ocm\n", `line 16: rules[2].name: two rules are named "ocm"`},
 		{clean + "  - {preset: ocm, name: again}\n", `line 16: rules[2].finalizer: rule "ocm" also holds`},

@@ -33,6 +33,8 @@ type Attempt struct {
 	Inferred bool
 	// Approved says that a person has seen this task held, and approved it.
 	Approved bool
+	// Unprotected says that a person has approved the work of a gone owner that was protected.
+	Unprotected bool
 	// Origin is the maintenance request that started the work, if one did.
 	Origin *Origin
 
@@ -43,6 +45,8 @@ type Attempt struct {
 
 	kept, fenced blockerSet
 	newestFenced time.Time
+	// emptyAt holds the resourceVersion at which each selection was last seen empty.
+	emptyAt map[string]string
 }
 
 // Origin is a maintenance request, and the name of the token that made it.
@@ -100,7 +104,8 @@ func (a *Attempt) Resolve(ctx context.Context, query Query) (*hub.Type, error) {
 	if query.Hub != "" && query.Hub != on.Name {
 		var err error
 		if on, err = a.Runtime.OtherHub(ctx, query.Hub); err != nil {
-			return nil, err
+			a.Runtime.Watch(Interest{Hub: query.Hub, Resource: query.Resource, Selection: query.Selection})
+			return nil, &awayError{hub: query.Hub, cause: err}
 		}
 	}
 	kind, err := on.Resolve(ctx, query.Resource)
@@ -121,8 +126,13 @@ func (a *Attempt) List(ctx context.Context, query Query) ([]*hub.Object, error) 
 		return nil, Permanent(fmt.Errorf("%s is not namespaced, so a namespace cannot narrow it", query.Resource))
 	}
 	a.Runtime.Watch(Interest{Hub: kind.Hub.Name, Resource: query.Resource, Selection: query.Selection})
+	// Once a consistent list has shown a selection empty, this attempt only looks
+	// there for newcomers, and the server's cache will do. A second consistent list
+	// would wait up to 100 ms for that cache to hear of writes to other types.
+	key, empty := fmt.Sprint(kind.Hub.Name, query.Resource, query.Selection), true
 	var found []*hub.Object
-	_, err = kind.List(ctx, query.Selection, query.Content, func(object *hub.Object) (err error) {
+	version, err := kind.ListSince(ctx, a.emptyAt[key], query.Selection, query.Content, func(object *hub.Object) (err error) {
+		empty = false
 		wanted := !a.Guard.AssumedGone(object)
 		if wanted && query.Where != nil {
 			wanted, err = query.Where(object)
@@ -134,6 +144,12 @@ func (a *Attempt) List(ctx context.Context, query Query) ([]*hub.Object, error) 
 	})
 	if err != nil {
 		return nil, err
+	}
+	if a.emptyAt == nil {
+		a.emptyAt = map[string]string{}
+	}
+	if a.emptyAt[key] = version; !empty {
+		delete(a.emptyAt, key)
 	}
 	return found, nil
 }
@@ -198,6 +214,14 @@ func Save[T any](ctx context.Context, a *Attempt, saved T) error {
 	}
 	return a.Runtime.Save(ctx, encoded)
 }
+
+// awayError says that another hub, where dependents live, cannot be used now.
+type awayError struct {
+	hub   string
+	cause error
+}
+
+func (e *awayError) Error() string { return fmt.Sprintf("hub %s is away: %v", e.hub, e.cause) }
 
 type blockerSet struct {
 	items []events.Blocker

@@ -51,7 +51,7 @@ func (a *Attempt) act(ctx context.Context) (outcome Outcome, err error) {
 	switch scope, scoped := a.Rule.Spec.(config.ScopeChecker); {
 	case !triggered && !withdraws:
 		return Skip(NotTriggered, "the owner's present state does not call for this work"), nil
-	case a.Owner.Labels[hub.ProtectLabel] == "true" && (a.Live != nil || !a.Approved):
+	case a.Owner.Labels[hub.ProtectLabel] == "true" && (a.Live != nil || !a.Unprotected):
 		return Hold(Protected, "the owner has the label "+hub.ProtectLabel), nil
 	case !triggered:
 		return withdrawer.Withdraw(ctx, a)
@@ -72,6 +72,9 @@ func (a *Attempt) Conclude(ctx context.Context, outcome Outcome, err error) (Out
 	if held, ok := errors.AsType[*guard.HeldError](err); ok {
 		return Hold(held.Reason, held.Message), nil
 	}
+	if away, ok := errors.AsType[*awayError](err); ok {
+		return Wait("HubAway", away.Error(), events.Blocker{Ref: events.Ref{Kind: "Hub", Name: away.hub}}).Within(15 * time.Second), nil
+	}
 	if notServed, ok := errors.AsType[*hub.NotServedError](err); ok {
 		return Wait("TypeNotServed", notServed.Error(), events.Blocker{
 			Ref: events.Ref{Kind: "APIResource", Name: notServed.Resource.String()}, Detail: "not served",
@@ -84,7 +87,8 @@ func (a *Attempt) Conclude(ctx context.Context, outcome Outcome, err error) (Out
 // a failure, and not as a wait, a hold or a fresh start.
 func IsFailure(err error) bool {
 	_, held := errors.AsType[*guard.HeldError](err)
-	return err != nil && !held && !hub.IsNotServed(err) && !errors.Is(err, ErrOwnerChanged) && !errors.Is(err, context.Canceled)
+	_, away := errors.AsType[*awayError](err)
+	return err != nil && !held && !away && !hub.IsNotServed(err) && !errors.Is(err, ErrOwnerChanged) && !errors.Is(err, context.Canceled)
 }
 
 func (a *Attempt) release(ctx context.Context, outcome Outcome) error {

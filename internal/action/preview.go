@@ -12,7 +12,7 @@ import (
 func (a *Attempt) Preview() *Attempt {
 	return &Attempt{
 		TaskID: a.TaskID, Rule: a.Rule, Hub: a.Hub, Guard: &guard.Guard{DryRun: true},
-		Owner: a.Owner, Live: a.Live, Fence: a.Fence, Inferred: a.Inferred, Approved: a.Approved, Origin: a.Origin,
+		Owner: a.Owner, Live: a.Live, Fence: a.Fence, Inferred: a.Inferred, Approved: a.Approved, Unprotected: a.Unprotected, Origin: a.Origin,
 		Runtime: &scratch{Runtime: a.Runtime, saved: a.Runtime.Saved()},
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"time"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/sexton-hq/sexton/internal/bus"
@@ -22,25 +21,18 @@ const ConfigMap = "sexton-brakes"
 
 const dataKey = "brakes.json"
 
-var configMaps = config.Resource{Plural: "configmaps"}
-
 // Access returns the permission to use these verbs on the hub's copy.
 func Access(verbs ...string) config.Access {
-	access := configMaps.Can(verbs...)
+	access := hub.ConfigMaps.Can(verbs...)
 	access.ResourceNames = []string{ConfigMap}
 	return access
 }
 
 func readCopy(ctx context.Context, h *hub.Hub) (state State, _ error) {
-	kind, err := h.Resolve(ctx, configMaps)
-	if err != nil {
+	encoded, found, err := h.OwnValue(ctx, ConfigMap, dataKey)
+	if !found {
 		return state, err
 	}
-	object, err := kind.Get(ctx, h.Namespace, ConfigMap)
-	if err != nil || object == nil {
-		return state, err
-	}
-	encoded, _, _ := unstructured.NestedString(object.Content, "data", dataKey)
 	if err := json.Unmarshal([]byte(encoded), &state); err != nil {
 		return state, fmt.Errorf("the ConfigMap %s/%s is unreadable; delete it if no brake should be on: %w", h.Namespace, ConfigMap, err)
 	}
@@ -94,7 +86,8 @@ func (b *Brakes) Follow(ctx context.Context, h *hub.Hub, health func(error)) {
 
 // Mirror keeps the hub's copy up to date until ctx ends. While a brake is on it
 // also looks now and then, since restoring the hub's etcd turns the copy back.
-func (b *Brakes) Mirror(ctx context.Context, h *hub.Hub, health func(error)) {
+// verify keeps it from writing to a cluster that is not the hub's own.
+func (b *Brakes) Mirror(ctx context.Context, h *hub.Hub, verify func(context.Context, *hub.Hub) error, health func(error)) {
 	changed := make(chan struct{}, 1)
 	b.OnChange(func(name string) {
 		if name == h.Name {
@@ -105,7 +98,10 @@ func (b *Brakes) Mirror(ctx context.Context, h *hub.Hub, health func(error)) {
 		}
 	})
 	for ctx.Err() == nil {
-		state, err := b.mirror(ctx, h)
+		state, err := State{}, verify(ctx, h)
+		if err == nil {
+			state, err = b.mirror(ctx, h)
+		}
 		var again <-chan time.Time
 		if ctx.Err() == nil {
 			health(err)

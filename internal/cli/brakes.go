@@ -112,7 +112,19 @@ func statusCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return show(cmd, output, status, printStatus)
+		leftovers, err := apiv1.Get[apiv1.LeftoverList](cmd.Context(), client, "/v1/leftovers", nil)
+		if err != nil {
+			return err
+		}
+		return show(cmd, output, status, func(out io.Writer, status apiv1.Status) {
+			printStatus(out, status)
+			for _, left := range leftovers.Items {
+				if flags.hub == "" || flags.hub == left.Hub {
+					say(out, "Hub %s: the removed rule %s has left %s on %d %s%s; see \"sexton uninstall --rule %[2]s\".",
+						left.Hub, left.Rule, left.Finalizer, left.Owners, left.Resource, mark(left.Problem != "", "not counted: "+left.Problem))
+				}
+			}
+		})
 	}
 	return cmd
 }

@@ -82,13 +82,13 @@ func printWaves(out io.Writer, plan explain.RulePlan) {
 			number = ""
 		}
 	}
-	printList(out, "Terminating already", plan.Terminating, 0, describeBlocker)
-	printList(out, "Left alone", plan.Kept, 0, describeBlocker)
+	printList(out, "Terminating already", plan.Terminating, 0, explain.Blocker)
+	printList(out, "Left alone", plan.Kept, 0, explain.Blocker)
 	switch {
 	case plan.Error != "":
 		say(out, "Incomplete: %s", plan.Error)
 	case plan.State != task.Done || len(plan.Waves) == 0:
 		say(out, "Then %s: %s", plan.State, plan.Message)
-		printList(out, "Blocked by", plan.Blockers, 0, describeBlocker)
+		printList(out, "Blocked by", plan.Blockers, 0, explain.Blocker)
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/explain"
 	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/text"
 )
@@ -151,8 +152,8 @@ func printTask(out io.Writer, t *task.Task) {
 		field("Next attempt", "in "+duration.HumanDuration(max(time.Until(t.NextAttempt), 0)))
 	}
 	table.end()
-	printList(out, "Blocked by", t.Blockers, t.BlockerCount, describeBlocker)
-	printList(out, "Left alone", t.Kept, t.KeptCount, describeBlocker)
+	printList(out, "Blocked by", t.Blockers, t.BlockerCount, explain.Blocker)
+	printList(out, "Left alone", t.Kept, t.KeptCount, explain.Blocker)
 	printList(out, "Plan", t.Plan, t.PlanCount, describeReceipt)
 }
 
@@ -166,20 +167,6 @@ func printList[T any](out io.Writer, title string, items []T, total int, describ
 	if total > len(items) {
 		say(out, "  and %d more", total-len(items))
 	}
-}
-
-func describeBlocker(b events.Blocker) string {
-	parts := []string{b.String()}
-	if !b.Since.IsZero() {
-		parts = append(parts, "terminating for "+age(b.Since))
-	}
-	if len(b.Finalizers) > 0 {
-		parts = append(parts, "held by "+strings.Join(b.Finalizers, " and "))
-	}
-	if b.Detail != "" {
-		parts = append(parts, b.Detail)
-	}
-	return strings.Join(parts, ", ")
 }
 
 func describeReceipt(r events.Receipt) string {

@@ -121,9 +121,8 @@ func uninstallRequests(c *config.Config, view serverView, onlyHub, onlyRule stri
 		if err != nil {
 			return nil, err
 		}
-		requests = append(requests, uninstall.Request{Hub: client, Rules: rules, Finished: func(rule, uid string) (bool, bool) {
-			t := view.tasks[task.ID(name, events.Rule{Name: rule}, uid)]
-			return t != nil && t.State.Ended(), t != nil
+		requests = append(requests, uninstall.Request{Hub: client, Rules: rules, Task: func(rule, uid string) *task.Task {
+			return view.tasks[task.ID(name, events.Rule{Name: rule}, uid)]
 		}})
 	}
 	if len(requests) == 0 && onlyRule != "" {

@@ -51,7 +51,7 @@ func TestTemplates(t *testing.T) {
 		tie                   expr.Tie
 	}{
 		{source: "plain $ {}", want: "plain $ {}"},
-		{source: "${owner.hub}-${owner.name}!", want: "eu-a,b=c!", tie: expr.TieName},
+		{source: "${owner.hub}-${owner.name}!", want: "eu-a,b=c!", tie: expr.TieHub | expr.TieName},
 		{source: `${owner.labels["}"]}`, want: "brace"},
 		{source: `${true ? "x" : owner.name}`, want: "x"},
 		{source: "x-${owner.namespace}", problem: "yields nothing", tie: expr.TieNamespace},

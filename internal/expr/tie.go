@@ -19,9 +19,10 @@ const (
 	TieName Tie = 1 << iota
 	TieNamespace
 	TieUID
+	TieHub
 )
 
-var tieOf = map[string]Tie{"owner.name": TieName, "owner.namespace": TieNamespace, "owner.uid": TieUID}
+var tieOf = map[string]Tie{"owner.name": TieName, "owner.namespace": TieNamespace, "owner.uid": TieUID, "owner.hub": TieHub}
 
 // Has reports whether any of the fields is in the set.
 func (t Tie) Has(fields Tie) bool { return t&fields != 0 }

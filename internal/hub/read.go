@@ -69,12 +69,21 @@ func (s Selection) Matches(object *Object) bool {
 // List visits the selected objects as they are now, a page at a time, and returns
 // the list's resourceVersion. Only a list that ends without an error is complete.
 func (t *Type) List(ctx context.Context, selection Selection, content bool, visit func(*Object) error) (string, error) {
+	return t.ListSince(ctx, "", selection, content, visit)
+}
+
+// ListSince is List from the server's cache, in a state no older than an earlier
+// list's resourceVersion. Without a version it is List.
+func (t *Type) ListSince(ctx context.Context, version string, selection Selection, content bool, visit func(*Object) error) (string, error) {
 	// Validation keeps a value from being read as more selector.
 	selector, err := labels.ValidatedSelectorFromSet(selection.Labels)
 	if err != nil {
 		return "", t.explain(ctx, "listing", err)
 	}
 	options := metav1.ListOptions{Limit: PageSize, LabelSelector: selector.String()}
+	if version != "" {
+		options.ResourceVersion, options.ResourceVersionMatch = version, metav1.ResourceVersionMatchNotOlderThan
+	}
 	if selection.Name != "" {
 		options.FieldSelector = fields.OneTermEqualSelector("metadata.name", selection.Name).String()
 	}
@@ -93,6 +102,7 @@ func (t *Type) List(ctx context.Context, selection Selection, content bool, visi
 		if options.Continue = page.GetContinue(); err != nil || options.Continue == "" {
 			return page.GetResourceVersion(), err
 		}
+		options.ResourceVersion, options.ResourceVersionMatch = "", ""
 	}
 }
 

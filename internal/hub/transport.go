@@ -3,7 +3,9 @@ package hub
 import (
 	"context"
 	"io"
+	"maps"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 )
@@ -19,10 +21,11 @@ type transport struct {
 	mu       sync.Mutex
 	date     time.Time
 	received time.Time
+	sent     map[string]int
 }
 
 func newTransport(maxInFlight int) *transport {
-	return &transport{slots: make(chan struct{}, maxInFlight)}
+	return &transport{slots: make(chan struct{}, maxInFlight), sent: map[string]int{}}
 }
 
 func (t *transport) wrap(next http.RoundTripper) http.RoundTripper {
@@ -46,12 +49,19 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		release()
 		cancel(nil)
 	}
+	verb := strings.ToLower(request.Method)
+	if request.URL.Query().Get("watch") == "true" {
+		verb = "watch"
+	}
+	t.mu.Lock()
+	t.sent[verb]++
+	t.mu.Unlock()
 	response, err := t.next.RoundTrip(request.WithContext(ctx))
 	if err != nil {
 		finish()
 		return nil, err
 	}
-	if request.URL.Query().Get("watch") == "true" {
+	if verb == "watch" {
 		release()
 	}
 	t.observe(response.Header.Get("Date"))
@@ -81,6 +91,12 @@ func (t *transport) observe(header string) {
 	if ahead := t.date.Add(time.Since(t.received)).Sub(date); t.date.IsZero() || ahead < 0 || ahead > 2*time.Second {
 		t.date, t.received = date, time.Now()
 	}
+}
+
+func (t *transport) counts() map[string]int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return maps.Clone(t.sent)
 }
 
 func (t *transport) now() time.Time {

@@ -51,7 +51,7 @@ func (e *NotServedError) Error() string {
 	if e.Absent {
 		return fmt.Sprintf("%s is not installed on hub %s", e.Resource, e.Hub)
 	}
-	return fmt.Sprintf("hub %s has a CRD for %s, but does not serve %s", e.Hub, e.Resource, cmp.Or(e.Resource.Version, "it"))
+	return fmt.Sprintf("hub %s has %s, but does not serve %s", e.Hub, e.Resource, cmp.Or(e.Resource.Version, "it"))
 }
 
 // IsNotServed reports whether err is a *NotServedError.
@@ -82,6 +82,14 @@ func (h *Hub) Resolve(ctx context.Context, resource config.Resource) (*Type, err
 	crd, err := h.Definition(ctx, resource)
 	if err != nil {
 		return nil, err
+	}
+	if crd == nil && resource.Version != "" {
+		// A built-in type has no CRD, and its objects outlive a version that is dropped.
+		if _, err := h.Resolve(ctx, config.Resource{Group: resource.Group, Plural: resource.Plural}); err == nil {
+			return nil, &NotServedError{Hub: h.Name, Resource: resource}
+		} else if !IsAbsent(err) {
+			return nil, err
+		}
 	}
 	return nil, &NotServedError{Hub: h.Name, Resource: resource, Absent: crd == nil}
 }

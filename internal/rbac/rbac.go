@@ -42,9 +42,6 @@ func needs(c *config.Config, part service.Service, hub string) (needed []config.
 			all = append(all, action.OwnerAccess(rule)...)
 		}
 		for _, access := range all {
-			if access.Hub == hub {
-				needed = append(needed, action.HubAccess()...)
-			}
 			if access.Hub == hub || access.Hub == "" && rule.AppliesTo(hub) {
 				if rule.DryRun {
 					access.Verbs = reading(access.Verbs)
@@ -53,7 +50,15 @@ func needs(c *config.Config, part service.Service, hub string) (needed []config.
 			}
 		}
 	}
+	if len(needed) > 0 && !part.ReadOnly {
+		needed = append(needed, action.HubAccess()...)
+	}
 	return needed
+}
+
+// Acts reports whether a part may change something on a hub.
+func Acts(c *config.Config, part service.Service, hub string) bool {
+	return !part.ReadOnly && len(needs(c, part, hub)) > 0
 }
 
 func reading(verbs []string) []string {

@@ -22,6 +22,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/health"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/inventory"
+	"github.com/sexton-hq/sexton/internal/rbac"
 	"github.com/sexton-hq/sexton/internal/service"
 	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/task/runner"
@@ -83,7 +84,7 @@ type process struct {
 // empty is filled from Kubernetes exactly as at a first start.
 func (p *process) serve(ctx context.Context) error {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(p.clients, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	b, err := p.opener.Open(ctx, registry)
 	if err != nil {
 		return err
@@ -110,8 +111,8 @@ func (p *process) serve(ctx context.Context) error {
 
 func (p *process) start(ctx context.Context, env *service.Env) error {
 	for _, name := range env.Hubs {
-		if !slices.ContainsFunc(p.Services, func(part service.Service) bool { return !part.ReadOnly }) {
-			break
+		if !slices.ContainsFunc(p.Services, func(part service.Service) bool { return rbac.Acts(p.Config, part, name) }) {
+			continue
 		}
 		client, err := env.Clients.Get(name)
 		if err != nil {

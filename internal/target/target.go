@@ -40,22 +40,26 @@ type Target struct {
 type List []*Target
 
 // Check reports what is wrong with the targets.
-func (l List) Check(at config.Place) {
+func (l List) Check(rule *config.Rule, at config.Place) {
 	if len(l) == 0 {
 		at.Errorf("is missing or empty; list the dependents' types")
 	}
 	for i, t := range l {
 		t.at = at.Index(i)
-		t.check()
+		t.check(rule)
 	}
 }
 
-func (t *Target) check() {
+func (t *Target) check(rule *config.Rule) {
 	if t.Resource.Plural == "" {
 		t.at.Key("resource").Errorf("is missing")
 	}
 	if t.Hub != "" {
 		t.at.Key("hub").OneOf(t.Hub, t.at.Config().HubNames()...)
+		if shared := len(rule.Hubs) != 1 && len(t.at.Config().Hubs) > 1; shared && !t.LooseTie && !t.tie().Has(expr.TieHub|expr.TieUID) {
+			t.at.Key("hub").Errorf("owners of one name on different hubs would share these dependents; " +
+				"give the rule one hub, tie them to ${owner.hub} or ${owner.uid} as well, or say looseTie: true")
+		}
 	}
 	if namespace := t.Namespace.String(); t.Namespace.IsSet() && t.Namespace.IsLiteral() && namespace != everyNamespace &&
 		len(validation.IsDNS1123Label(namespace)) > 0 {

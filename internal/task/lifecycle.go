@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/inventory"
 )
 
@@ -14,7 +15,16 @@ func (s *Store) DropAll(ctx context.Context, hub string) (int, error) {
 	return inventory.Drop(ctx, s.table, events.EncodeToken(hub)+".>")
 }
 
-// SkipRemoved is Skip for a task whose rule is no longer configured. No worker
+// RunsUnder reports whether a rule, which may be nil, is still the task's.
+func (t *Task) RunsUnder(rule *config.Rule) bool {
+	if rule == nil || rule.Action.Worker != t.Worker || !rule.AppliesTo(t.Hub) {
+		return false
+	}
+	_, watched := rule.Watched(t.Owner.Resource)
+	return watched
+}
+
+// SkipRemoved is Skip for a task that runs under no rule any more. No worker
 // would carry a skip out, so the task ends here, and its finalizer stays until
 // "sexton uninstall" takes it off.
 func (s *Store) SkipRemoved(ctx context.Context, hub, id, actor string) (*Task, error) {

@@ -50,7 +50,7 @@ func (s *Store) Revive(ctx context.Context, cause Cause, kind events.Type, actor
 			r.Owner = cause.Owner
 		}
 		r.Gone, r.Deleting, r.Gate = cause.Gone, true, cause.Gate
-		r.Charged, r.ApprovedBy, r.ApprovedHold, r.ApprovedFence = false, "", false, time.Time{}
+		r.startOver()
 		r.State, r.Reason, r.Message, r.UpdatedAt = Pending, "", "", time.Now().UTC()
 		r.Reopened++
 		event := r.Event(kind, strconv.Itoa(r.Reopened), actor)

@@ -72,7 +72,7 @@ func (s *Store) Approve(ctx context.Context, hub, id, actor, reason, message str
 		case r.Reason == action.Fenced:
 			r.ApprovedFence = r.NewestFenced
 		case r.Reason != brake.BreakerOpen:
-			r.ApprovedHold = true
+			r.ApprovedHold, r.ApprovedProtected = true, r.ApprovedProtected || r.Reason == action.Protected
 		}
 		return nil
 	})

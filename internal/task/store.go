@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/action"
 	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/inventory"
 )
@@ -78,6 +77,8 @@ type Cause struct {
 	// Standing says that the owner matches the rule and calls for its work right now.
 	// That is no news to a task which is under way, and which the workers wake.
 	Standing bool
+	// Finalized says that the owner is terminating and carries the rule's finalizer.
+	Finalized bool
 	// Change identifies a change of the maintenance state.
 	Change string
 	// Request is the maintenance request that set the state, if one did.
@@ -115,7 +116,7 @@ func (s *Store) Open(ctx context.Context, cause Cause) error {
 	if err != nil {
 		return fmt.Errorf("opening the %s task for %s: %w", cause.Rule.Name, cause.Owner.Ref, err)
 	}
-	if row.Value == nil || !row.Value.Due() || cause.Standing && !news && row.Value.State != Pending {
+	if row.Value == nil || !row.Value.Due() || cause.Standing && !news && row.Value.State != Pending && row.Value.Reopened == row.Value.Handled {
 		return nil
 	}
 	return s.Wake(ctx, &row.Value.Task)
@@ -127,38 +128,6 @@ func newRecord(id string, cause Cause) *Record {
 		ID: id, Hub: cause.Hub, Rule: cause.Rule.Name, Worker: cause.Rule.Worker, DryRun: cause.Rule.DryRun,
 		Owner: cause.Owner, CreatedAt: now, Status: Status{State: Pending, Blockers: []events.Blocker{}, UpdatedAt: now},
 	}}
-}
-
-// note records what is new in the cause, and reports whether anything was.
-func (r *Record) note(cause Cause) (changed bool) {
-	reopen := false
-	if cause.Starts && r.Worker != cause.Rule.Worker {
-		// The rule now has another action, which could not read what this one saved.
-		r.Worker, r.Saved, changed = cause.Rule.Worker, nil, true
-	}
-	if r.noteOrigin(cause) {
-		changed, reopen = true, true
-	}
-	if cause.Change != "" && cause.Change != r.LastChange {
-		if cause.Starts && r.LastChange != "" && !r.Deleting {
-			r.SkippedBy = "" // The skip was for an earlier maintenance.
-		}
-		r.LastChange, changed, reopen = cause.Change, true, true
-	}
-	if cause.Starts && !r.Deleting && (cause.Gone != nil || !cause.Owner.DeletingAt.IsZero()) {
-		r.Deleting, changed, reopen = true, true, true
-	}
-	if cause.Standing && r.State == Skipped && !r.Due() && (r.Reason == action.NotMatched || r.Reason == action.NotTriggered) {
-		changed, reopen = true, true
-	}
-	if cause.Starts && cause.Gone != nil && r.Gone == nil {
-		r.Owner, r.Gone, changed = cause.Owner, cause.Gone, true
-		reopen = reopen || !r.State.Ended() || r.State == Done && cause.LateArrivals
-	}
-	if reopen && r.State != Dead {
-		r.Reopened++
-	}
-	return changed
 }
 
 // ConfirmMissing returns nil only if the task certainly does not exist.

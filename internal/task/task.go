@@ -106,6 +106,8 @@ type Record struct {
 	Gate *Gate `json:"gate,omitempty"`
 	// ApprovedHold says that the approval was for a hold of the action's own.
 	ApprovedHold bool `json:"approvedHold,omitempty"`
+	// ApprovedProtected says that it was for a gone owner's protect label.
+	ApprovedProtected bool `json:"approvedProtected,omitempty"`
 	// Approving a fenced task moves its fence up to the newest object that held it.
 	NewestFenced  time.Time `json:"newestFenced,omitzero"`
 	ApprovedFence time.Time `json:"approvedFence,omitzero"`

@@ -12,6 +12,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/guard"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/owner"
+	"github.com/sexton-hq/sexton/internal/task"
 )
 
 // Request says what to take off one hub.
@@ -20,8 +21,8 @@ type Request struct {
 	// Rules all have a finalizer.
 	Rules          []*config.Rule
 	IncludeAdopted bool
-	// Finished reports whether a task's state is known, and if so whether it has ended.
-	Finished func(rule, uid string) (finished, known bool)
+	// Task returns a rule's task for an owner, or nil if none is known.
+	Task func(rule, uid string) *task.Task
 }
 
 // Finding is what becomes of one rule's finalizer on one type.
@@ -59,10 +60,14 @@ func (r Request) sort(finding *Finding, object *hub.Object) {
 	if !object.HasFinalizer(rule.Finalizer) {
 		return
 	}
-	finished, known := r.Finished(rule.Name, string(object.UID))
+	// A task that ends for a deletion takes the finalizer off itself. So one that
+	// reads as ended here has yet to hear of the deletion, unless a person skipped it.
+	unfinished := owner.Triggered(rule, object)
+	if t := r.Task(rule.Name, string(object.UID)); t != nil {
+		unfinished = !t.State.Ended() || object.Terminating() && t.SkippedBy == ""
+	}
 	switch {
-	// Without word of a task, an owner whose state calls for one counts as unfinished.
-	case !finished && (known || owner.Triggered(rule, object)):
+	case unfinished:
 		finding.Unfinished = append(finding.Unfinished, object)
 	case !r.IncludeAdopted && !strings.HasPrefix(rule.Finalizer, "sexton.dev/"):
 		finding.Adopted = append(finding.Adopted, object)

@@ -74,6 +74,7 @@ func (a *api) routes() []route {
 		a.explainRoutes(),
 		a.maintenanceRoutes(),
 		a.alertRoutes(),
+		a.lifecycleRoutes(),
 		a.openAPIRoutes(),
 	)
 }

@@ -19,6 +19,9 @@ func (a *api) controlRoutes() []route {
 			return a.Tasks.Retry(r.Context(), t.Hub, t.ID, r.caller.name)
 		}),
 		steer(a, "skip", "End a task with its work undone, and release its finalizer", func(r *request, t *task.Task, _ apiv1.None) (*task.Task, error) {
+			if !t.RunsUnder(a.Config.Rule(t.Rule)) {
+				return a.Tasks.SkipRemoved(r.Context(), t.Hub, t.ID, r.caller.name)
+			}
 			return a.Tasks.Skip(r.Context(), t.Hub, t.ID, r.caller.name)
 		}),
 		steer(a, "approve", "Let a held task go on", func(r *request, t *task.Task, shown apiv1.Approval) (*task.Task, error) {

@@ -28,7 +28,7 @@ type Release struct {
 func (r *Release) Check(rule *config.Rule, at config.Place) {
 	// An empty list of targets must not fall back on the whole Namespace.
 	if !r.searchesNamespace() || at.Key("targets").IsSet() {
-		r.Targets.Check(at.Key("targets"))
+		r.Targets.Check(rule, at.Key("targets"))
 	}
 	r.checkGroups(rule, at.Key("apiGroups"))
 	if len(r.Finalizers) == 0 {

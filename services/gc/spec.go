@@ -39,8 +39,8 @@ type Events struct {
 var reason = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9]{0,127})?$`)
 
 // Check implements config.Spec.
-func (s *Spec) Check(_ *config.Rule, at config.Place) {
-	s.Targets.Check(at.Key("targets"))
+func (s *Spec) Check(rule *config.Rule, at config.Place) {
+	s.Targets.Check(rule, at.Key("targets"))
 	if s.PriorityAnnotation != "" {
 		at.Key("priorityAnnotation").QualifiedName(s.PriorityAnnotation)
 	}

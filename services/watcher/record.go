@@ -61,7 +61,7 @@ func (t *tracker) record(ctx context.Context, key string, seen sighting) error {
 		}
 	}
 	if after.Gone == nil && (seen.listed || before != nil && !slices.Equal(before.Rules, after.Rules)) {
-		return t.ensureTasks(ctx, after)
+		return t.ensureTasks(ctx, after, seen.finalizers)
 	}
 	return nil
 }
@@ -138,12 +138,13 @@ func clone(entry *inventory.Entry) *inventory.Entry {
 
 // ensureTasks makes Kubernetes the source of truth: whatever became of the events,
 // an owner whose state calls for work has a task.
-func (t *tracker) ensureTasks(ctx context.Context, entry *inventory.Entry) error {
+func (t *tracker) ensureTasks(ctx context.Context, entry *inventory.Entry, finalizers []string) error {
 	for _, rule := range t.starting(entry, func(rule *config.Rule) bool {
 		return rule.Trigger.Delete && !entry.Object.DeletingAt.IsZero() ||
 			rule.Watch.Maintenance != nil && rule.Trigger.OnState(entry.States[rule.Watch.Maintenance.Source()])
 	}) {
 		cause := task.Cause{Hub: t.hub.Name, Rule: rule, Owner: entry.Object, Starts: true, Standing: true}
+		cause.Finalized = !entry.Object.DeletingAt.IsZero() && slices.Contains(finalizers, t.env.Config.Rule(rule.Name).Finalizer)
 		if err := t.env.Tasks.Open(ctx, cause); err != nil {
 			return err
 		}

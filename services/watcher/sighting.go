@@ -14,8 +14,9 @@ type sighting struct {
 	object events.Object
 	// rules are the names of the rules that match, and states the maintenance
 	// states that are set, by source.
-	rules  []string
-	states map[string]string
+	rules      []string
+	states     map[string]string
+	finalizers []string
 
 	// A sighting that is both deleted and listed is an absence from a list.
 	deleted, listed bool
@@ -24,7 +25,7 @@ type sighting struct {
 }
 
 func (t *tracker) describe(object *hub.Object) sighting {
-	seen := sighting{object: owner.Snapshot(object)}
+	seen := sighting{object: owner.Snapshot(object), finalizers: object.Finalizers}
 	for _, rule := range t.rules {
 		matches, err := owner.Matches(rule, object)
 		if err != nil {

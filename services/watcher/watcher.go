@@ -33,7 +33,9 @@ func start(ctx context.Context, env *service.Env) error {
 		env.Loop(func() { recordHolds(ctx, env, client) })
 		if acts(env.Config, name) {
 			part := "hub " + name + ": copy of the brakes"
-			env.Loop(func() { env.Brakes.Mirror(ctx, client, func(err error) { env.Health.Set(part, err) }) })
+			env.Loop(func() {
+				env.Brakes.Mirror(ctx, client, env.Inventory.Verify, func(err error) { env.Health.Set(part, err) })
+			})
 		}
 	}
 	return nil

@@ -79,8 +79,11 @@ func Command(program string, args ...string) *exec.Cmd {
 }
 
 // Binary returns the path of sexton, built from this tree. It has the race
-// detector if the caller has.
+// detector if the caller has. SEXTON_TEST_BINARY names another to test instead.
 var Binary = sync.OnceValues(func() (string, error) {
+	if other := os.Getenv("SEXTON_TEST_BINARY"); other != "" {
+		return other, nil
+	}
 	dir := filepath.Join(Root(), "bin", "test")
 	path := filepath.Join(dir, fmt.Sprint("sexton-race-", raceDetector))
 	return path, once(dir, "go", "build", fmt.Sprint("-race=", raceDetector), "-ldflags=-s -w", "-o", path, "./cmd/sexton")

@@ -85,7 +85,7 @@ func (r *run) planHeld(ctx context.Context, held action.Outcome) []events.Receip
 	case action.Fenced:
 		preview.Fence = r.attempt.NewestFenced()
 	default:
-		preview.Approved = true
+		preview.Approved, preview.Unprotected = true, preview.Unprotected || held.Reason == action.Protected
 	}
 	if _, err := preview.Execute(ctx); err != nil {
 		// Whoever approves the task is shown this.

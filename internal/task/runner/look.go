@@ -21,7 +21,7 @@ func (r *run) look(ctx context.Context) (action.Outcome, error) {
 	t := &r.task
 	a := &action.Attempt{
 		TaskID: t.ID, Rule: r.rule, Hub: r.hub, Owner: t.Owner, Runtime: r,
-		Origin: t.Origin, Approved: t.ApprovedHold, Guard: r.env.Guard(r.hub, r.rule),
+		Origin: t.Origin, Approved: t.ApprovedHold, Unprotected: t.ApprovedProtected, Guard: r.env.Guard(r.hub, r.rule),
 	}
 	a.Guard.Ledger = r
 	r.attempt, r.plan = a, nil
@@ -44,6 +44,8 @@ func (r *run) look(ctx context.Context) (action.Outcome, error) {
 		t.Owner, t.Gone, t.Deleting = owner.Snapshot(live), nil, live.Terminating()
 		a.Owner, a.Live = t.Owner, live
 	}
+	// A skip lasts as long as what was skipped. It must not swallow a later deletion.
+	r.skipSpent = t.SkippedBy != "" && t.Request == nil && live != nil && !live.Terminating() && !owner.Triggered(r.rule, live)
 	if t.SkippedBy != "" {
 		return a.Conclude(ctx, action.Skip("SkippedByOperator", "skipped by "+t.SkippedBy+", with the work undone"), nil)
 	}
@@ -56,6 +58,9 @@ func (r *run) look(ctx context.Context) (action.Outcome, error) {
 		if outcome, known := r.learnDeletion(entry); !known {
 			return outcome, nil
 		}
+		if rebound, err := r.fromFormerCluster(ctx, entry); err != nil || rebound {
+			return action.Skip("HubRebound", "the owner was on the cluster that this hub stood for before"), err
+		}
 		a.Owner, a.Fence, a.Inferred = t.Owner, t.Gone.Fence, t.Gone.Inferred
 		if t.ApprovedFence.After(a.Fence) {
 			a.Fence = t.ApprovedFence
@@ -65,6 +70,10 @@ func (r *run) look(ctx context.Context) (action.Outcome, error) {
 		return action.Wait("After", "waiting for "+action.Describe(blockers), blockers...).Within(time.Minute), err
 	}
 	outcome, err := r.executeWithRelease(ctx, a)
+	if err == nil && outcome.Reason == action.Fenced {
+		// Newer objects may mean that the name got a new owner after it was read.
+		err = r.confirmOwner(ctx)
+	}
 	if r.plan = a.Guard.Plan(); err == nil && outcome.Verdict == action.Held && !t.DryRun {
 		r.plan = r.planHeld(ctx, outcome)
 	}
@@ -92,6 +101,11 @@ func (r *run) readOwner(ctx context.Context) (*hub.Object, *inventory.Entry, err
 		return nil, nil, err
 	}
 	row, err := r.env.Inventory.Entries.Get(ctx, inventory.Key(r.hub.Name, ref))
+	// On a cluster, a read from a trailing replica may show the owner's predecessor.
+	if entry := row.Value; live == nil && entry != nil && entry.Object.UID != ref.UID && r.task.Gate == nil &&
+		!slices.Contains(entry.Earlier, ref.UID) && entry.Object.CreatedAt.Before(r.task.Owner.CreatedAt) {
+		return nil, nil, fmt.Errorf("the inventory still shows an earlier %s", ref)
+	}
 	return live, row.Value, err
 }
 
@@ -121,6 +135,16 @@ func (r *run) learnDeletion(entry *inventory.Entry) (outcome action.Outcome, kno
 		t.Owner, t.Gone, t.Deleting = entry.Object, entry.Gone, true
 	}
 	return action.Outcome{}, true
+}
+
+// fromFormerCluster reports whether a gone owner dates from before a rebind. The
+// inventory was dropped then, but the log still has that cluster's events.
+func (r *run) fromFormerCluster(ctx context.Context, entry *inventory.Entry) (bool, error) {
+	if entry != nil {
+		return false, nil
+	}
+	rebound, err := r.env.Inventory.ReboundAt(ctx, r.hub.Name)
+	return r.task.Gone.Fence.Before(rebound.Truncate(time.Second)), err
 }
 
 // unfinishedBefore returns the tasks that must end before this one may act.
@@ -177,10 +201,13 @@ func (r *run) OtherHub(ctx context.Context, name string) (*hub.Hub, error) {
 	if err == nil {
 		err = r.env.Inventory.Verify(ctx, other)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("reaching another hub: %w", err)
+	// A pause of that hub covers what other hubs' rules would change on it.
+	if err == nil && !r.task.DryRun {
+		if err = r.env.Brakes.Refresh(ctx, other); err == nil {
+			err = r.env.Brakes.Check(name, r.rule.Name)
+		}
 	}
-	return other, nil
+	return other, err
 }
 
 // Watch implements action.Runtime.

@@ -30,6 +30,8 @@ type run struct {
 	rule    *config.Rule
 	started time.Time
 	wasGone bool
+	// skipSpent says that the owner has left the state for which it was skipped.
+	skipSpent bool
 
 	// task is the record as the current attempt found it, with what it has learned.
 	task    task.Record
@@ -47,14 +49,10 @@ type run struct {
 // claim takes the task's lease, or says what becomes of the message instead.
 func (r *run) claim(record *task.Record) (reply bus.Reply, claimed bool) {
 	r.rule, r.started = r.rules[record.Rule], time.Now()
-	known := r.rule != nil && r.rule.Action.Worker == r.worker
-	if known {
-		_, known = r.rule.Watched(record.Owner.Resource)
-	}
 	switch lease := record.Lease; {
 	case !record.Due() || record.Worker != r.worker:
 		return bus.Ack(), false
-	case !known || r.rule.DryRun && !record.DryRun:
+	case !record.RunsUnder(r.rule) || r.rule.DryRun && !record.DryRun:
 		return bus.Delay(unknownRuleDelay), false
 	case lease != nil && lease.Holder != r.holder && r.started.Before(lease.Until):
 		return bus.Delay(leasedDelay), false

@@ -73,6 +73,9 @@ func (r *run) record(stored *task.Record) {
 	}
 	if stored.Reopened == t.Reopened {
 		stored.Release = t.Release
+		if r.skipSpent && t.State == task.Skipped {
+			stored.SkippedBy = ""
+		}
 	}
 	stored.Charged, stored.Gate, stored.NewestFenced = t.Charged, t.Gate, t.NewestFenced
 	stored.Status, stored.Handled, stored.Lease = t.Status, t.Reopened, nil

@@ -226,3 +226,28 @@ func TestAReplacementDuringDowntimeIsADeletionAndANewOwner(t *testing.T) {
 	second.WaitFinalizer(lab.OCMFinalizer)
 	lab.Untouched(second, work)
 }
+
+func TestSkippingAMaintenanceDoesNotSkipALaterDeletion(t *testing.T) {
+	h := cluster.Use(t)
+	s := h.Run(`
+rules:
+  - name: retire
+    watch: {resources: [tenants.example.com], maintenance: {label: state}}
+    trigger: {maintenance: [retired]}
+    finalizer: sexton.dev/retire
+    gc: {targets: [{resource: configmaps, namespace: "${owner.name}"}, {resource: secrets, namespace: "${owner.name}"}]}
+`)
+	first, second := h.Create(lab.ConfigMap, "resting/first", lab.Held), h.Create(lab.Secret, "resting/second")
+	owner := h.Create(lab.Tenant, "resting", lab.Label("state", "retired"))
+	owner.WaitFinalizer("sexton.dev/retire")
+	s.CLI("skip", s.WaitTask(owner, task.Waiting, "").ID, "--yes")
+	s.WaitTask(owner, task.Skipped, "")
+	first.Release()
+	owner.Patch(lab.Label("state", "active"))
+	s.WaitTaskThat(owner, "has seen the state end", func(t *task.Task) bool { return t.SkippedBy == "" })
+	lab.Untouched(second)
+
+	owner.Delete()
+	owner.WaitGone()
+	lab.Gone(second)
+}

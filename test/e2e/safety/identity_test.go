@@ -299,3 +299,13 @@ rules:
 		}
 	}
 }
+
+func TestRule4ADroppedVersionOfABuiltInTypeIsNotAbsence(t *testing.T) {
+	h := cluster.Use(t)
+	s := h.Run(`rules: [{preset: ocm, gc: {targets: [{resource: batch/v1beta1/cronjobs, namespace: "${owner.name}", optional: true}]}}]`)
+	owner := h.Managed()
+	owner.Delete()
+	if tried := s.WaitTaskThat(owner, "has been tried", func(t *task.Task) bool { return t.State != task.Pending }); tried.Reason != "TypeNotServed" {
+		t.Errorf("the task is %s/%s", tried.State, tried.Reason)
+	}
+}

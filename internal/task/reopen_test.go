@@ -1,0 +1,62 @@
+package task
+
+import (
+	"testing"
+	"time"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/action"
+	"github.com/sexton-hq/sexton/internal/inventory"
+)
+
+func TestWhatReopensATask(t *testing.T) {
+	at := func(second int64) time.Time { return time.Unix(second, 0) }
+	deleting := func(second int64) Cause { return Cause{Starts: true, Owner: events.Object{DeletingAt: at(second)}} }
+	deleted := func(fence int64, late bool) Cause {
+		cause := deleting(10)
+		cause.Gone, cause.LateArrivals = &inventory.Gone{Fence: at(fence)}, late
+		return cause
+	}
+	listed := func(finalized bool) Cause {
+		cause := deleting(10)
+		cause.Standing, cause.Finalized = true, finalized
+		return cause
+	}
+	maintenance := Cause{Starts: true, Change: "first"}
+	began, ended := []Cause{deleting(10)}, []Cause{deleting(10), deleted(20, true)}
+
+	for name, c := range map[string]struct {
+		before []Cause
+		state  State
+		reason string
+		cause  Cause
+		// afresh is whether the earlier approval is dropped.
+		reopens, afresh bool
+	}{
+		"a repeated event":                      {before: ended, state: Done, cause: deleted(20, true)},
+		"an event that was overtaken":           {before: ended, state: Done, cause: deleting(10)},
+		"the end, for late arrivals":            {before: began, state: Done, cause: deleted(20, true), reopens: true},
+		"the end, for another action":           {before: began, state: Done, cause: deleted(20, false)},
+		"the end, for a dead task":              {before: began, state: Dead, cause: deleted(20, true)},
+		"the end, after a person's skip":        {before: began, state: Skipped, reason: "SkippedByOperator", cause: deleted(20, true)},
+		"the end, matching again":               {before: began, state: Skipped, reason: action.NotMatched, cause: deleted(20, false), reopens: true},
+		"a list":                                {before: began, state: Done, cause: listed(false)},
+		"a list with the finalizer restored":    {before: ended, state: Done, cause: listed(true), reopens: true},
+		"a restored owner's second deletion":    {before: ended, state: Done, cause: deleting(30), reopens: true, afresh: true},
+		"the same without a finalizer":          {before: ended, state: Done, cause: deleted(30, false), reopens: true, afresh: true},
+		"a deletion after a maintenance":        {before: []Cause{maintenance}, state: Done, cause: deleting(10), reopens: true, afresh: true},
+		"a repeated change of the state":        {before: []Cause{maintenance}, state: Done, cause: maintenance},
+		"a second maintenance":                  {before: []Cause{maintenance}, state: Done, cause: Cause{Starts: true, Change: "second"}, reopens: true, afresh: true},
+		"a deletion during approved, open work": {before: []Cause{maintenance}, state: Waiting, cause: deleting(10), reopens: true},
+	} {
+		r := &Record{}
+		for _, cause := range c.before {
+			r.note(cause)
+		}
+		r.State, r.Reason, r.Handled, r.ApprovedBy = c.state, c.reason, r.Reopened, "someone"
+		r.note(c.cause)
+		if reopens, afresh := r.Reopened > r.Handled, r.ApprovedBy == ""; reopens != c.reopens || afresh != c.afresh {
+			t.Errorf("%s: reopens %t, afresh %t", name, reopens, afresh)
+		}
+	}
+}

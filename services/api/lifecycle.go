@@ -1,0 +1,51 @@
+package api
+
+import (
+	"crypto/rand"
+	"errors"
+	"net/http"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/bus"
+	"github.com/sexton-hq/sexton/internal/inventory"
+)
+
+func (a *api) lifecycleRoutes() []route {
+	return []route{
+		get(route{path: "/v1/leftovers", summary: "List the finalizers that removed rules have left on owners"}, a.leftovers),
+		post(route{path: "/v1/rebind", summary: "Accept a rebuilt hub, and drop its old inventory and tasks", role: admin}, a.rebind),
+	}
+}
+
+func (a *api) leftovers(r *request) (apiv1.LeftoverList, error) {
+	list := apiv1.LeftoverList{Items: []apiv1.Leftover{}}
+	hubs, err := a.hubsFor(r, "")
+	for _, hub := range hubs {
+		err = errors.Join(err, a.Inventory.Holds.Scan(r.Context(), inventory.HoldsOf(hub), func(row bus.Row[inventory.Hold]) {
+			if row.Value.Removed {
+				list.Items = append(list.Items, *row.Value)
+			}
+		}))
+	}
+	return list, err
+}
+
+func (a *api) rebind(r *request, scope apiv1.Scope) (dropped apiv1.Rebound, err error) {
+	if scope.Hub == "" || scope.Rule != "" {
+		return dropped, apiv1.Errorf(http.StatusBadRequest, "a rebind takes one hub, and no rule")
+	}
+	if _, err := a.hubsFor(r, scope.Hub); err != nil {
+		return dropped, err
+	}
+	dropped.Owners, err = a.Inventory.Rebind(r.Context(), scope.Hub, func() (err error) {
+		if err = a.Bus.Publish(r.Context(), events.New(events.OperatorRebind, events.Data{Hub: scope.Hub, Actor: r.caller.name}, rand.Text())); err == nil {
+			dropped.Tasks, err = a.Tasks.DropAll(r.Context(), scope.Hub)
+		}
+		return err
+	})
+	if errors.Is(err, inventory.ErrSameCluster) {
+		err = apiv1.Errorf(http.StatusConflict, "%v", err)
+	}
+	return dropped, err
+}
