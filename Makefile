@@ -6,7 +6,7 @@ TAGS := openstack,prometheus,browser,deploy,chaos
 # RACE=1 runs the tests, and the binary under test, with the race detector.
 GO_TEST := go test -count=1 -timeout 25m $(if $(RACE),-race)
 
-.PHONY: build controlplane demo test test-openstack test-prometheus test-browser bench lint vet
+.PHONY: build controlplane demo test test-openstack test-prometheus test-browser test-deploy chaos mutants fuzz bench dist lint vet
 
 build:
 	go build -o bin/sexton ./cmd/sexton
@@ -28,6 +28,24 @@ test-prometheus: controlplane
 
 test-browser: controlplane
 	$(GO_TEST) -tags browser ./test/browser/...
+
+test-deploy: controlplane
+	test/deploy/run.sh $(GO_TEST) -tags deploy ./test/deploy/...
+
+# SEED, FAULTS and CLEANUPS shape the run; see docs/guarantees.md.
+chaos: controlplane
+	$(GO_TEST) -v -tags chaos ./test/chaos/...
+
+mutants: controlplane
+	MUTANTS=1 $(GO_TEST) -v ./test/mutants
+
+FUZZTIME ?= 30s
+fuzz:
+	go test -run '^$$' -fuzz FuzzConfig -fuzztime $(FUZZTIME) ./cmd/sexton
+	go test -run '^$$' -fuzz FuzzEvent -fuzztime $(FUZZTIME) ./events
+
+dist:
+	deploy/dist.sh
 
 bench: controlplane
 	go test -p 1 -timeout 90m -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x ./test/bench/...

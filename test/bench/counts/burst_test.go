@@ -2,9 +2,7 @@ package counts
 
 import (
 	"fmt"
-	"os"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -78,7 +76,7 @@ func BenchmarkBurst(b *testing.B) {
 			b.ReportMetric(settled.Sub(changed).Seconds()/baseline.Seconds(), "x-bare-writes")
 			b.ReportMetric(float64(most), "most-writes/cluster")
 			b.ReportMetric((writeRequests(b, replicas)-requests)/clusterCount, "requests/cluster")
-			b.ReportMetric(peakMemory(b, replicas), "peak-MB")
+			b.ReportMetric(peakMemory(replicas), "peak-MB")
 			if most > 3 {
 				b.Errorf("a Cluster was written %d times", most)
 			}
@@ -153,10 +151,7 @@ func (o *observed) waitFor(b *testing.B, want lab.Counts) (settled time.Time, mo
 	return settled, most
 }
 
-var (
-	writesTotal = regexp.MustCompile(`sexton_fleet_count_writes_total\{.*\} (\S+)`)
-	peak        = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
-)
+var writesTotal = regexp.MustCompile(`sexton_fleet_count_writes_total\{.*\} (\S+)`)
 
 // writeRequests includes those that lost to another replica's.
 func writeRequests(b *testing.B, replicas []*lab.Sexton) (total float64) {
@@ -171,14 +166,9 @@ func writeRequests(b *testing.B, replicas []*lab.Sexton) (total float64) {
 	return total
 }
 
-func peakMemory(b *testing.B, replicas []*lab.Sexton) (megabytes float64) {
-	var peaks []float64
+func peakMemory(replicas []*lab.Sexton) (megabytes float64) {
 	for _, s := range replicas {
-		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.PID()))
-		lab.Check(b, err)
-		kibibytes, err := strconv.ParseFloat(string(peak.FindSubmatch(status)[1]), 64)
-		lab.Check(b, err)
-		peaks = append(peaks, kibibytes*1024/1e6)
+		megabytes = max(megabytes, s.PeakMB())
 	}
-	return slices.Max(peaks)
+	return megabytes
 }

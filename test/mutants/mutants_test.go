@@ -1,0 +1,98 @@
+// Package mutants takes each safety rule out of the product, one at a time, and
+// checks that the rule's end-to-end test then fails. "make mutants" runs that; a
+// plain test run only checks that each mutation still fits the source.
+package mutants
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/sexton-hq/sexton/test/lab"
+)
+
+var mutants = []struct{ test, file, rule, without string }{
+	{"TestRule1AnEventAboutALiveOwner", "internal/action/execute.go",
+		"matches && owner.Triggered(a.Rule, a.Live)", "matches"},
+	{"TestRule2AnOldEvent", "internal/task/runner/look.go",
+		"return string(live.UID) != t.Owner.UID", "return false"},
+	{"TestRule2OnlyTheLatest", "internal/task/runner/look.go",
+		"return entry != nil && entry.Object.UID != t.Owner.UID", "return false"},
+	{"TestRule2TheOwnerIsConfirmed", "internal/task/runner/ledger.go",
+		"err = r.confirmOwner(ctx)", ""},
+	{"TestRule2ADeleteNames", "internal/guard/kubernetes.go",
+		"UID: &object.UID, ResourceVersion: &object.ResourceVersion", ""},
+	{"TestRule2AHubThatPointsElsewhere", "internal/inventory/identity.go",
+		"if known.Value.UID != uid {", "if known.Value.UID == \"\" {"},
+	{"TestRule3ObjectsNewer", "internal/action/attempt.go",
+		"a.Live == nil && object.CreationTimestamp.After(a.Fence)", "false"},
+	{"TestRule3AnInferredFence", "services/watcher/facts.go",
+		"fence = latest", ""},
+	{"TestRule4AnErrorIsNot", "internal/target/target.go",
+		"t.Optional && hub.IsAbsent(err)", "err != nil"},
+	{"TestRule4A404", "internal/hub/read.go",
+		"if IsGone(err, name) {", "if err != nil {"},
+	{"TestRule4AnOptionalType", "internal/hub/types.go",
+		"Absent: crd == nil", "Absent: crd == nil || true"},
+	{"TestRule5AnUntied", "internal/target/target.go",
+		"!t.LooseTie && !t.tie().Has(expr.TieName|expr.TieUID)", "false"},
+	{"TestRule5Leaving", "internal/target/target.go",
+		"t.LooseTie || t.tie().Has(expr.TieNamespace|expr.TieUID)", "true"},
+	{"TestRule5WhatWouldSelect", "internal/expr/template.go",
+		`if part == "" {`, "if false {"},
+	{"TestRule6AFinalizer", "internal/guard/kubernetes.go",
+		`"uid": object.UID, "resourceVersion": object.ResourceVersion`, ""},
+	{"TestRule7TheFinalizerGoesLast", "internal/action/execute.go",
+		"err == nil && outcome.Ended()", "err == nil"},
+	{"TestRule7TheFinalizerFollows", "internal/owner/owner.go",
+		`object.Terminating() && rule.Finalizer != "" && object.HasFinalizer(rule.Finalizer)`, "false"},
+	{"TestRule8AProtectedDependent", "internal/action/attempt.go",
+		"case object.Protected():", "case false:"},
+	{"TestRule8AProtectedOwner", "internal/action/execute.go",
+		`a.Owner.Labels[hub.ProtectLabel] == "true"`, "false"},
+	{"TestRule9ADryRun", "internal/service/service.go",
+		"DryRun: rule.DryRun, ", ""},
+	{"TestRule9AChangeThatACrash", "internal/task/runner/run.go",
+		"r.lease(), r.intended", "r.lease(), nil"},
+	{"TestRule10", "internal/owner/owner.go",
+		`"last-applied", `, ""},
+}
+
+func TestEachSafetyTestFailsWithoutItsRule(t *testing.T) {
+	for _, mutant := range mutants {
+		t.Run(mutant.test, func(t *testing.T) {
+			file := filepath.Join(lab.Root(), mutant.file)
+			source, err := os.ReadFile(file)
+			lab.Check(t, err)
+			if count := strings.Count(string(source), mutant.rule); count != 1 {
+				t.Fatalf("%s has %q %d times, and must have it once", mutant.file, mutant.rule, count)
+			}
+			if os.Getenv("MUTANTS") == "" {
+				return
+			}
+			mutated := lab.WriteFile(t, "mutated.go", strings.Replace(string(source), mutant.rule, mutant.without, 1))
+			overlay, err := json.Marshal(map[string]map[string]string{"Replace": {file: mutated}})
+			lab.Check(t, err)
+			binary := filepath.Join(t.TempDir(), "sexton")
+			if out, err := run(t, nil, "build", "-ldflags=-s -w", "-overlay", lab.WriteFile(t, "overlay.json", string(overlay)), "-o", binary, "./cmd/sexton"); err != nil {
+				t.Fatalf("the mutant does not build: %s", out)
+			}
+			out, _ := run(t, []string{"SEXTON_TEST_BINARY=" + binary}, "test", "-count=1", "-run", "^"+mutant.test, "./test/e2e/safety")
+			_, failure, failed := strings.Cut(out, "--- FAIL: "+mutant.test)
+			if !failed {
+				t.Fatalf("the test did not fail:\n%s", out)
+			}
+			t.Logf("%.200s", strings.Split(failure, "\n")[1])
+		})
+	}
+}
+
+func run(t *testing.T, env []string, args ...string) (string, error) {
+	command := exec.CommandContext(t.Context(), "go", args...)
+	command.Dir, command.Env = lab.Root(), append(os.Environ(), env...)
+	out, err := command.CombinedOutput()
+	return string(out), err
+}
