@@ -74,6 +74,7 @@ rules:
   verbs:
   - get
   - list
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -81,6 +82,44 @@ metadata:
   labels:
     sexton.dev/part: hypervisor
   name: sexton-hypervisor
+rules:
+- apiGroups:
+  - ""
+  resourceNames:
+  - sexton-brakes
+  resources:
+  - configmaps
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resourceNames:
+  - kube-system
+  resources:
+  - namespaces
+  verbs:
+  - get
+- apiGroups:
+  - apiextensions.k8s.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
+- apiGroups:
+  - kvm.cloud.sap
+  resources:
+  - hypervisors
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    sexton.dev/part: maintenance
+  name: sexton-maintenance
 rules:
 - apiGroups:
   - ""
