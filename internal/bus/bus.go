@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -30,6 +31,10 @@ type Bus struct {
 	js       jetstream.JetStream
 	embedded *embedded
 	streams  map[string]jetstream.Stream
+
+	// marks holds the highest sequence that each stream is known to have reached.
+	mu    sync.Mutex
+	marks map[string]uint64
 
 	// abandoned is closed once loss is set.
 	loss      atomic.Pointer[error]
@@ -63,7 +68,7 @@ type Opener struct {
 func (o *Opener) Open(ctx context.Context, metrics prometheus.Registerer) (_ *Bus, err error) {
 	b := &Bus{
 		Retention: o.Settings.Retention.Duration, settings: o.Settings,
-		streams: map[string]jetstream.Stream{}, abandoned: make(chan struct{}),
+		streams: map[string]jetstream.Stream{}, marks: map[string]uint64{}, abandoned: make(chan struct{}),
 	}
 	if o.Settings.URL == "" {
 		err = b.connectEmbedded(o.DataDir)
@@ -134,5 +139,9 @@ func (b *Bus) publish(ctx context.Context, msg *nats.Msg, options ...jetstream.P
 	if err := b.Connected(); err != nil {
 		return nil, err
 	}
-	return b.js.PublishMsg(ctx, msg, options...)
+	ack, err := b.js.PublishMsg(ctx, msg, options...)
+	if err == nil {
+		b.reached(ack.Stream, ack.Sequence)
+	}
+	return ack, err
 }

@@ -40,6 +40,14 @@ func (b *Bus) abandon(cause error) {
 	}
 }
 
+// reached notes that a stream has had this sequence, and returns the highest so far.
+func (b *Bus) reached(stream string, sequence uint64) uint64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.marks[stream] = max(b.marks[stream], sequence)
+	return b.marks[stream]
+}
+
 func (b *Bus) monitorStream(ctx context.Context, want jetstream.StreamConfig) {
 	before := b.streams[want.Name].CachedInfo()
 	ticker := time.NewTicker(monitorEvery)
@@ -53,6 +61,7 @@ func (b *Bus) monitorStream(ctx context.Context, want jetstream.StreamConfig) {
 		if err := b.checkVersion(); err != nil {
 			b.abandon(err)
 		}
+		mark := b.reached(want.Name, before.State.LastSeq) // Before the request, so the answer must cover it.
 		stream, err := b.js.Stream(ctx, want.Name)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
 			b.abandon(fmt.Errorf("the stream %s is gone", want.Name))
@@ -66,8 +75,8 @@ func (b *Bus) monitorStream(ctx context.Context, want jetstream.StreamConfig) {
 			b.abandon(fmt.Errorf("the stream %s was created anew", want.Name))
 		case now.Cluster != nil && now.Cluster.Leader == "":
 			continue // Without a leader, a replica that trails may answer.
-		case now.State.LastSeq < before.State.LastSeq:
-			b.abandon(fmt.Errorf("the stream %s went back from message %d to %d", want.Name, before.State.LastSeq, now.State.LastSeq))
+		case now.State.LastSeq < mark:
+			b.abandon(fmt.Errorf("the stream %s went back from message %d to %d", want.Name, mark, now.State.LastSeq))
 		case differs(now.Config, want) && !differs(before.Config, want):
 			slog.Warn("a process with other bus settings has started, and its settings stand", "stream", want.Name)
 		}
