@@ -31,6 +31,7 @@ export function summary(event) {
   if (actor && !type.startsWith("task.")) return `by ${actor}${said ? `: ${said}` : ""}`;
   if (type === "object.deleting") return "its deletion was asked for";
   if (type === "object.deleted") return event.inferred ? "it was found to be gone" : "it is gone";
+  if (task?.stuck) return `stuck: ${task.message}`;
   return said || task?.message || task?.reason;
 }
 

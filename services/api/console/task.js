@@ -101,7 +101,7 @@ function progress(task, batches, cut) {
     now && step("now", toneOf(stateOf(task)), task.state === "waiting" && blockers.length ? `Waiting for ${count(task.blockerCount, "object")}` : now, some(blockers.map(fullName), task.blockerCount)),
     planned.slice(0, maxSteps).map(change("next", "plain")),
     planned.length > maxSteps && step("next", "plain", "Later steps", "see the plan"),
-    ended(task) ? step("past", toneOf(task.state), task.state === "done" ? "Done" : "Skipped", clock(task.updatedAt)) : step("next", "plain", "Check that nothing is left"));
+    ended(task) ? step("past", toneOf(task.state), task.state === "done" ? "Done" : "Skipped", clock(task.updatedAt)) : step("next", "plain", "Done"));
 }
 
 function receipts(task, all, page, turnTo) {
