@@ -28,9 +28,13 @@ func register(s scene) { scenes = append(scenes, s) }
 
 func main() {
 	only := flag.String("scene", "", "play only this scene")
+	keep := flag.Bool("keep", false, "afterwards, leave the console open until Ctrl-C, or for an hour")
 	flag.Parse()
 	slices.SortFunc(scenes, func(a, b scene) int { return a.order - b.order })
 	scenes = slices.DeleteFunc(scenes, func(s scene) bool { return !strings.HasPrefix(s.name, *only) })
+	if *keep {
+		scenes = append(slices.DeleteFunc(scenes, func(s scene) bool { return s.name == consoleScene.name }), keptConsoleScene())
+	}
 	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, "demo:", err)
 		os.Exit(1)
