@@ -103,7 +103,9 @@ func TestAnAdminSteersAndAViewerIsRefused(t *testing.T) {
 	h, s, _ := start(t, bus.Config()+lab.TroubleRules)
 	const history = 120
 	bus.StoreTasks(history, func(i int) task.Task {
-		return lab.PastTask("default", fmt.Sprint("ci-", i), task.Done, time.Now().Add(-time.Duration(30+i*i*37%1380)*time.Minute))
+		past := lab.PastTask("default", fmt.Sprint("ci-", i), task.Done, time.Now().Add(-time.Duration(30+i*i*37%1380)*time.Minute))
+		past.Origin = &action.Origin{Request: events.Request{Batch: fmt.Sprint("rack-", i%20)}}
+		return past
 	})
 	trouble := h.MakeTrouble(s, "edge-")
 	held := s.WaitTask(trouble.Held, task.Held, "")
@@ -133,6 +135,9 @@ func TestAnAdminSteersAndAViewerIsRefused(t *testing.T) {
 	b.keys("/" + kb.Backspace + "ci-11") // Unlike a keyboard, chromedp types a key that the page has taken.
 	b.count("a.task", 11)
 	b.until(`location.search === "?name=ci-11"`)
+	b.press("main", "ci-110")
+	b.press(card("Details"), "rack-10")
+	b.count("a.task", history/20)
 	b.visit("/console/tasks?hub=default&rule=ocm&state=held")
 	b.count("a.task", 1)
 	b.until(`document.querySelector("[name=state]").value === "held"`)
@@ -277,4 +282,17 @@ func TestALostConnectionIsShownAndRecovers(t *testing.T) {
 
 	lab.Check(t, os.WriteFile(tokens, []byte("tokens: []"), 0o600))
 	b.see(".sign-in", "Your session has ended")
+}
+
+func TestAHubThatIsAwayAndADeadTaskNeedAPerson(t *testing.T) {
+	bus := lab.StartNATS(t)
+	s := lab.NewSexton(t, bus.Config()+"hubs: [{name: eu, kubeconfig: none}]\n"+ocm, "api")
+	s.Start()
+	bus.StoreTasks(1, func(int) task.Task { return lab.PastTask("eu", "prod-1", task.Dead, time.Now()) })
+	b := open(t, s.URL).signIn(s.API().Token)
+	b.see("h1", "2 things need a person")
+	b.see(card("Needs a person"), "Hub eu is not being watched", "dead", "prod-1")
+	b.press("main", "prod-1")
+	b.see(card("Progress"), "Given up")
+	b.see(card("Why")+" [data-kind=error]", "hub")
 }

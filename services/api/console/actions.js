@@ -111,7 +111,7 @@ function approve(tasks, note) {
       note && h("p.notice", note),
       tasks.some((task) => task.reason === "Fenced") && h("p.notice", "This plan deletes objects that are newer than their owner's deletion. They may belong to something else."),
       tasks.map((task) =>
-        h("section.boxed", h("h3", object(task.owner), h("span.muted", ` · ${task.hub} · ${task.rule}`)), h("p.muted", task.message),
+        h("section.boxed", h("h3", object(task.owner), h("span.muted", ` · ${task.hub} · ${task.rule}`)), h("p.muted", task.message, task.lastError && h("div", `Last error: ${task.lastError}`)),
           task.planCount ? plan(task) : h("p.none", "No plan is known: the task goes on past this hold."))),
     ],
   });

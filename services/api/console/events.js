@@ -32,7 +32,7 @@ export function summary(event) {
   if (type === "object.deleting") return "its deletion was asked for";
   if (type === "object.deleted") return event.inferred ? "it was found to be gone" : "it is gone";
   if (task?.stuck) return `stuck: ${task.message}`;
-  return said || task?.message || task?.reason;
+  return task?.message || said || task?.reason;
 }
 
 function row(event) {
