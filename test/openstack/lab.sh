@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # A throw-away OpenStack control plane on 127.0.0.1, from Debian 12 packages.
 #
-#   lab.sh install                   install the packages that are missing
+#   lab.sh install [PACKAGE...]      install the packages that are missing, and these too
 #   lab.sh up DIR                    install, initialise and start
 #   lab.sh down DIR                  stop everything; state is kept
 #   lab.sh add-host DIR NAME [NODE]  start or restart a nova-compute; NAME is its
@@ -107,7 +107,7 @@ cmd_stop_host() {
 
 DIR=$(realpath -m -- "${2:-.}")
 case ${1:-}:$# in
-install:1) install_packages ;;
+install:*) install_packages "${@:2}" ;;
 up:2) cmd_up ;;
 down:2) cmd_down ;;
 add-host:3 | add-host:4) cmd_add_host "${@:3}" ;;

@@ -10,7 +10,7 @@ install_packages() (
   exec 9<"$HERE/lab/install.sh"
   flock 9
   local missing=() package policy=/usr/sbin/policy-rc.d verdict=0 output
-  for package in "${PACKAGES[@]}"; do
+  for package in "${PACKAGES[@]}" "$@"; do
     [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
       missing+=("$package")
   done
