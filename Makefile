@@ -43,6 +43,7 @@ FUZZTIME ?= 30s
 fuzz:
 	go test -run '^$$' -fuzz FuzzConfig -fuzztime $(FUZZTIME) ./cmd/sexton
 	go test -run '^$$' -fuzz FuzzEvent -fuzztime $(FUZZTIME) ./events
+	go test -run '^$$' -fuzz FuzzRequestBody -fuzztime $(FUZZTIME) ./services/api
 
 dist:
 	deploy/dist.sh

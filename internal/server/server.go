@@ -123,7 +123,9 @@ func (p *process) start(ctx context.Context, env *service.Env) error {
 	}
 	var names []string
 	for _, part := range p.Services {
-		names = append(names, part.Name)
+		if names = append(names, part.Name); part.Requests {
+			names = append(names, config.RequestWorker)
+		}
 		if part.Start == nil {
 			continue
 		}

@@ -30,6 +30,8 @@ type Service struct {
 	// Start, if set, adds the part's routes and metrics, and starts its own work
 	// with Env.Go. It must not wait for a hub. An error stops the process.
 	Start func(ctx context.Context, env *Env) error
+	// Requests says that the part runs the tasks of maintenance requests.
+	Requests bool
 	// ReadOnly says that the part changes nothing on a hub, so it needs no brakes.
 	ReadOnly bool
 	// Access, if set, lists what the part needs on a hub besides its actions' needs.

@@ -9,7 +9,6 @@ import (
 	"github.com/sexton-hq/sexton/internal/expr"
 	"github.com/sexton-hq/sexton/internal/maintenance"
 	"github.com/sexton-hq/sexton/internal/service"
-	"github.com/sexton-hq/sexton/internal/task/runner"
 )
 
 //go:embed presets
@@ -32,7 +31,7 @@ var Worker = service.Service{
 	Name:    "maintenance",
 	Presets: presets,
 	Actions: []config.Action{{Key: "maintenance", Defaults: defaults, New: func() config.Spec { return &Spec{} }}},
-	Start:   runner.StartRequests,
+	Requests: true,
 	Access:  maintenance.RequestAccess,
 }
 

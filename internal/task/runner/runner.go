@@ -56,7 +56,7 @@ func Start(ctx context.Context, env *service.Env, workers []string) error {
 	}
 	for _, name := range env.Hubs {
 		rules, busy := map[string]*config.Rule{}, map[string]bool{}
-		for _, rule := range action.TaskRules(env.Config, name) {
+		for _, rule := range append(action.TaskRules(env.Config, name), env.Config.RequestRules(name)...) {
 			rules[rule.Name] = rule
 			if slices.Contains(workers, rule.Action.Worker) {
 				busy[rule.Action.Worker] = true
@@ -83,9 +83,16 @@ func (r *runner) start(ctx context.Context) {
 		health := r.env.Part(fmt.Sprintf("hub %s: %s worker's %s", r.hub.Name, r.worker, what))
 		return bus.Consumer{Hub: r.hub.Name, Worker: r.worker, Slots: slots, Health: health}
 	}
-	log, queue := consumer("events", eventSlots), consumer("queue", taskSlots)
-	r.env.Loop(func() { r.env.Bus.ConsumeEvents(ctx, log, events.TopicOwner, r.intake) })
+	queue := consumer("queue", taskSlots)
 	r.env.Loop(func() { r.env.Bus.ConsumeQueue(ctx, queue, r.handle) })
+	if r.worker == config.RequestWorker {
+		// The api opens requests, so no event does. They follow the work that they cause.
+		health := r.env.Part("hub " + r.hub.Name + ": the work of requests")
+		r.env.Loop(func() { r.followWork(ctx, health) })
+		return
+	}
+	log := consumer("events", eventSlots)
+	r.env.Loop(func() { r.env.Bus.ConsumeEvents(ctx, log, events.TopicOwner, r.intake) })
 }
 
 // handle answers one message of the queue.
