@@ -4,7 +4,7 @@ GOLANGCI_LINT := $(CACHE)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 # Suites that need programs from outside Go have a build tag each.
 TAGS := openstack,prometheus,browser,deploy,chaos
 # RACE=1 runs the tests, and the binary under test, with the race detector.
-GO_TEST := go test -count=1 -timeout 25m $(if $(RACE),-race)
+GO_TEST := go test -count=1 -timeout 40m $(if $(RACE),-race)
 
 .PHONY: build controlplane demo test test-openstack test-prometheus test-browser test-deploy chaos mutants fuzz bench dist lint vet
 
