@@ -55,6 +55,7 @@ func (x *Index) Follow(ctx context.Context, hub string, health func(error)) {
 			}
 			brief := row.Value.Task
 			brief.Plan, brief.Owner.Labels, brief.Owner.Annotations = nil, nil, nil
+			brief.Intern()
 			tasks[id] = &brief
 		}
 		return read, func() {

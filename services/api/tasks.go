@@ -1,6 +1,7 @@
 package api
 
 import (
+	"math"
 	"net/http"
 	"slices"
 	"strconv"
@@ -33,12 +34,16 @@ func (a *api) taskRoutes() []route {
 	}
 }
 
-// selectTasks lists from the index, and refuses while that could leave tasks out.
-func (a *api) selectTasks(hubs []string, pass func(*task.Task) bool) ([]*task.Task, error) {
+// indexReady refuses while a list from the index could leave tasks out.
+func (a *api) indexReady(hubs []string) error {
 	if !a.index.Loaded(hubs) {
-		return nil, apiv1.Errorf(http.StatusServiceUnavailable, "the tasks are still being loaded")
+		return apiv1.Errorf(http.StatusServiceUnavailable, "the tasks are still being loaded")
 	}
-	if err := a.Bus.Connected(); err != nil {
+	return a.Bus.Connected()
+}
+
+func (a *api) selectTasks(hubs []string, pass func(*task.Task) bool) ([]*task.Task, error) {
+	if err := a.indexReady(hubs); err != nil {
 		return nil, err
 	}
 	return a.index.Select(func(t *task.Task) bool { return slices.Contains(hubs, t.Hub) && pass(t) }), nil
@@ -53,11 +58,10 @@ func (a *api) listTasks(r *request) (list apiv1.TaskList, _ error) {
 	if err != nil {
 		return list, err
 	}
-	if list.Items, err = a.selectTasks(hubs, pass); err != nil {
+	if err := a.indexReady(hubs); err != nil {
 		return list, err
 	}
-	list.Total = len(list.Items)
-	return page(list, r.param("continue"), r.param("limit"))
+	return a.page(func(t *task.Task) bool { return slices.Contains(hubs, t.Hub) && pass(t) }, r.param("continue"), r.param("limit"))
 }
 
 func (a *api) taskFilter(r *request, hubs []string) (_ func(*task.Task) bool, err error) {
@@ -88,27 +92,24 @@ func (a *api) taskFilter(r *request, hubs []string) (_ func(*task.Task) bool, er
 }
 
 // page cuts by position in the order, so tasks that come or go shift nothing.
-func page(list apiv1.TaskList, after, limit string) (apiv1.TaskList, error) {
+func (a *api) page(pass func(*task.Task) bool, after, limit string) (list apiv1.TaskList, err error) {
+	var previous *task.Task
 	if after != "" {
 		created, id, _ := strings.Cut(after, "-")
 		nanoseconds, err := strconv.ParseInt(created, 10, 64)
 		if err != nil {
 			return list, apiv1.Errorf(http.StatusBadRequest, "continue: %q did not come from an earlier page", after)
 		}
-		start, found := slices.BinarySearchFunc(list.Items, &task.Task{ID: id, CreatedAt: time.Unix(0, nanoseconds)}, task.NewestFirst)
-		if found {
-			start++
+		previous = &task.Task{ID: id, CreatedAt: time.Unix(0, nanoseconds)}
+	}
+	size := math.MaxInt
+	if limit != "" {
+		if size, err = strconv.Atoi(limit); err != nil || size < 1 {
+			return list, apiv1.Errorf(http.StatusBadRequest, "limit: %q is not a number above zero", limit)
 		}
-		list.Items = list.Items[start:]
 	}
-	if limit == "" {
-		return list, nil
-	}
-	size, err := strconv.Atoi(limit)
-	if err != nil || size < 1 {
-		return list, apiv1.Errorf(http.StatusBadRequest, "limit: %q is not a number above zero", limit)
-	}
-	if size < len(list.Items) {
+	// One task more shows whether there is another page.
+	if list.Items, list.Total = a.index.Page(pass, previous, min(size, math.MaxInt-1)+1); size < len(list.Items) {
 		last := list.Items[size-1]
 		list.Items, list.Continue = list.Items[:size], strconv.FormatInt(last.CreatedAt.UnixNano(), 10)+"-"+last.ID
 	}

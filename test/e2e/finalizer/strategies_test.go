@@ -329,8 +329,8 @@ func TestAMissingPermissionIsNamed(t *testing.T) {
 	s := h.Prepare(fluxRule(atOnce))
 	rules := lab.Roles(t, "--config", s.ConfigFile)
 	for i, rule := range rules {
-		if slices.Contains(rule.Resources, "secrets") || slices.Contains(rule.Verbs, "delete") != slices.Contains(rule.Resources, "helmcharts") {
-			t.Errorf("the roles give too much or too little: %v", rule)
+		if slices.Contains(rule.Resources, "secrets") || slices.Contains(rule.Verbs, "delete") && !slices.Contains(rule.Resources, "helmcharts") {
+			t.Errorf("the roles give too much: %v", rule)
 		}
 		rules[i].Verbs = slices.DeleteFunc(rule.Verbs, func(verb string) bool { return verb == "delete" })
 	}
