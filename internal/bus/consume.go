@@ -132,6 +132,7 @@ func (b *Bus) pull(ctx context.Context, to Consumer, from source, slots chan str
 		msg, err := messages.Next()
 		if err != nil {
 			<-slots
+			b.interrupted(from.stream, err)
 			return err
 		}
 		start(msg)

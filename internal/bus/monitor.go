@@ -40,6 +40,14 @@ func (b *Bus) abandon(cause error) {
 	}
 }
 
+// interrupted is told why a consumer stopped. A restore deletes each stream with its
+// consumers, and new writes can hide it from the next look at the sequences.
+func (b *Bus) interrupted(stream string, cause error) {
+	if errors.Is(cause, jetstream.ErrConsumerDeleted) && !b.Embedded() {
+		b.abandon(fmt.Errorf("the stream %s or our consumer of it was deleted", stream))
+	}
+}
+
 // reached notes that a stream has had this sequence, and returns the highest so far.
 func (b *Bus) reached(stream string, sequence uint64) uint64 {
 	b.mu.Lock()

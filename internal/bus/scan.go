@@ -54,6 +54,7 @@ func (b *Bus) scan(ctx context.Context, from scan, visit func(jetstream.Msg, *je
 			return ctx.Err()
 		}
 		if err != nil {
+			b.interrupted(from.stream, err)
 			return failed(err)
 		}
 		meta, err := msg.Metadata()

@@ -28,11 +28,11 @@ maintenance:
 
 // Worker is the maintenance worker.
 var Worker = service.Service{
-	Name:    "maintenance",
-	Presets: presets,
-	Actions: []config.Action{{Key: "maintenance", Defaults: defaults, New: func() config.Spec { return &Spec{} }}},
+	Name:     "maintenance",
+	Presets:  presets,
+	Actions:  []config.Action{{Key: "maintenance", Defaults: defaults, New: func() config.Spec { return &Spec{} }}},
 	Requests: true,
-	Access:  maintenance.RequestAccess,
+	Access:   maintenance.RequestAccess,
 }
 
 // Spec is the maintenance section of a rule: the rule's owner is a signal, and

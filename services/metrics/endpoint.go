@@ -71,7 +71,7 @@ func (e Endpoint) request(ctx context.Context, method, path string, header http.
 		return nil, err
 	}
 	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusAccepted {
-		response.Body.Close()
+		_ = response.Body.Close()
 		return nil, fmt.Errorf("%s answered %d %s", e, response.StatusCode, http.StatusText(response.StatusCode))
 	}
 	return response, nil

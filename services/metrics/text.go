@@ -112,7 +112,8 @@ func (l Labels) scanSample(line string) (name string, about subject, ok bool) {
 			if !ok {
 				label = rest.word()
 			}
-			if rest.skip('=') {
+			switch {
+			case rest.skip('='):
 				value, closed := rest.quoted()
 				if !closed {
 					return "", about, false
@@ -120,9 +121,9 @@ func (l Labels) scanSample(line string) (name string, about subject, ok bool) {
 				if field := l.field(&about, label); field != nil {
 					*field = value
 				}
-			} else if ok && name == "" {
+			case ok && name == "":
 				name = label
-			} else {
+			default:
 				return "", about, false
 			}
 			rest.skip(',')

@@ -96,23 +96,23 @@ func TestRunningPartsRefillABusThatLostSomething(t *testing.T) {
 		}
 	}
 	for _, loss := range []struct {
-		says   string
+		name   string
 		happen func()
 	}{
-		{"went back from message", asleep(func() {
+		{"an older backup", asleep(func() {
 			node.Signal(syscall.SIGSTOP)
 			lab.Check(t, os.CopyFS(files, os.DirFS(node.Store)))
 			node.Signal(syscall.SIGCONT)
 			removeStreams(t, js)
 			restore(t, js, backup)
 		})},
-		{"is gone", asleep(func() { removeStreams(t, js) })},
-		{"was created anew", asleep(func() {
+		{"removed streams", asleep(func() { removeStreams(t, js) })},
+		{"streams that another part created anew", asleep(func() {
 			removeStreams(t, js)
 			other.Start()
 			other.Stop()
 		})},
-		{"all of its servers were away", func() {
+		{"older files", func() {
 			node.Wipe()
 			js.Conn().Close()
 			node.TurnAway()
@@ -124,7 +124,8 @@ func TestRunningPartsRefillABusThatLostSomething(t *testing.T) {
 		s.WaitTask(owner, task.Waiting, "")
 		before := len(s.Log())
 		loss.happen()
-		lab.Eventually(t, "the log to say that the bus "+loss.says, func() bool { return strings.Contains(s.Log()[before:], loss.says) })
+		// Which of its checks notices first is a race.
+		lab.Eventually(t, "a fresh start after "+loss.name, func() bool { return strings.Contains(s.Log()[before:], "starting afresh from Kubernetes") })
 		s.WaitReady()
 		s.WaitTask(owner, task.Waiting, "")
 		work.Release()
