@@ -26,11 +26,12 @@ type Hub struct {
 	// Namespace holds Sexton's own ConfigMap.
 	Namespace string
 
-	rest      rest.Interface
-	dynamic   dynamic.Interface
-	metadata  metadata.Interface
-	transport *transport
-	types     sync.Map // config.Resource to *Type
+	rest        rest.Interface
+	dynamic     dynamic.Interface
+	metadata    metadata.Interface
+	transport   *transport
+	types       sync.Map // config.Resource to *Type
+	definitions sync.Map // config.Resource to *Shared[*Object]
 }
 
 // Open reads a hub's kubeconfig. It contacts nothing.

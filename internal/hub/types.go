@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -99,7 +100,15 @@ func (h *Hub) Forget(resource config.Resource) { h.types.Delete(resource) }
 
 // Definition returns the metadata of the resource's CRD, or nil if it has none.
 func (h *Hub) Definition(ctx context.Context, resource config.Resource) (*Object, error) {
-	return h.builtIn(CRDs, "CustomResourceDefinition").GetMetadata(ctx, "", resource.String())
+	return h.DefinitionSince(ctx, time.Now(), resource)
+}
+
+// DefinitionSince is Definition as it was at some time after at.
+func (h *Hub) DefinitionSince(ctx context.Context, at time.Time, resource config.Resource) (*Object, error) {
+	shared, _ := h.definitions.LoadOrStore(resource, &Shared[*Object]{})
+	return shared.(*Shared[*Object]).Since(at, func() (*Object, error) {
+		return h.builtIn(CRDs, "CustomResourceDefinition").GetMetadata(ctx, "", resource.String())
+	})
 }
 
 // builtIn returns a type that every cluster serves as v1, and so needs no discovery.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
@@ -50,7 +49,7 @@ func (t *tracker) finalizerChanges(object *hub.Object) (changes []finalizerChang
 // adjustFinalizers needs no retry for a conflict: the change that caused it is
 // on its way through the watch.
 func (t *tracker) adjustFinalizers(ctx context.Context, _ string, seen candidate) (later error) {
-	uninstalled, err := t.uninstalled.since(ctx, t.hub, seen.at)
+	uninstalled, err := t.uninstalledSince(ctx, seen.at)
 	if err != nil {
 		return err
 	}
@@ -70,33 +69,19 @@ func (t *tracker) adjustFinalizers(ctx context.Context, _ string, seen candidate
 	return later
 }
 
-// uninstalled remembers which rules "sexton uninstall" has stopped.
-type uninstalled struct {
-	mu     sync.Mutex
-	rules  []string
-	readAt time.Time
-}
-
-// since returns the rules as they were at some time after at. The command marks a
-// rule before it removes a finalizer, so that removal is never undone; and the
-// thousands of objects in one list share a few reads.
-func (u *uninstalled) since(ctx context.Context, h *hub.Hub, at time.Time) ([]string, error) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if u.readAt.After(at) {
-		return u.rules, nil
-	}
-	started := time.Now()
-	rules, err := uninstall.Marked(ctx, h)
-	if err != nil {
-		return nil, err
-	}
-	if len(rules) > 0 && !slices.Equal(rules, u.rules) {
-		slog.Warn("these rules were uninstalled and add no finalizers; delete the ConfigMap and restart to undo that",
-			"hub", h.Name, "rules", rules, "configMap", h.Namespace+"/"+uninstall.ConfigMap)
-	}
-	u.rules, u.readAt = rules, started
-	return rules, nil
+// uninstalledSince returns the rules that "sexton uninstall" had stopped at some
+// time after at. The command marks a rule before it removes a finalizer, so that
+// removal is never undone; and the thousands of objects in one list share a few reads.
+func (t *tracker) uninstalledSince(ctx context.Context, at time.Time) ([]string, error) {
+	return t.uninstalled.Since(at, func() ([]string, error) {
+		rules, err := uninstall.Marked(ctx, t.hub)
+		if len(rules) > 0 && !slices.Equal(rules, t.warnedOf) {
+			slog.Warn("these rules were uninstalled and add no finalizers; delete the ConfigMap and restart to undo that",
+				"hub", t.hub.Name, "rules", rules, "configMap", t.hub.Namespace+"/"+uninstall.ConfigMap)
+			t.warnedOf = rules
+		}
+		return rules, err
+	})
 }
 
 // ledger writes the receipts of changes that belong to a rule, but to no task.

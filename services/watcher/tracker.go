@@ -39,7 +39,9 @@ type tracker struct {
 	// statusChanged has the checkpoint written early, so that a status is current.
 	statusChanged chan struct{}
 
-	uninstalled uninstalled
+	// uninstalled also guards warnedOf.
+	uninstalled hub.Shared[[]string]
+	warnedOf    []string
 
 	mu sync.Mutex
 	// problem is why the watch is not open, and checkpoint the latest one known.

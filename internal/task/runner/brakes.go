@@ -62,7 +62,8 @@ func (r *run) executeBehindGate(ctx context.Context, a *action.Attempt) (action.
 // a CRD deletes every object of it, which is seldom meant as a cleanup of them all.
 func (r *run) typeRemoved(ctx context.Context) (bool, error) {
 	resource, _ := r.rule.Watched(r.task.Owner.Resource)
-	crd, err := r.hub.Definition(ctx, resource)
+	// A CRD terminates before its objects do, so any read since the owner's shows it.
+	crd, err := r.hub.DefinitionSince(ctx, r.ownerReadAt, resource)
 	if err != nil {
 		return false, err
 	}

@@ -35,6 +35,7 @@ func (r *run) look(ctx context.Context) (action.Outcome, error) {
 		return action.Outcome{}, err
 	}
 	live, entry, err := r.readOwner(ctx)
+	r.ownerReadAt = time.Now()
 	switch {
 	case err != nil:
 		return a.Conclude(ctx, action.Outcome{}, err)

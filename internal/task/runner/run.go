@@ -27,9 +27,10 @@ var errLeaseLost = errors.New("another worker has taken the task over")
 // run is one delivery of one task, from the claim to the recorded outcome.
 type run struct {
 	*runner
-	rule    *config.Rule
-	started time.Time
-	wasGone bool
+	rule        *config.Rule
+	started     time.Time
+	wasGone     bool
+	ownerReadAt time.Time
 	// skipSpent says that the owner has left the state for which it was skipped.
 	skipSpent bool
 

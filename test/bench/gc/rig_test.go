@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -39,6 +40,7 @@ type rig struct {
 
 func newRig(b *testing.B) *rig {
 	r := &rig{Hub: lab.NewCluster(b, lab.OCM...).Use(b), b: b, went: map[string]int{}, wentAt: map[string]time.Time{}}
+	syscall.Sync() // Or Sexton's synced writes would wait for what the build has left unwritten.
 	client, err := metadata.NewForConfig(r.Config)
 	lab.Check(b, err)
 	for _, kind := range lab.OCM {
