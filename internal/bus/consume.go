@@ -2,6 +2,7 @@ package bus
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -107,11 +108,6 @@ func (b *Bus) pull(ctx context.Context, to Consumer, from source, slots chan str
 	if err != nil {
 		return err
 	}
-	messages, err := consumer.Messages(jetstream.PullMaxMessages(1), jetstream.PullExpiry(4*time.Second), jetstream.PullHeartbeat(time.Second))
-	if err != nil {
-		return err
-	}
-	context.AfterFunc(ctx, messages.Stop)
 	to.Health(nil)
 
 	lag := b.lag.WithLabelValues(to.Hub, to.Worker, from.label)
@@ -129,14 +125,40 @@ func (b *Bus) pull(ctx context.Context, to Consumer, from source, slots chan str
 			return ctx.Err()
 		case slots <- struct{}{}:
 		}
-		msg, err := messages.Next()
-		if err != nil {
-			<-slots
+		if err := fetch(ctx, consumer, slots, start); err != nil {
 			b.interrupted(from.stream, err)
 			return err
 		}
+	}
+}
+
+// fetch is called with one slot taken. It takes the other free ones too, and asks
+// for that many messages. The client's iterator is no use here: with a buffer of
+// one, an answer that comes quickly enough makes it forget its next request.
+func fetch(ctx context.Context, consumer jetstream.Consumer, slots chan struct{}, start func(jetstream.Msg)) error {
+	taken := 1
+	for ; len(slots) < cap(slots); taken++ {
+		slots <- struct{}{}
+	}
+	defer func() {
+		for range taken {
+			<-slots
+		}
+	}()
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	batch, err := consumer.Fetch(taken, jetstream.FetchContext(ctx), jetstream.FetchHeartbeat(time.Second))
+	if err != nil {
+		return err
+	}
+	for msg := range batch.Messages() {
+		taken--
 		start(msg)
 	}
+	if errors.Is(batch.Error(), context.DeadlineExceeded) {
+		return nil // The server's word that there is nothing more came late.
+	}
+	return batch.Error()
 }
 
 // withHeartbeat returns only when the heartbeats have stopped: one that arrived
