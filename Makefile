@@ -37,7 +37,7 @@ chaos: controlplane
 	$(GO_TEST) -v -tags chaos ./test/chaos/...
 
 mutants: controlplane
-	MUTANTS=1 $(GO_TEST) -v ./test/mutants
+	MUTANTS=1 $(GO_TEST) -v -parallel 4 ./test/mutants
 
 FUZZTIME ?= 30s
 fuzz:

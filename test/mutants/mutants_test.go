@@ -64,6 +64,7 @@ var mutants = []struct{ test, file, rule, without string }{
 func TestEachSafetyTestFailsWithoutItsRule(t *testing.T) {
 	for _, mutant := range mutants {
 		t.Run(mutant.test, func(t *testing.T) {
+			t.Parallel() // Some tests fail only when their patience runs out.
 			file := filepath.Join(lab.Root(), mutant.file)
 			source, err := os.ReadFile(file)
 			lab.Check(t, err)
