@@ -3,7 +3,6 @@ package action
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
 
@@ -190,30 +189,6 @@ func (a *Attempt) Fenced() []events.Blocker { return a.fenced.items }
 
 // NewestFenced returns when the newest of the Fenced was created.
 func (a *Attempt) NewestFenced() time.Time { return a.newestFenced }
-
-// Load returns what the task saved last, or the zero value.
-func Load[T any](a *Attempt) (T, error) {
-	var saved T
-	if encoded := a.Runtime.Saved(); len(encoded) > 0 {
-		if err := json.Unmarshal(encoded, &saved); err != nil {
-			return saved, Permanent(fmt.Errorf("reading what the task saved: %w", err))
-		}
-	}
-	return saved, nil
-}
-
-// Save stores what a later attempt could not learn again. Call it before the
-// step that destroys the knowledge. It must stay under 512 KiB.
-func Save[T any](ctx context.Context, a *Attempt, saved T) error {
-	encoded, err := json.Marshal(saved)
-	if err == nil && len(encoded) > 512<<10 {
-		err = errors.New("it is larger than 512 KiB")
-	}
-	if err != nil {
-		return Permanent(fmt.Errorf("saving the task's progress: %w", err))
-	}
-	return a.Runtime.Save(ctx, encoded)
-}
 
 // awayError says that another hub, where dependents live, cannot be used now.
 type awayError struct {

@@ -71,6 +71,15 @@ func GetEach[Item any](ctx context.Context, c *Client, path string, query url.Va
 	return each(body, visit)
 }
 
+// PostEach is GetEach for a request that changes something.
+func PostEach[Item any](ctx context.Context, c *Client, path string, query url.Values, visit func(Item) error) error {
+	body, err := c.send(ctx, http.MethodPost, path, query, nil)
+	if err != nil {
+		return err
+	}
+	return each(body, visit)
+}
+
 func post[Request any](ctx context.Context, c *Client, path string, request Request) (io.ReadCloser, error) {
 	encoded, err := json.Marshal(request)
 	if err != nil {

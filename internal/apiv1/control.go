@@ -1,10 +1,16 @@
 package apiv1
 
 import (
+	"time"
+
+	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/brake"
 	"github.com/sexton-hq/sexton/internal/inventory"
 	"github.com/sexton-hq/sexton/internal/task"
 )
+
+// None is the body of a request that has none.
+type None struct{}
 
 // Approval is the body of POST /v1/tasks/{id}/approve: the hold as it was shown.
 type Approval struct {
@@ -24,6 +30,17 @@ type Scope struct {
 	Hub    string `json:"hub,omitempty"`
 	Rule   string `json:"rule,omitempty"`
 	Reason string `json:"reason,omitempty"`
+}
+
+// Orphan is the body of POST /v1/scan: an owner that a scan found missing.
+type Orphan struct {
+	// Cluster is the UID of the scanned hub's kube-system namespace.
+	Cluster string `json:"cluster"`
+	Rule    string `json:"rule"`
+	// Owner has its resource, and a name, a UID or both.
+	Owner events.Ref `json:"owner"`
+	// ScannedAt is by the hub's clock. Nothing created after it is touched.
+	ScannedAt time.Time `json:"scannedAt"`
 }
 
 // Status is the answer of GET /v1/status, and of a pause or a resume.

@@ -178,7 +178,7 @@ func (b *Brakes) Resume(ctx context.Context, hub, rule string) (State, error) {
 		covered := func(name string, _ Stop) bool { return rule == EveryRule || name == rule }
 		for name, stop := range r.Breakers {
 			if covered(name, stop) {
-				if err := b.refill(ctx, hub, name); err != nil {
+				if err := b.budgets.Delete(ctx, budgetKey(hub, name)); err != nil {
 					return false, err
 				}
 			}

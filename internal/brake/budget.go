@@ -85,11 +85,3 @@ func (b *Brakes) Trip(ctx context.Context, hub, rule, reason string) error {
 func held(stop Stop) error {
 	return &guard.HeldError{Reason: BreakerOpen, Message: "the rule's breaker opened (" + stop.Reason + "); \"sexton approve\" lets this task run"}
 }
-
-func (b *Brakes) refill(ctx context.Context, hub, rule string) error {
-	_, err := b.budgets.Update(ctx, budgetKey(hub, rule), func(row *bus.Row[budget]) (bool, error) {
-		row.Value = nil
-		return true, nil
-	})
-	return err
-}

@@ -135,6 +135,29 @@ func (t Table[T]) Update(ctx context.Context, key string, change func(*Row[T]) (
 	}
 }
 
+// DeleteAll deletes the records whose keys match a filter, and counts them.
+func (t Table[T]) DeleteAll(ctx context.Context, filter string) (int, error) {
+	var keys []string
+	if err := t.Scan(ctx, filter, func(row Row[T]) { keys = append(keys, row.Key) }); err != nil {
+		return 0, err
+	}
+	for _, key := range keys {
+		if err := t.Delete(ctx, key); err != nil {
+			return 0, err
+		}
+	}
+	return len(keys), nil
+}
+
+// Delete deletes a record, whatever it holds.
+func (t Table[T]) Delete(ctx context.Context, key string) error {
+	_, err := t.Update(ctx, key, func(row *Row[T]) (bool, error) {
+		row.Value = nil
+		return true, nil
+	})
+	return err
+}
+
 // Scan visits every record whose key matches a filter such as "eu.>".
 func (t Table[T]) Scan(ctx context.Context, filter string, visit func(Row[T])) error {
 	return t.scan(ctx, scan{subject: filter}, func(row Row[T]) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/text"
 )
 
 func eventsCommand() *cobra.Command {
@@ -87,6 +88,6 @@ func printDeadLetters(out io.Writer, list apiv1.DeadLetterList) {
 	table := newTable(out, "AGE", "HUB", "STREAM", "SEQUENCE", "SUBJECT", "ERROR")
 	defer table.end()
 	for _, letter := range list.Items {
-		table.row(age(letter.Time), letter.Hub, letter.Stream, strconv.FormatUint(letter.Sequence, 10), letter.Subject, letter.Error)
+		table.row(text.Age(letter.Time), letter.Hub, letter.Stream, strconv.FormatUint(letter.Sequence, 10), letter.Subject, letter.Error)
 	}
 }

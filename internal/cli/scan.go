@@ -83,7 +83,7 @@ func printReport(out io.Writer, report scan.Report, applying bool) {
 	if len(report.Stuck) > 0 {
 		table := newTable(out, "  AGE", "OBJECT", "FINALIZERS")
 		for _, object := range report.Stuck {
-			table.row("  "+age(object.Since), object.String(), strings.Join(object.Finalizers, ", "))
+			table.row("  "+text.Age(object.Since), object.String(), strings.Join(object.Finalizers, ", "))
 		}
 		table.end()
 	}
@@ -92,7 +92,7 @@ func printReport(out io.Writer, report scan.Report, applying bool) {
 	const shown = 10
 	for _, orphan := range report.Orphans {
 		say(out, "  %s [%s]: %s, the oldest %s old%s", nameOf(orphan.Owner), orphan.Rule, text.Count(len(orphan.Dependents), "object"),
-			age(orphan.Oldest), mark(orphan.Doubt != "", "in doubt: "+orphan.Doubt))
+			text.Age(orphan.Oldest), mark(orphan.Doubt != "", "in doubt: "+orphan.Doubt))
 		for _, dependent := range orphan.Dependents[:min(len(orphan.Dependents), shown)] {
 			say(out, "    %s", explain.Blocker(dependent))
 		}

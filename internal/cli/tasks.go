@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
@@ -114,7 +113,7 @@ func printTasks(out io.Writer, tasks []*task.Task) {
 	table := newTable(out, "ID", "HUB", "RULE", "OWNER", "STATE", "AGE", "REASON", "MESSAGE")
 	defer table.end()
 	for _, t := range tasks {
-		table.row(t.ID, t.Hub, t.Rule, t.Owner.String(), stateOf(t), age(t.CreatedAt), t.Reason, text.Clip(t.Message, 100))
+		table.row(t.ID, t.Hub, t.Rule, t.Owner.String(), stateOf(t), text.Age(t.CreatedAt), t.Reason, text.Clip(t.Message, 100))
 	}
 }
 
@@ -142,14 +141,14 @@ func printTask(out io.Writer, t *task.Task) {
 	field("State", stateOf(t))
 	field("Reason", t.Reason)
 	field("Message", t.Message)
-	field("Age", age(t.CreatedAt))
+	field("Age", text.Age(t.CreatedAt))
 	field("Attempts", strconv.Itoa(t.Attempts))
 	field("Changes", strconv.Itoa(t.Changes))
 	if t.LastError != t.Message {
 		field("Last error", t.LastError)
 	}
 	if t.State == task.Retrying {
-		field("Next attempt", "in "+duration.HumanDuration(max(time.Until(t.NextAttempt), 0)))
+		field("Next attempt", "in "+text.Until(t.NextAttempt))
 	}
 	table.end()
 	printList(out, "Blocked by", t.Blockers, t.BlockerCount, explain.Blocker)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -93,7 +94,7 @@ func askServer(cmd *cobra.Command, flags *clientFlags) serverView {
 }
 
 func uninstallRequests(c *config.Config, view serverView, onlyHub, onlyRule string) (requests []uninstall.Request, _ error) {
-	hubs, err := chooseHubs(c, slices.DeleteFunc([]string{onlyHub}, func(name string) bool { return name == "" }))
+	hubs, err := chooseHubs(c, strings.Fields(onlyHub))
 	if err != nil {
 		return nil, err
 	}

@@ -5,11 +5,9 @@
 package config
 
 import (
-	"io/fs"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
-	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/expr"
@@ -73,13 +71,6 @@ type Hub struct {
 	MaxInFlight int    `yaml:"maxInFlight"`
 	// Namespace holds Sexton's own ConfigMap on the hub.
 	Namespace string `yaml:"namespace"`
-}
-
-// Retry shapes the delays after a failure.
-type Retry struct {
-	Initial     Duration `yaml:"initial"`
-	Max         Duration `yaml:"max"`
-	GiveUpAfter Duration `yaml:"giveUpAfter"`
 }
 
 // Rule says which owners to watch and the one action to take.
@@ -147,48 +138,6 @@ type Trigger struct {
 // OnState reports whether a maintenance state starts a task.
 func (t Trigger) OnState(state string) bool {
 	return state != "" && (slices.Contains(t.Maintenance, state) || slices.Contains(t.Maintenance, "*"))
-}
-
-// Catalog is what the workers of this build add to the configuration.
-type Catalog struct {
-	Actions []Action
-	// Presets hold one rule a file, as presets/NAME.yaml.
-	Presets []fs.FS
-}
-
-// Action describes one kind of action.
-type Action struct {
-	// Key is the key of its section in a rule, such as "gc".
-	Key string
-	// Worker is the name of the worker that runs it.
-	Worker string
-	// Defaults is a rule in YAML that presets and the user's keys are merged over.
-	Defaults string
-	// LateArrivals reopens a finished task once, when its owner is gone.
-	LateArrivals bool
-	// New returns an empty section to decode into.
-	New func() Spec
-}
-
-// Spec is an action's section: a pointer to a struct with yaml tags.
-type Spec interface {
-	// Check reports what is wrong with the section, contacting nothing.
-	Check(rule *Rule, at Place)
-	// Access lists what the action needs on the hubs, beyond reading the owner.
-	Access(rule *Rule) []Access
-}
-
-// ScopeChecker is a Spec with a check that needs to know whether the owner is
-// namespaced, which only a hub can say.
-type ScopeChecker interface {
-	CheckScope(namespacedOwner bool) error
-}
-
-// Access is a permission on a hub.
-type Access struct {
-	// Hub is empty for the hubs that the rule applies to.
-	Hub string
-	rbacv1.PolicyRule
 }
 
 // Rule returns the rule with this name, or nil.

@@ -54,7 +54,7 @@ func (e Endpoint) Check(at Place, signed bool) {
 	if signed && e.SecretFile == "" {
 		at.Key("secretFile").Errorf("is missing; calls are signed with a secret such as \"openssl rand -base64 32\" makes")
 	}
-	if at.Key("timeout").Written() {
+	if at.Key("timeout").IsSet() {
 		at.Key("timeout").Positive(e.Timeout)
 	}
 }
@@ -85,7 +85,7 @@ func (c *Config) checkNotification(i int, at Place) {
 		at.Key("format").OneOf(n.Format, "cloudevents", Slack)
 	}
 	n.Check(at, n.Format != Slack)
-	if !at.Key("states").Written() {
+	if !at.Key("states").IsSet() {
 		n.States = []string{"done", "held", "stuck", "dead"}
 	}
 	for i, state := range n.States {

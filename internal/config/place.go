@@ -63,6 +63,9 @@ func (p Place) at(line int) Place {
 	return p
 }
 
+// IsSet reports whether the file has a value here, if only an empty one.
+func (p Place) IsSet() bool { return p.node != nil }
+
 // Config returns the configuration that is being checked.
 func (p Place) Config() *Config { return p.file.config }
 
@@ -95,7 +98,7 @@ func (p Place) OneOf(value string, choices ...string) {
 // Limit checks a list that narrows something. Left out it is no limit, so an
 // empty one is refused.
 func (p Place) Limit(values []string, noun string, choices []string) {
-	if p.Written() && len(values) == 0 {
+	if p.IsSet() && len(values) == 0 {
 		p.Errorf("is empty; list a %s, or leave the key out for every %[1]s", noun)
 	}
 	for i, value := range values {

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -32,6 +31,11 @@ func (d *Duration) UnmarshalText(source []byte) error {
 	}
 	d.Duration = value
 	return nil
+}
+
+// String leaves out the units that are zero: 2h, not 2h0m0s.
+func (d Duration) String() string {
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.Duration.String())
 }
 
 // Size is a number of bytes, written as in Kubernetes: 512Mi, 10Gi.
@@ -125,17 +129,3 @@ func (r Resource) String() string {
 	}
 	return r.Plural + "." + r.Group
 }
-
-// Can returns the permission to use these verbs on the resource.
-func (r Resource) Can(verbs ...string) Access {
-	return Access{PolicyRule: rbacv1.PolicyRule{APIGroups: []string{r.Group}, Resources: []string{r.Plural}, Verbs: verbs}}
-}
-
-// CanWriteStatus returns the permission to write the resource's status.
-func (r Resource) CanWriteStatus() Access {
-	r.Plural += "/status"
-	return r.Can("patch")
-}
-
-// CanRecordEvents returns the permission to record Kubernetes Events.
-func CanRecordEvents() Access { return Resource{Plural: "events"}.Can("create") }

@@ -4,9 +4,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
-
-	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/action"
@@ -21,14 +18,11 @@ import (
 // maxListed keeps the tree short. "sexton tasks ID" shows more.
 const maxListed = 10
 
-// Age returns how long ago a time was, as kubectl prints it.
-func Age(since time.Time) string { return duration.HumanDuration(max(time.Since(since), 0)) }
-
 // Blocker describes a blocker with its age and its finalizers.
 func Blocker(b events.Blocker) string {
 	parts := []string{b.String()}
 	if !b.Since.IsZero() {
-		parts = append(parts, "terminating for "+Age(b.Since))
+		parts = append(parts, "terminating for "+text.Age(b.Since))
 	}
 	if len(b.Finalizers) > 0 {
 		parts = append(parts, "held by "+strings.Join(b.Finalizers, " and "))
@@ -53,9 +47,9 @@ func (c Case) task(t *task.Task) apiv1.Node {
 	state := string(t.State)
 	switch {
 	case t.Stuck:
-		state += " for " + Age(t.WaitingSince) + " (stuck)"
+		state += " for " + text.Age(t.WaitingSince) + " (stuck)"
 	case t.State == task.Waiting && !t.WaitingSince.IsZero():
-		state += " for " + Age(t.WaitingSince)
+		state += " for " + text.Age(t.WaitingSince)
 	}
 	if t.DryRun {
 		state += " (dry run)"
@@ -72,7 +66,7 @@ func (c Case) task(t *task.Task) apiv1.Node {
 	if t.LastError != "" && t.LastError != t.Message {
 		n.Children = append(n.Children, node(apiv1.NodeError, "last error: %s", t.LastError))
 	}
-	switch next := duration.HumanDuration(max(time.Until(t.NextAttempt), 0)); t.State {
+	switch next := text.Until(t.NextAttempt); t.State {
 	case task.Retrying:
 		n.Children = append(n.Children, node(apiv1.NodeNote, "next attempt in %s, after %s", next, text.Count(t.Attempts, "attempt")))
 	case task.Waiting:

@@ -109,7 +109,7 @@ func (c Case) condition(tasks []*task.Task) string {
 	case c.Unread != nil:
 		return "could not be read: " + config.Redact(c.Unread.Error())
 	case c.Live != nil && c.Live.Terminating():
-		return "has been terminating for " + Age(c.Live.DeletionTimestamp.Time)
+		return "has been terminating for " + text.Age(c.Live.DeletionTimestamp.Time)
 	case c.Live != nil:
 		for _, rule := range c.Rules(c.Ref.Resource) {
 			if state := owner.State(rule, c.Live); state != "" {
@@ -130,7 +130,7 @@ func (c Case) condition(tasks []*task.Task) string {
 	if gone == nil {
 		return "is gone"
 	}
-	return fmt.Sprintf("is gone since %s (%s ago)", gone.Fence.UTC().Format(time.RFC3339), Age(gone.Fence))
+	return fmt.Sprintf("is gone since %s (%s ago)", gone.Fence.UTC().Format(time.RFC3339), text.Age(gone.Fence))
 }
 
 // finalizer says whose a finalizer is, and returns the rule's name if it is ours.
@@ -219,7 +219,7 @@ func (c Case) surroundings() (nodes []apiv1.Node) {
 		nodes = append(nodes, node(apiv1.NodeError, "the hub is not being watched: %s", problem))
 	}
 	if stop, paused := c.Server.Hub.Brakes.Pauses[brake.EveryRule]; paused {
-		nodes = append(nodes, node(apiv1.NodeNote, "the hub was paused by %s %s ago", stop.By, Age(stop.Since)))
+		nodes = append(nodes, node(apiv1.NodeNote, "the hub was paused by %s %s ago", stop.By, text.Age(stop.Since)))
 	}
 	return nodes
 }

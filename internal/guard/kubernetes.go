@@ -94,14 +94,9 @@ func ForceFinalizer(object *hub.Object, finalizer string) Change {
 		if !object.Terminating() || object.Protected() {
 			return errors.New("another controller's finalizer is removed only from a terminating object that is not protected")
 		}
-		if err := remove(ctx); err != nil {
-			return err
-		}
-		recordEvent(ctx, object, Warning, "FinalizerForced",
-			fmt.Sprintf("Sexton removed the finalizer %s. The work behind it was skipped.", finalizer))
-		return nil
+		return remove(ctx)
 	}
-	return change
+	return change.WithWarning(object, "FinalizerForced", "Sexton removed the finalizer "+finalizer+". The work behind it was skipped.")
 }
 
 // Patch is the change that merges fields into an object, if it is exactly as it

@@ -53,6 +53,37 @@ func (t *Type) got(ctx context.Context, name string, read runtime.Object, err er
 	return t.Wrap(read)
 }
 
+// Find returns the object that has a name now, or nil. A type that is confirmed not
+// to be installed has no objects.
+func (h *Hub) Find(ctx context.Context, resource config.Resource, namespace, name string, content bool) (object *Object, _ error) {
+	kind, err := h.Resolve(ctx, resource)
+	if err == nil && content {
+		object, err = kind.Get(ctx, namespace, name)
+	} else if err == nil {
+		object, err = kind.GetMetadata(ctx, namespace, name)
+	}
+	if IsAbsent(err) {
+		return nil, nil
+	}
+	return object, err
+}
+
+// Each visits every object of a type, which need not be installed. Only a visit
+// that ends without an error was complete.
+func (h *Hub) Each(ctx context.Context, resource config.Resource, content bool, visit func(*Object)) error {
+	kind, err := h.Resolve(ctx, resource)
+	if err == nil {
+		_, err = kind.List(ctx, Selection{}, content, func(object *Object) error {
+			visit(object)
+			return nil
+		})
+	}
+	if IsAbsent(err) {
+		return nil
+	}
+	return err
+}
+
 // Selection narrows a list. An empty field does not narrow.
 type Selection struct {
 	Namespace string            `json:"namespace,omitempty"`
@@ -104,6 +135,19 @@ func (t *Type) ListSince(ctx context.Context, version string, selection Selectio
 		}
 		options.ResourceVersion, options.ResourceVersionMatch = "", ""
 	}
+}
+
+// Named returns the whole objects that have a name: the one in the namespace, or
+// with none given, those in any.
+func (t *Type) Named(ctx context.Context, namespace, name string) (found []*Object, err error) {
+	if !t.Namespaced {
+		namespace = ""
+	}
+	_, err = t.List(ctx, Selection{Namespace: namespace, Name: name}, true, func(object *Object) error {
+		found = append(found, object)
+		return nil
+	})
+	return found, err
 }
 
 // CurrentVersion returns a resourceVersion from which a watch sees every later change.

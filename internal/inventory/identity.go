@@ -69,7 +69,7 @@ func (i *Inventory) Rebind(ctx context.Context, hubName string, dropTasks func()
 	if err := dropTasks(); err != nil {
 		return 0, err
 	}
-	if owners, err = Drop(ctx, i.Entries, events.EncodeToken(hubName)+".>"); err != nil {
+	if owners, err = i.Entries.DeleteAll(ctx, events.EncodeToken(hubName)+".>"); err != nil {
 		return 0, err
 	}
 	row.Value = &identity{UID: row.Value.Other, ReboundAt: time.Now().UTC()}
@@ -85,20 +85,12 @@ func (i *Inventory) ReboundAt(ctx context.Context, hubName string) (time.Time, e
 	return row.Value.ReboundAt, err
 }
 
-// Drop deletes the records that match a filter, and counts them.
-func Drop[T any](ctx context.Context, table bus.Table[T], filter string) (int, error) {
-	var keys []string
-	if err := table.Scan(ctx, filter, func(row bus.Row[T]) { keys = append(keys, row.Key) }); err != nil {
-		return 0, err
+// Cluster returns the kube-system UID that a hub's name stands for, or "" if the
+// hub has not been reached yet.
+func (i *Inventory) Cluster(ctx context.Context, hubName string) (string, error) {
+	row, err := i.identities.Get(ctx, identityKey(hubName))
+	if row.Value == nil {
+		return "", err
 	}
-	for _, key := range keys {
-		_, err := table.Update(ctx, key, func(row *bus.Row[T]) (bool, error) {
-			row.Value = nil
-			return true, nil
-		})
-		if err != nil {
-			return 0, err
-		}
-	}
-	return len(keys), nil
+	return row.Value.UID, err
 }

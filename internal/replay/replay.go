@@ -16,7 +16,6 @@ import (
 	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/explain"
 	"github.com/sexton-hq/sexton/internal/expr"
-	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/inventory"
 	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/text"
@@ -77,12 +76,8 @@ func failed(step apiv1.ReplayStep, err error) apiv1.ReplayStep {
 
 // outlived says why a deleted owner may no longer act under its name, or "".
 func (r *Replay) outlived(ctx context.Context, resource config.Resource, gone events.Ref) (string, error) {
-	var live *hub.Object
-	kind, err := r.Hub.Resolve(ctx, resource)
-	if err == nil {
-		live, err = kind.GetMetadata(ctx, gone.Namespace, gone.Name)
-	}
-	if err != nil && !hub.IsAbsent(err) {
+	live, err := r.Hub.Find(ctx, resource, gone.Namespace, gone.Name, false)
+	if err != nil {
 		return "", err
 	}
 	if live != nil {

@@ -111,16 +111,12 @@ func (s *scanner) concerned(fits []Fit) (resources []config.Resource) {
 }
 
 func (s *scanner) findStuck(ctx context.Context, resource config.Resource) {
-	kind, err := s.Hub.Resolve(ctx, resource)
-	if err == nil {
-		_, err = kind.List(ctx, hub.Selection{}, false, func(object *hub.Object) error {
-			if object.Terminating() && s.Hub.Now().Sub(object.DeletionTimestamp.Time) >= s.OlderThan {
-				s.report.Stuck = append(s.report.Stuck, object.Blocker(""))
-			}
-			return nil
-		})
-	}
-	if err != nil && !hub.IsAbsent(err) {
+	err := s.Hub.Each(ctx, resource, false, func(object *hub.Object) {
+		if object.Terminating() && s.Hub.Now().Sub(object.DeletionTimestamp.Time) >= s.OlderThan {
+			s.report.Stuck = append(s.report.Stuck, object.Blocker(""))
+		}
+	})
+	if err != nil {
 		s.record("", fmt.Errorf("looking for stuck objects: %w", err))
 	}
 }

@@ -14,6 +14,9 @@ import (
 // Orphaned is the reason of the gate on a task that a scan has opened.
 const Orphaned = "Orphaned"
 
+// FromScan reports whether a scan opened the task, so that no watcher need have seen its owner.
+func (r *Record) FromScan() bool { return r.Gate != nil && r.Gate.Reason == Orphaned }
+
 // Revivable returns why neither a scan nor a replay may start the task again, or
 // nil. A task that does not exist is revivable.
 func (r *Record) Revivable() error {

@@ -39,6 +39,23 @@ func (s *Store) Skip(ctx context.Context, hub, id, actor string) (*Task, error) 
 	})
 }
 
+// SkipRemoved is Skip for a task that runs under no rule any more. No worker
+// would carry a skip out, so the task ends here, and its finalizer stays until
+// "sexton uninstall" takes it off.
+func (s *Store) SkipRemoved(ctx context.Context, hub, id, actor string) (*Task, error) {
+	return s.steer(ctx, hub, id, actor, events.OperatorSkip, "its rule was removed", func(r *Record) error {
+		if r.State.Ended() {
+			return fmt.Errorf("%w: task %s is %s already", ErrWrongState, id, r.State)
+		}
+		r.SkippedBy, r.Handled, r.Interests = actor, r.Reopened+1, nil
+		r.Status = Status{
+			State: Skipped, Reason: "SkippedByOperator", Blockers: []events.Blocker{}, Attempts: r.Attempts, Changes: r.Changes,
+			Message: fmt.Sprintf("skipped by %s; \"sexton uninstall --rule %s\" takes the removed rule's finalizer off", actor, r.Rule),
+		}
+		return nil
+	})
+}
+
 // steer logs a person's request before it takes effect, so that nothing is done
 // in anyone's name without a record.
 func (s *Store) steer(ctx context.Context, hub, id, actor string, kind events.Type, detail string, change func(*Record) error) (*Task, error) {

@@ -140,3 +140,9 @@ func (s *Store) ConfirmMissing(ctx context.Context, hub, id string) error {
 	})
 	return err
 }
+
+// DropAll deletes every task of a hub, and counts them. Their queued messages go
+// when a worker finds no record behind them.
+func (s *Store) DropAll(ctx context.Context, hub string) (int, error) {
+	return s.table.DeleteAll(ctx, events.EncodeToken(hub)+".>")
+}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/action"
+	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/inventory"
 )
 
@@ -167,6 +168,15 @@ func Key(hub, id string) string { return events.JoinTokens(hub, id) }
 // Due reports whether the task needs an attempt, now or later.
 func (r *Record) Due() bool {
 	return r.Reopened > r.Handled || !r.State.Ended() && r.State != Dead
+}
+
+// RunsUnder reports whether a rule, which may be nil, is still the task's.
+func (t *Task) RunsUnder(rule *config.Rule) bool {
+	if rule == nil || rule.Action.Worker != t.Worker || !rule.AppliesTo(t.Hub) {
+		return false
+	}
+	_, watched := rule.Watched(t.Owner.Resource)
+	return watched
 }
 
 // Event returns an event about the task. The fact tells it from the task's others.

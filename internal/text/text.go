@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/agnivade/levenshtein"
+	"k8s.io/apimachinery/pkg/util/duration"
 )
 
 // Printable escapes what a terminal would act on, such as newlines, escape
@@ -68,3 +70,9 @@ func Suggest(word string, known []string) string {
 	}
 	return "choose from " + List(known, 30)
 }
+
+// Age returns how long ago a time was, as kubectl prints it.
+func Age(since time.Time) string { return duration.HumanDuration(max(time.Since(since), 0)) }
+
+// Until is Age for a time that is ahead.
+func Until(at time.Time) string { return duration.HumanDuration(max(time.Until(at), 0)) }

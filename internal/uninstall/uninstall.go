@@ -39,14 +39,7 @@ func (r Request) Plan(ctx context.Context) (findings []Finding, _ error) {
 	for _, rule := range r.Rules {
 		for _, resource := range rule.Watch.Resources {
 			finding := Finding{Rule: rule, Resource: resource}
-			kind, err := r.Hub.Resolve(ctx, resource)
-			if err == nil {
-				_, err = kind.List(ctx, hub.Selection{}, owner.NeedsContent(rule), func(object *hub.Object) error {
-					r.sort(&finding, object)
-					return nil
-				})
-			}
-			if err != nil && !hub.IsAbsent(err) {
+			if err := r.Hub.Each(ctx, resource, owner.NeedsContent(rule), func(object *hub.Object) { r.sort(&finding, object) }); err != nil {
 				return nil, err
 			}
 			findings = append(findings, finding)

@@ -10,19 +10,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/config"
-	"github.com/sexton-hq/sexton/internal/maintenance"
 	"github.com/sexton-hq/sexton/internal/service"
 	"github.com/sexton-hq/sexton/internal/task"
 )
 
 // Service is the api.
 var Service = service.Service{Name: "api", ReadOnly: true, Start: start, Access: access}
-
-// access includes the patch of a request, which the api only ever sends as a dry run.
-func access(c *config.Config, hub string) []config.Access {
-	return append(Access(c, hub), maintenance.RequestAccess(c, hub)...)
-}
 
 type api struct {
 	*service.Env
@@ -71,7 +64,9 @@ func (a *api) routes() []route {
 		a.taskRoutes(),
 		a.eventRoutes(),
 		a.controlRoutes(),
-		a.explainRoutes(),
+		a.replayRoutes(),
+		a.scanRoutes(),
+		a.whyRoutes(),
 		a.maintenanceRoutes(),
 		a.alertRoutes(),
 		a.lifecycleRoutes(),

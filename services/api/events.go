@@ -4,12 +4,10 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/bus"
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -43,9 +41,6 @@ func (a *api) readEvents(r *request) (func(func(events.Event) error) error, erro
 		Filter: events.Filter{Hub: r.param("hub"), Namespace: r.param("namespace"), Name: r.param("name")},
 		Follow: r.param("follow") == "true",
 	}
-	if len(reading.Subject()) > 1024 {
-		return nil, apiv1.Errorf(http.StatusBadRequest, "the name or namespace is too long")
-	}
 	if word := r.param("resource"); word != "" {
 		if reading.Resource, err = a.resourceFor(r, hubs, word); err != nil {
 			return nil, err
@@ -60,10 +55,7 @@ func (a *api) readEvents(r *request) (func(func(events.Event) error) error, erro
 			reading.Type = kind
 		}
 	}
-	if reading.Since, err = parseTime("since", r.param("since")); err != nil {
-		return nil, err
-	}
-	if reading.Until, err = parseTime("until", r.param("until")); err != nil {
+	if reading.Since, reading.Until, err = r.period(reading.Filter); err != nil {
 		return nil, err
 	}
 	return func(send func(events.Event) error) error {
@@ -74,21 +66,4 @@ func (a *api) readEvents(r *request) (func(func(events.Event) error) error, erro
 			return send(event)
 		})
 	}, a.Bus.Connected()
-}
-
-// parseTime reads a time, a date or a duration before now. Nothing is the zero time.
-func parseTime(name, value string) (time.Time, error) {
-	if value == "" {
-		return time.Time{}, nil
-	}
-	var ago config.Duration
-	if ago.UnmarshalText([]byte(value)) == nil {
-		return time.Now().Add(-ago.Duration), nil
-	}
-	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		if at, err := time.Parse(layout, value); err == nil {
-			return at, nil
-		}
-	}
-	return time.Time{}, apiv1.Errorf(http.StatusBadRequest, "%s: %q is not a duration like 2h or a time like 2026-01-31T12:00:00Z", name, value)
 }

@@ -82,10 +82,7 @@ func (a *api) replay(r *request) (func(func(apiv1.ReplayStep) error) error, erro
 // readPast returns the events about owners that a request selects, each once.
 func (a *api) readPast(r *request, hubs []string) (past []events.Event, err error) {
 	reading := bus.Reading{Filter: events.Filter{Hub: r.param("hub"), Topic: events.TopicOwner, Name: r.param("name")}}
-	if reading.Since, err = parseTime("since", r.param("since")); err != nil {
-		return nil, err
-	}
-	if reading.Until, err = parseTime("until", r.param("until")); err != nil {
+	if reading.Since, reading.Until, err = r.period(reading.Filter); err != nil {
 		return nil, err
 	}
 	switch {
@@ -93,8 +90,6 @@ func (a *api) readPast(r *request, hubs []string) (past []events.Event, err erro
 		return nil, apiv1.Errorf(http.StatusBadRequest, "since is missing; say how far back to go")
 	case !reading.Until.IsZero() && reading.Until.Before(reading.Since):
 		return nil, apiv1.Errorf(http.StatusBadRequest, "until is before since")
-	case len(reading.Subject()) > 1024:
-		return nil, apiv1.Errorf(http.StatusBadRequest, "the name is too long")
 	}
 	seen := map[string]bool{}
 	err = a.Bus.Read(r.Context(), reading, func(event events.Event) error {

@@ -169,34 +169,3 @@ func problemFor(err error) *apiv1.Problem {
 	}
 	return apiv1.Errorf(status, "%v", err)
 }
-
-// hubsFor returns the hubs that a request covers: the named one, or all that the
-// caller may see.
-func (a *api) hubsFor(r *request, named string) ([]string, error) {
-	visible := slices.DeleteFunc(slices.Clone(a.Hubs), func(hub string) bool { return !r.caller.sees(hub) })
-	switch {
-	case named == "":
-		return visible, nil
-	case !r.caller.sees(named):
-		return nil, apiv1.Errorf(http.StatusForbidden, "the token %q may not use the hub %q", r.caller.name, named)
-	case !slices.Contains(visible, named):
-		return nil, apiv1.Errorf(http.StatusNotFound, "there is no hub %q; %s", named, text.Suggest(named, visible))
-	}
-	return []string{named}, nil
-}
-
-// resourceFor returns the "plural.group" that a word names on these hubs.
-func (a *api) resourceFor(r *request, hubs []string, word string) (resource string, err error) {
-	for _, name := range hubs {
-		client, failure := a.Clients.Get(name)
-		if failure != nil {
-			return "", failure
-		}
-		found, failure := owner.Lookup(r.Context(), a.Config, client, word)
-		if failure == nil {
-			return found.String(), nil
-		}
-		err = failure
-	}
-	return "", err
-}

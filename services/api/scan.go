@@ -20,6 +20,10 @@ import (
 	"github.com/sexton-hq/sexton/internal/task"
 )
 
+func (a *api) scanRoutes() []route {
+	return []route{post(route{path: "/v1/scan", summary: "Open a held task for an owner that a scan found missing", role: admin}, a.adopt)}
+}
+
 // adopt opens a held task for an orphan. The client's scan is only a reason to
 // look: the owner's absence is confirmed here, and again by every attempt.
 func (a *api) adopt(r *request, orphan apiv1.Orphan) (*task.Task, error) {

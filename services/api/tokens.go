@@ -153,7 +153,7 @@ func (e tokenEntry) key() (key tokenKey) {
 
 func (f *tokensFile) check(top config.Place) {
 	list := top.Key("tokens")
-	if !list.Written() {
+	if !list.IsSet() {
 		list.Errorf("is missing; write \"tokens: []\" for none")
 	}
 	for i, entry := range f.Tokens {

@@ -70,7 +70,9 @@ type entry struct {
 	// replica may simply have heard of a change sooner.
 	replaced   bool
 	overwrites int
-	heldUntil  time.Time
+	// wait is the length of the latest back-off, which doubles.
+	wait      time.Duration
+	heldUntil time.Time
 }
 
 // book holds one rule's counts on one hub, and decides what to write when. It does
@@ -154,7 +156,7 @@ func (b *book) review(now time.Time, key mirror.Key) {
 	e := b.entries[key]
 	right := e.stored == stored{b.sums[e.namespace], true}
 	if !e.agreedSince.IsZero() && now.Sub(e.agreedSince) >= forgiveAfter {
-		e.overwrites, e.heldUntil = 0, time.Time{}
+		e.overwrites, e.wait, e.heldUntil = 0, 0, time.Time{}
 	}
 	if !right {
 		e.agreedSince = time.Time{}
@@ -223,8 +225,8 @@ func (b *book) take(now time.Time, key mirror.Key) (step, bool) {
 			waits--
 		}
 		if next.backOff = waits > 0; next.backOff {
-			if !b.givenUp(e) {
-				next.wait = doubled(b.spec.Backoff.Duration, waits-1, max(maxBackoff, b.spec.Backoff.Duration))
+			if e.wait = max(b.spec.Backoff.Duration, min(2*e.wait, maxBackoff)); !b.givenUp(e) {
+				next.wait = e.wait
 			}
 			e.heldUntil = now.Add(next.wait)
 			return next, true
@@ -248,8 +250,8 @@ func (b *book) failed(now time.Time, key mirror.Key, retry config.Retry) (failur
 	if e == nil {
 		return 0
 	}
-	e.notBefore = now.Add(doubled(retry.Initial.Duration, e.failures, retry.Max.Duration))
 	e.failures++
+	e.notBefore = now.Add(retry.Delay(e.failures))
 	b.review(now, key)
 	return e.failures
 }
@@ -259,11 +261,4 @@ func (b *book) putOff(now time.Time, key mirror.Key) {
 	if b.entries[key] != nil {
 		b.review(now, key)
 	}
-}
-
-func doubled(delay time.Duration, times int, limit time.Duration) time.Duration {
-	for ; times > 0 && delay < limit; times-- {
-		delay *= 2
-	}
-	return min(delay, limit)
 }

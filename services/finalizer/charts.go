@@ -148,16 +148,12 @@ func (p *pass) owns(release string, chart *hub.Object) bool {
 func (p *pass) unshared(ctx context.Context, charts []*hub.Object) ([]*hub.Object, error) {
 	users := map[string]string{}
 	// Read past the attempt, or every release of the hub would wake this task.
-	kind, err := p.Hub.Resolve(ctx, helmReleases)
-	if err == nil {
-		_, err = kind.List(ctx, hub.Selection{}, true, func(release *hub.Object) error {
-			if p.needsChart(release) {
-				users[chartOf(release)] = pathOf(release)
-			}
-			return nil
-		})
-	}
-	if err != nil && !hub.IsAbsent(err) {
+	err := p.Hub.Each(ctx, helmReleases, true, func(release *hub.Object) {
+		if p.needsChart(release) {
+			users[chartOf(release)] = pathOf(release)
+		}
+	})
+	if err != nil {
 		return nil, err
 	}
 	return filter(charts, func(chart *hub.Object) bool {

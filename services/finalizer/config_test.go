@@ -39,7 +39,7 @@ func TestBadRulesAreRefused(t *testing.T) {
 	}
 	for rules, want := range map[string]string{
 		"{preset: capi-flux, flux: {live: delet}}":                                           `flux.live: unknown value "delet"; did you mean "delete"?`,
-		"{preset: capi-flux, flux: {grace: 10m}}":                                            "flux.forceAfter: 5m0s is shorter than grace, 10m0s",
+		"{preset: capi-flux, flux: {grace: 10m}}":                                            "flux.forceAfter: 5m is shorter than grace, 10m",
 		"{preset: capi-flux, watch: {maintenance: {label: a}}, trigger: {maintenance: [b]}}": "only for a cluster that is being deleted",
 
 		"{preset: stuck-namespace}":                                                     "release.finalizers: is missing or empty; list the finalizers",

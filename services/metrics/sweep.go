@@ -171,3 +171,6 @@ func (s *sweep) conclude(found tally) action.Outcome {
 	}
 	return action.Done("NoGroup", message)
 }
+
+// Sweeps implements action.Sweeper.
+func (*sweep) Sweeps() {}

@@ -59,16 +59,12 @@ func recordHolds(ctx context.Context, env *service.Env, h *hub.Hub) {
 // countOwners returns the hold of a removed rule, or nil if nothing is left of it.
 func countOwners(ctx context.Context, h *hub.Hub, hold inventory.Hold) *inventory.Hold {
 	hold.Removed, hold.Owners, hold.Problem = true, 0, ""
-	kind, err := h.Resolve(ctx, hold.Resource)
-	if err == nil {
-		_, err = kind.List(ctx, hub.Selection{}, false, func(object *hub.Object) error {
-			if object.HasFinalizer(hold.Finalizer) {
-				hold.Owners++
-			}
-			return nil
-		})
-	}
-	if err != nil && !hub.IsAbsent(err) {
+	err := h.Each(ctx, hold.Resource, false, func(object *hub.Object) {
+		if object.HasFinalizer(hold.Finalizer) {
+			hold.Owners++
+		}
+	})
+	if err != nil {
 		hold.Problem = text.Clip(err.Error(), 500)
 	} else if hold.Owners == 0 {
 		return nil

@@ -90,7 +90,7 @@ func (t *tracker) decide(ctx context.Context, before *inventory.Entry, seen sigh
 	}
 	if seen.deleted || before != nil && (!same || before.Gone != nil || !maps.Equal(before.States, seen.states) ||
 		!before.Object.DeletingAt.IsZero() && seen.object.DeletingAt.IsZero()) {
-		live, err := t.reread(ctx, seen.object.Ref)
+		live, err := t.hub.Find(ctx, t.resource, seen.object.Namespace, seen.object.Name, t.needsContent())
 		switch {
 		case err != nil:
 			return nil, fmt.Errorf("confirming the state of %s: %w", seen.object.Ref, err)

@@ -11,7 +11,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/health"
 	"github.com/sexton-hq/sexton/internal/hub"
@@ -84,7 +83,7 @@ func (t *tracker) follow(ctx context.Context) {
 	absent := false
 	t.hub.Follow(ctx, hub.Follower{
 		Resource: t.resource,
-		Content:  slices.ContainsFunc(t.rules, owner.NeedsContent),
+		Content:  t.needsContent(),
 		Verify:   func(ctx context.Context) error { return t.env.Inventory.Verify(ctx, t.hub) },
 		Sync:     t.list,
 		Changed:  func(object *hub.Object, deleted bool) { t.see(object, deleted, false) },
@@ -120,7 +119,7 @@ func (t *tracker) list(ctx context.Context, kind *hub.Type) (version string, err
 	}
 	listed := sets.New[string]()
 	if kind != nil {
-		version, err = kind.List(ctx, hub.Selection{}, slices.ContainsFunc(t.rules, owner.NeedsContent), func(object *hub.Object) error {
+		version, err = kind.List(ctx, hub.Selection{}, t.needsContent(), func(object *hub.Object) error {
 			listed.Insert(t.see(object, false, true))
 			return nil
 		})
@@ -151,26 +150,11 @@ func (t *tracker) see(object *hub.Object, deleted, listed bool) string {
 	return key
 }
 
-// reread returns the object that has this name now, or nil.
-func (t *tracker) reread(ctx context.Context, name events.Ref) (*hub.Object, error) {
-	var object *hub.Object
-	kind, err := t.hub.Resolve(ctx, t.resource)
-	if err == nil {
-		get := kind.GetMetadata
-		if slices.ContainsFunc(t.rules, owner.NeedsContent) {
-			get = kind.Get
-		}
-		object, err = get(ctx, name.Namespace, name.Name)
-	}
-	if hub.IsAbsent(err) {
-		return nil, nil
-	}
-	return object, err
-}
-
 // onOtherCluster reports whether the hub is stopped because it points elsewhere.
 func (t *tracker) onOtherCluster() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return errors.Is(t.problem, inventory.ErrOtherCluster)
 }
+
+func (t *tracker) needsContent() bool { return slices.ContainsFunc(t.rules, owner.NeedsContent) }

@@ -66,8 +66,7 @@ func withClusters(m *testing.M) (err error) {
 		c.log = filepath.Join(dir, c.name+".log")
 		starting.Go(func() (err error) {
 			c.Cluster, err = lab.StartCluster(append(lab.OCM, lab.Tenant), "audit-policy-file="+policy, "audit-log-path="+c.log,
-				"audit-log-mode=blocking", "audit-log-maxsize=100000", "shutdown-watch-termination-grace-period=1s",
-				"enable-priority-and-fairness=false")
+				"audit-log-mode=blocking", "audit-log-maxsize=100000", "enable-priority-and-fairness=false")
 			return err
 		})
 	}

@@ -4,13 +4,8 @@ package chaos
 
 import (
 	"context"
-	"encoding/json"
 	"math/rand/v2"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -25,22 +20,18 @@ func TestCheckerCatchesABrokenBuild(t *testing.T) {
 	for _, mutant := range []struct {
 		name   string
 		breaks audit.Rule
-		edits  []edit
+		edits  []lab.Edit
 	}{
 		// Either of these two rules alone would nearly always protect a successor.
-		{"no successor check and no fence", audit.WrongDelete, []edit{
-			{"internal/task/runner/look.go", "return live, row.Value, err", "_ = row; return nil, nil, err"},
-			{"internal/action/attempt.go", "object.CreationTimestamp.After(a.Fence)", "false"},
+		{"no successor check and no fence", audit.WrongDelete, []lab.Edit{
+			{File: "internal/task/runner/identity.go", Old: "return live, row.Value, err", New: "_ = row; return nil, nil, err"},
+			{File: "internal/action/attempt.go", Old: "object.CreationTimestamp.After(a.Fence)", New: "false"},
 		}},
-		{"all waves go at once", audit.EarlyWave, []edit{{"services/gc/collect.go", "s.firstWave(remaining)", "remaining"}}},
-		{"the finalizer goes during a wait", audit.EarlyFinalizer, []edit{{"internal/action/execute.go", "err == nil && outcome.Ended()", "err == nil"}}},
+		{"all waves go at once", audit.EarlyWave, []lab.Edit{{File: "services/gc/collect.go", Old: "s.firstWave(remaining)", New: "remaining"}}},
+		{"the finalizer goes during a wait", audit.EarlyFinalizer, []lab.Edit{{File: "internal/action/execute.go", Old: "err == nil && outcome.Ended()", New: "err == nil"}}},
 	} {
 		t.Run(mutant.name, func(t *testing.T) {
-			binary := buildWith(t, mutant.edits)
-			sound := lab.Binary
-			lab.Binary = func() (string, error) { return binary, nil }
-			defer func() { lab.Binary = sound }()
-
+			lab.UseBinary(t, lab.BuildWith(t, mutant.edits...))
 			f, judge := newFleet(t, clusters[0], new(atomic.Int64)), clusters[0].judge(t)
 			f.Run(rules)
 			ctx, stop := context.WithCancel(t.Context())
@@ -63,30 +54,4 @@ func TestCheckerCatchesABrokenBuild(t *testing.T) {
 			})
 		})
 	}
-}
-
-// edit replaces the one occurrence of old in a file.
-type edit struct{ file, old, replacement string }
-
-// buildWith builds sexton with edits, and leaves the tree alone.
-func buildWith(t *testing.T, edits []edit) string {
-	patched := map[string]string{}
-	for _, e := range edits {
-		path := filepath.Join(lab.Root(), e.file)
-		source, err := os.ReadFile(path)
-		lab.Check(t, err)
-		if count := strings.Count(string(source), e.old); count != 1 {
-			t.Fatalf("%s has %q %d times, not once; point this edit at where the rule is now", e.file, e.old, count)
-		}
-		patched[path] = lab.WriteFile(t, filepath.Base(path), strings.Replace(string(source), e.old, e.replacement, 1))
-	}
-	overlay, err := json.Marshal(map[string]map[string]string{"Replace": patched})
-	lab.Check(t, err)
-	binary := filepath.Join(t.TempDir(), "sexton")
-	build := exec.CommandContext(t.Context(), "go", "build", "-overlay", lab.WriteFile(t, "overlay.json", string(overlay)), "-ldflags=-s -w", "-o", binary, "./cmd/sexton")
-	build.Dir = lab.Root()
-	if output, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("building the mutant: %v\n%s", err, output)
-	}
-	return binary
 }

@@ -63,14 +63,16 @@ func StartCluster(kinds []Kind, apiserverFlags ...string) (_ *Cluster, err error
 		}
 	}()
 	apiserver := c.Env.ControlPlane.GetAPIServer()
-	c.Env.ControlPlane.Etcd = &envtest.Etcd{}
+	c.Env.ControlPlane.Etcd = &envtest.Etcd{DataDir: filepath.Join(c.dir, "etcd-data")}
 	for name, path := range map[string]*string{"kube-apiserver": &apiserver.Path, "etcd": &c.Env.ControlPlane.Etcd.Path} {
 		if *path, err = c.tethered(name); err != nil {
 			return nil, err
 		}
 	}
 	apiserver.Address = "127.0.0.1"
-	for _, flag := range append([]string{"bind-address=127.0.0.1", "advertise-address=127.0.0.1", "endpoint-reconciler-type=none"}, apiserverFlags...) {
+	for _, flag := range append([]string{"bind-address=127.0.0.1", "advertise-address=127.0.0.1", "endpoint-reconciler-type=none",
+		// Or open watches would delay a stop by a minute.
+		"shutdown-watch-termination-grace-period=1s"}, apiserverFlags...) {
 		name, value, _ := strings.Cut(flag, "=")
 		apiserver.Configure().Set(name, value)
 	}

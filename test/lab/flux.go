@@ -6,13 +6,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/yaml"
 )
 
@@ -105,31 +103,9 @@ type Flux struct {
 // RunFlux runs the stand-in until the test ends.
 func (h *Hub) RunFlux(flux Flux) {
 	h.t.Helper()
-	ctx, stop := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	h.t.Cleanup(func() {
-		stop()
-		running.Wait()
+	h.onTerminating([]Kind{HelmRelease, Kustomization, HelmChart}, flux.Delay, func(ctx context.Context, kind Kind, object *unstructured.Unstructured) {
+		flux.finalize(ctx, h, kind, object)
 	})
-	for _, kind := range []Kind{HelmRelease, Kustomization, HelmChart} {
-		stream, err := h.Client.Resource(kind.Resource()).Watch(ctx, metav1.ListOptions{ResourceVersion: "0"})
-		Check(h.t, err)
-		running.Go(func() {
-			for event := range stream.ResultChan() {
-				object, ok := event.Object.(*unstructured.Unstructured)
-				if !ok || event.Type == watch.Deleted || object.GetDeletionTimestamp() == nil {
-					continue
-				}
-				running.Go(func() {
-					select {
-					case <-ctx.Done():
-					case <-time.After(flux.Delay):
-						flux.finalize(ctx, h, kind, object)
-					}
-				})
-			}
-		})
-	}
 }
 
 // finalize ignores errors. After a conflict the newer state is on its way, and an

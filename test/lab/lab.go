@@ -4,15 +4,11 @@ package lab
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"sync"
 	"time"
-
-	"github.com/gofrs/flock"
 )
 
 // T is the part of testing.TB that the lab needs, so the demo can use it too.
@@ -76,33 +72,4 @@ exec "$@"`
 // Command returns a command for a server that cannot outlive this process.
 func Command(program string, args ...string) *exec.Cmd {
 	return exec.CommandContext(context.Background(), "sh", append([]string{"-c", tether, "sh", program}, args...)...)
-}
-
-// Binary returns the path of sexton, built from this tree. It has the race
-// detector if the caller has. SEXTON_TEST_BINARY names another to test instead.
-var Binary = sync.OnceValues(func() (string, error) {
-	if other := os.Getenv("SEXTON_TEST_BINARY"); other != "" {
-		return other, nil
-	}
-	dir := filepath.Join(Root(), "bin", "test")
-	path := filepath.Join(dir, fmt.Sprint("sexton-race-", raceDetector))
-	return path, once(dir, "go", "build", fmt.Sprint("-race=", raceDetector), "-ldflags=-s -w", "-o", path, "./cmd/sexton")
-})
-
-// once runs a build while holding a lock, as several test packages may ask at once.
-func once(dir, program string, args ...string) error {
-	if err := os.MkdirAll(dir, 0o750); err != nil {
-		return err
-	}
-	lock := flock.New(filepath.Join(dir, ".lock"))
-	if err := lock.Lock(); err != nil {
-		return err
-	}
-	defer lock.Close()
-	build := exec.CommandContext(context.Background(), program, args...)
-	build.Dir, build.Stdout, build.Stderr = Root(), os.Stderr, os.Stderr
-	if err := build.Run(); err != nil {
-		return fmt.Errorf("%s: %w", build, err)
-	}
-	return nil
 }

@@ -4,12 +4,9 @@ import (
 	"context"
 	"fmt"
 	"strconv"
-	"sync"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/watch"
 )
 
 // OCMFinalizer is the finalizer of the ocm preset.
@@ -39,28 +36,10 @@ func (h *Hub) Fill(cluster string, priorities int, parts ...string) []Object {
 // managed cluster's agent would, until the test ends.
 func (h *Hub) RunAgent(delay time.Duration, kinds ...Kind) {
 	h.t.Helper()
-	ctx, stop := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	h.t.Cleanup(func() {
-		stop()
-		running.Wait()
+	h.onTerminating(kinds, delay, func(_ context.Context, kind Kind, object *unstructured.Unstructured) {
+		// An object that is not released keeps a test waiting, which reports it.
+		_ = h.Object(kind, object.GetNamespace()+"/"+object.GetName()).patch(Finalizers())
 	})
-	for _, kind := range kinds {
-		client := h.Client.Resource(kind.Resource())
-		stream, err := client.Watch(ctx, metav1.ListOptions{ResourceVersion: "0"})
-		Check(h.t, err)
-		running.Go(func() {
-			for event := range stream.ResultChan() {
-				if object, ok := event.Object.(*unstructured.Unstructured); ok && event.Type != watch.Deleted && object.GetDeletionTimestamp() != nil {
-					running.Go(func() {
-						time.Sleep(delay)
-						// An object that is not released keeps a test waiting, which reports it.
-						_ = h.Object(kind, object.GetNamespace()+"/"+object.GetName()).patch(Finalizers())
-					})
-				}
-			}
-		})
-	}
 }
 
 // Managed creates a ManagedCluster, and waits until Sexton holds it.

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -8,9 +9,24 @@ import (
 )
 
 // RestartAPIServer stops the API server, and starts it again on the same address,
-// certificates and etcd. Open watches delay the stop by a minute, unless the cluster
-// was started with shutdown-watch-termination-grace-period.
-func (c *Cluster) RestartAPIServer() error {
+// certificates and etcd.
+func (c *Cluster) RestartAPIServer() error { return c.withoutAPIServer(func() error { return nil }) }
+
+// BackUpEtcd copies the cluster's etcd, and returns the function that puts the copy
+// back. The cluster is down during each.
+func (c *Cluster) BackUpEtcd(t T) (restore func()) {
+	t.Helper()
+	etcd, backup := c.Env.ControlPlane.Etcd, t.TempDir()
+	copyWhileDown := func(to, from string) {
+		Check(t, c.withoutAPIServer(func() error {
+			return errors.Join(etcd.Stop(), os.RemoveAll(to), os.CopyFS(to, os.DirFS(from)), etcd.Start())
+		}))
+	}
+	copyWhileDown(backup, etcd.DataDir)
+	return func() { copyWhileDown(etcd.DataDir, backup) }
+}
+
+func (c *Cluster) withoutAPIServer(do func() error) error {
 	apiserver := c.Env.ControlPlane.APIServer
 	// envtest removes a folder of its own making when it stops.
 	kept := filepath.Join(c.dir, "certificates")
@@ -22,10 +38,10 @@ func (c *Cluster) RestartAPIServer() error {
 	if err := apiserver.Stop(); err != nil {
 		return fmt.Errorf("stopping the API server: %w", err)
 	}
+	if err := do(); err != nil {
+		return err
+	}
 	// It now competes with whatever the test is running.
 	apiserver.CertDir, apiserver.StartTimeout = kept, 10*time.Minute
 	return apiserver.Start()
 }
-
-// Running reports whether the process has been started and has not exited.
-func (s *Sexton) Running() bool { return s.process != nil && !isClosed(s.exited) }

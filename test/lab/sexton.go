@@ -1,9 +1,7 @@
 package lab
 
 import (
-	"bytes"
 	"context"
-	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -134,6 +132,9 @@ func (s *Sexton) WaitReady() {
 // PID returns the running process's ID.
 func (s *Sexton) PID() int { return s.process.Process.Pid }
 
+// Running reports whether the process has been started and has not exited.
+func (s *Sexton) Running() bool { return s.process != nil && !isClosed(s.exited) }
+
 // Signal sends the process a signal, if it is running.
 func (s *Sexton) Signal(signal syscall.Signal) {
 	if s.process != nil {
@@ -182,35 +183,4 @@ func (s *Sexton) Fetch(path string) (status int, body string) {
 	defer response.Body.Close()
 	content, _ := io.ReadAll(response.Body)
 	return response.StatusCode, string(content)
-}
-
-// CLI runs a command that finds this server as a user's would, and returns its output.
-func (s *Sexton) CLI(args ...string) string {
-	s.t.Helper()
-	out, err := Run(s.Env, args...)
-	Check(s.t, err)
-	return out
-}
-
-// Run runs a command to its end, with no input. An error holds what it printed.
-func Run(env []string, args ...string) (stdout string, _ error) {
-	return RunWithInput("", env, args...)
-}
-
-// RunWithInput is Run with answers to the command's questions.
-func RunWithInput(input string, env []string, args ...string) (stdout string, _ error) {
-	binary, err := Binary()
-	if err != nil {
-		return "", err
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
-	defer cancel()
-	var out, complaints bytes.Buffer
-	command := exec.CommandContext(ctx, binary, args...)
-	command.Dir, command.Env = os.TempDir(), environment(env)
-	command.Stdin, command.Stdout, command.Stderr = strings.NewReader(input), &out, &complaints
-	if err := command.Run(); err != nil {
-		return out.String(), fmt.Errorf("sexton %s: %w\n%s", strings.Join(args, " "), err, complaints.String())
-	}
-	return out.String(), nil
 }

@@ -4,10 +4,8 @@
 package mutants
 
 import (
-	"encoding/json"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -17,9 +15,9 @@ import (
 var mutants = []struct{ test, file, rule, without string }{
 	{"TestRule1AnEventAboutALiveOwner", "internal/action/execute.go",
 		"matches && owner.Triggered(a.Rule, a.Live)", "matches"},
-	{"TestRule2AnOldEvent", "internal/task/runner/look.go",
+	{"TestRule2AnOldEvent", "internal/task/runner/identity.go",
 		"return string(live.UID) != t.Owner.UID", "return false"},
-	{"TestRule2OnlyTheLatest", "internal/task/runner/look.go",
+	{"TestRule2OnlyTheLatest", "internal/task/runner/identity.go",
 		"return entry != nil && entry.Object.UID != t.Owner.UID", "return false"},
 	{"TestRule2TheOwnerIsConfirmed", "internal/task/runner/ledger.go",
 		"err = r.confirmOwner(ctx)", ""},
@@ -65,35 +63,18 @@ func TestEachSafetyTestFailsWithoutItsRule(t *testing.T) {
 	for _, mutant := range mutants {
 		t.Run(mutant.test, func(t *testing.T) {
 			t.Parallel() // Some tests fail only when their patience runs out.
-			file := filepath.Join(lab.Root(), mutant.file)
-			source, err := os.ReadFile(file)
-			lab.Check(t, err)
-			if count := strings.Count(string(source), mutant.rule); count != 1 {
-				t.Fatalf("%s has %q %d times, and must have it once", mutant.file, mutant.rule, count)
-			}
-			if os.Getenv("MUTANTS") == "" {
+			edit := lab.Edit{File: mutant.file, Old: mutant.rule, New: mutant.without}
+			if edit.Apply(t); os.Getenv("MUTANTS") == "" {
 				return
 			}
-			mutated := lab.WriteFile(t, "mutated.go", strings.Replace(string(source), mutant.rule, mutant.without, 1))
-			overlay, err := json.Marshal(map[string]map[string]string{"Replace": {file: mutated}})
-			lab.Check(t, err)
-			binary := filepath.Join(t.TempDir(), "sexton")
-			if out, err := run(t, nil, "build", "-ldflags=-s -w", "-overlay", lab.WriteFile(t, "overlay.json", string(overlay)), "-o", binary, "./cmd/sexton"); err != nil {
-				t.Fatalf("the mutant does not build: %s", out)
-			}
-			out, _ := run(t, []string{"SEXTON_TEST_BINARY=" + binary}, "test", "-count=1", "-run", "^"+mutant.test, "./test/e2e/safety")
-			_, failure, failed := strings.Cut(out, "--- FAIL: "+mutant.test)
+			test := exec.CommandContext(t.Context(), "go", "test", "-count=1", "-run", "^"+mutant.test, "./test/e2e/safety")
+			test.Dir, test.Env = lab.Root(), append(os.Environ(), "SEXTON_TEST_BINARY="+lab.BuildWith(t, edit))
+			out, _ := test.CombinedOutput() // It should fail.
+			_, failure, failed := strings.Cut(string(out), "--- FAIL: "+mutant.test)
 			if !failed {
 				t.Fatalf("the test did not fail:\n%s", out)
 			}
 			t.Logf("%.200s", strings.Split(failure, "\n")[1])
 		})
 	}
-}
-
-func run(t *testing.T, env []string, args ...string) (string, error) {
-	command := exec.CommandContext(t.Context(), "go", args...)
-	command.Dir, command.Env = lab.Root(), append(os.Environ(), env...)
-	out, err := command.CombinedOutput()
-	return string(out), err
 }

@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strconv"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/sexton-hq/sexton/events"
@@ -137,19 +135,8 @@ func (r *run) fail(failure error) {
 	case now.Sub(t.FailingSince) >= r.rule.Retry.GiveUpAfter.Duration:
 		t.State, t.Reason = task.Dead, "GaveUp"
 	default:
-		t.State, t.Reason, t.NextAttempt = task.Retrying, "Error", now.Add(retryDelay(r.rule.Retry, t.Failures))
+		t.State, t.Reason, t.NextAttempt = task.Retrying, "Error", now.Add(r.rule.Retry.Delay(t.Failures))
 	}
-}
-
-// retryDelay derives the delay from the count of failures, which survives restarts.
-func retryDelay(retry config.Retry, failures int) (delay time.Duration) {
-	delays := backoff.NewExponentialBackOff(backoff.WithInitialInterval(min(retry.Initial.Duration, retry.Max.Duration)),
-		backoff.WithMaxInterval(retry.Max.Duration), backoff.WithMultiplier(2), backoff.WithRandomizationFactor(0.25),
-		backoff.WithMaxElapsedTime(0))
-	for range min(failures, 64) {
-		delay = delays.NextBackOff()
-	}
-	return delay
 }
 
 // announce tells the log of the task's status, unless a re-check changed nothing.
@@ -175,16 +162,6 @@ func (r *run) announce(ctx context.Context) error {
 	slog.Log(ctx, level, "task changed", "state", t.State, "task", t.ID, "hub", t.Hub, "rule", t.Rule,
 		"owner", t.Owner.String(), "reason", t.Reason, "message", t.Message)
 	return nil
-}
-
-// wakeFollowers wakes the tasks that come after this one. They also look by
-// themselves, so a wake that is lost only delays them.
-func (r *run) wakeFollowers(ctx context.Context) {
-	for _, rule := range r.rules {
-		if slices.Contains(rule.After, r.rule.Name) {
-			_ = r.env.Bus.Enqueue(ctx, r.hub.Name, rule.Action.Worker, task.ID(r.hub.Name, rule.Ref(), r.task.Owner.UID))
-		}
-	}
 }
 
 // head returns a copy of the first items, never nil, and the count of all.

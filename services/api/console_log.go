@@ -2,9 +2,7 @@ package api
 
 import (
 	"cmp"
-	"maps"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -12,7 +10,6 @@ import (
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/bus"
-	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -21,70 +18,6 @@ const (
 	// listedReceipts is how many of an event's receipts a page of the whole log has.
 	listedReceipts = 5
 )
-
-func (a *api) consoleRoutes() []route {
-	return []route{
-		get(route{path: "/console/api/activity", query: map[string]string{"span": "1h, 24h or 7d"}}, a.activity),
-		get(route{path: "/console/api/log", query: map[string]string{
-			"task":   "Only this task's story, with all of its receipts",
-			"hub":    "Only this hub's",
-			"type":   "A type such as task.done, or its first word",
-			"name":   "The owner's name",
-			"since":  "An RFC 3339 time, or a duration before now",
-			"until":  "An RFC 3339 time, or a duration before now",
-			"after":  "An earlier page's end, for what has come since",
-			"before": "An earlier page's older, for the page after it",
-		}}, a.logPage),
-	}
-}
-
-// activityBar counts each task once: when it ended, or else when it started.
-type activityBar struct {
-	Start   time.Time `json:"start"`
-	Done    int       `json:"done"`
-	Skipped int       `json:"skipped"`
-	Open    int       `json:"open"`
-	Needy   int       `json:"needy"`
-}
-
-var activitySpans = map[string]struct {
-	bars  int
-	width time.Duration
-}{"1h": {60, time.Minute}, "24h": {48, 30 * time.Minute}, "7d": {56, 3 * time.Hour}}
-
-func (a *api) activity(r *request) ([]activityBar, error) {
-	name := cmp.Or(r.param("span"), "24h")
-	span, known := activitySpans[name]
-	if !known {
-		return nil, apiv1.Errorf(http.StatusBadRequest, "unknown span %q; %s", text.Clip(name, 20), text.Suggest(name, slices.Sorted(maps.Keys(activitySpans))))
-	}
-	bars := make([]activityBar, span.bars)
-	first := time.Now().UTC().Truncate(span.width).Add(-time.Duration(span.bars-1) * span.width)
-	for i := range bars {
-		bars[i].Start = first.Add(time.Duration(i) * span.width)
-	}
-	a.index.Each(func(t *task.Task) {
-		at := t.CreatedAt
-		if t.State.Ended() || t.State == task.Dead {
-			at = t.UpdatedAt
-		}
-		if at.Before(first) || !r.caller.sees(t.Hub) {
-			return
-		}
-		// A worker's clock may be ahead of ours.
-		switch bar := &bars[min(int(at.Sub(first)/span.width), span.bars-1)]; {
-		case t.State == task.Done:
-			bar.Done++
-		case t.State == task.Skipped:
-			bar.Skipped++
-		case t.State == task.Held || t.State == task.Dead || t.Stuck:
-			bar.Needy++
-		default:
-			bar.Open++
-		}
-	})
-	return bars, nil
-}
 
 // logPage is a bus.Page as the console reads it.
 type logPage struct {
@@ -140,13 +73,8 @@ func (a *api) logPaging(r *request) (paging bus.Paging, err error) {
 	if strings.Contains(kind.Short(), ".") {
 		paging.Type = kind
 	}
-	if len(paging.Subject()) > 1024 {
-		return paging, apiv1.Errorf(http.StatusBadRequest, "the name or type is too long")
-	}
-	for name, at := range map[string]*time.Time{"since": &paging.Since, "until": &paging.Until} {
-		if *at, err = parseTime(name, r.param(name)); err != nil {
-			return paging, err
-		}
+	if paging.Since, paging.Until, err = r.period(paging.Filter); err != nil {
+		return paging, err
 	}
 	for name, position := range map[string]*uint64{"after": &paging.After, "before": &paging.Before} {
 		if *position, err = strconv.ParseUint(cmp.Or(r.param(name), "0"), 10, 64); err != nil {

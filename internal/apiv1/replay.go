@@ -1,24 +1,10 @@
 package apiv1
 
 import (
-	"context"
-	"net/http"
-	"net/url"
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
 )
-
-// Orphan is the body of POST /v1/scan: an owner that a scan found missing.
-type Orphan struct {
-	// Cluster is the UID of the scanned hub's kube-system namespace.
-	Cluster string `json:"cluster"`
-	Rule    string `json:"rule"`
-	// Owner has its resource, and a name, a UID or both.
-	Owner events.Ref `json:"owner"`
-	// ScannedAt is by the hub's clock. Nothing created after it is touched.
-	ScannedAt time.Time `json:"scannedAt"`
-}
 
 // Verdict is what a replay makes of an event.
 type Verdict string
@@ -46,13 +32,4 @@ type ReplayStep struct {
 	Task      string           `json:"task,omitempty"`
 	Plan      []events.Receipt `json:"plan,omitempty"`
 	PlanCount int              `json:"planCount,omitempty"`
-}
-
-// PostEach is GetEach for a request that changes something.
-func PostEach[Item any](ctx context.Context, c *Client, path string, query url.Values, visit func(Item) error) error {
-	body, err := c.send(ctx, http.MethodPost, path, query, nil)
-	if err != nil {
-		return err
-	}
-	return each(body, visit)
 }

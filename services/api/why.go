@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/action"
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/explain"
@@ -27,31 +26,8 @@ import (
 // tasks alone.
 const hubPatience = 15 * time.Second
 
-// Access lists the reads behind why, scan and replay.
-func Access(c *config.Config, hubName string) []config.Access {
-	access := action.HubAccess()
-	for _, rule := range c.RulesOn(hubName) {
-		for _, resource := range rule.Watch.Resources {
-			access = append(access, resource.Can("get", "list"))
-		}
-	}
-	// A replay's plans list the dependents. To list Secrets is to read them, so a plan
-	// that needs that stays incomplete instead.
-	for _, rule := range action.TaskRules(c, hubName) {
-		for _, needed := range rule.Spec.Access(rule) {
-			secret := slices.Contains(needed.Resources, "secrets") || slices.Contains(needed.Resources, "*")
-			if action.Replayable(rule) && cmp.Or(needed.Hub, hubName) == hubName && slices.Contains(needed.Verbs, "list") && !secret {
-				needed.Verbs = []string{"list"}
-				access = append(access, needed)
-			}
-		}
-	}
-	return access
-}
-
-func (a *api) explainRoutes() []route {
-	return append(a.replayRoutes(),
-		post(route{path: "/v1/scan", summary: "Open a held task for an owner that a scan found missing", role: admin}, a.adopt),
+func (a *api) whyRoutes() []route {
+	return []route{
 		get(route{path: "/v1/why", summary: "Explain why an object is still there", query: map[string]string{
 			"task":      "A task's ID, for its owner; instead of the other parameters",
 			"hub":       "The object's hub, if more than one has the name",
@@ -59,7 +35,7 @@ func (a *api) explainRoutes() []route {
 			"namespace": "The object's namespace, if more than one has the name",
 			"name":      "The object's name",
 		}}, a.why),
-	)
+	}
 }
 
 func (a *api) planner(hubName string) (explain.Planner, error) {

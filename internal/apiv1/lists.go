@@ -5,9 +5,6 @@ import (
 	"github.com/sexton-hq/sexton/internal/task"
 )
 
-// None is the body of a request that has none.
-type None struct{}
-
 // TaskList is the answer of GET /v1/tasks.
 type TaskList struct {
 	Items []*task.Task `json:"items"`

@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
 )
 
@@ -28,15 +27,4 @@ type Trace struct {
 	Owner events.Ref
 	// Doubt, if set, says why the object may never have had such an owner.
 	Doubt string
-}
-
-// Sweeper is an Action that only removes what a gone owner left behind, though it
-// expects no late arrivals.
-type Sweeper interface{ Sweeps() }
-
-// Replayable reports whether a rule may be run for a deletion that is long past.
-// An action must say so, since one that tells or asks someone would do it twice.
-func Replayable(rule *config.Rule) bool {
-	_, sweeps := rule.Spec.(Sweeper)
-	return rule.Trigger.Delete && (rule.Action.LateArrivals || sweeps)
 }

@@ -11,49 +11,6 @@ import (
 	"github.com/sexton-hq/sexton/internal/task"
 )
 
-// TroubleRules is the configuration that MakeTrouble needs.
-const TroubleRules = "rules: [{preset: ocm, budget: {tasks: 2, per: 2h}, stuckAfter: 1s}]\n"
-
-// Trouble is three deleted clusters, named for how their tasks stand.
-type Trouble struct {
-	Done, Stuck, Held Object
-	// Planned is what the held task would delete.
-	Planned []Object
-}
-
-// MakeTrouble deletes the clusters PREFIX1, which is cleaned up, PREFIX2, whose
-// agent is dead, and PREFIX3, which is over the budget.
-func (h *Hub) MakeTrouble(s *Sexton, prefix string) (trouble Trouble) {
-	h.t.Helper()
-	remove := func(name string, parts ...string) (owner Object, dependents []Object) {
-		owner = h.Create(ManagedCluster, name)
-		dependents = []Object{
-			h.Create(AddOn, name+"/policy"),
-			h.Create(AddOn, name+"/search"),
-			h.Create(Work, name+"/shop", parts...),
-			h.Create(Work, name+"/checkout", parts...),
-			h.Create(Work, name+"/network", Priority("100")),
-		}
-		owner.WaitFinalizer(OCMFinalizer)
-		owner.Delete()
-		return owner, dependents
-	}
-	trouble.Done, _ = remove(prefix + "1")
-	s.WaitTask(trouble.Done, task.Done, "")
-	trouble.Stuck, _ = remove(prefix+"2", Held)
-	s.WaitTaskThat(trouble.Stuck, "is stuck", func(t *task.Task) bool { return t.Stuck })
-	trouble.Held, trouble.Planned = remove(prefix + "3")
-	s.WaitTask(trouble.Held, task.Held, "")
-	return trouble
-}
-
-// Abandon leaves what has been created so far on the hub when the test ends.
-func (h *Hub) Abandon() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.created = nil
-}
-
 // PastTask returns the ocm preset's task for a cluster, as it stood at a time.
 func PastTask(hub, cluster string, state task.State, at time.Time) task.Task {
 	rule := events.Rule{Name: "ocm", Worker: "gc"}

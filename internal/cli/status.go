@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"io"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/task"
+)
+
+func statusCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "status", Short: "Show each hub's health, brakes and task counts", Args: cobra.NoArgs}
+	flags, output := addClientFlags(cmd), addFormatFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		client, err := flags.connect()
+		if err != nil {
+			return err
+		}
+		status, err := apiv1.Get[apiv1.Status](cmd.Context(), client, "/v1/status", flags.query(nil))
+		if err != nil {
+			return err
+		}
+		leftovers, err := apiv1.Get[apiv1.LeftoverList](cmd.Context(), client, "/v1/leftovers", nil)
+		if err != nil {
+			return err
+		}
+		return show(cmd, output, status, func(out io.Writer, status apiv1.Status) {
+			printStatus(out, status)
+			for _, left := range leftovers.Items {
+				if flags.hub == "" || flags.hub == left.Hub {
+					say(out, "Hub %s: the removed rule %s has left %s on %d %s%s; see \"sexton uninstall --rule %[2]s\".",
+						left.Hub, left.Rule, left.Finalizer, left.Owners, left.Resource, mark(left.Problem != "", "not counted: "+left.Problem))
+				}
+			}
+		})
+	}
+	return cmd
+}
+
+func printStatus(out io.Writer, status apiv1.Status) {
+	table := newTable(out, "HUB", "HEALTH", "RULE", "PENDING", "WAITING", "RETRYING", "HELD", "DONE", "SKIPPED", "DEAD", "STUCK")
+	for _, hub := range status.Hubs {
+		health := "ok"
+		if hub.Problem != "" {
+			health = "away"
+		}
+		for _, rule := range hub.Rules {
+			cells := []string{hub.Name, health, rule.Name + mark(rule.DryRun, "dry run") + mark(rule.Removed, "removed")}
+			for _, state := range task.States {
+				cells = append(cells, strconv.Itoa(rule.Tasks[state]))
+			}
+			table.row(append(cells, strconv.Itoa(rule.Stuck))...)
+		}
+	}
+	table.end()
+	for _, hub := range status.Hubs {
+		if hub.Problem != "" {
+			say(out, "Hub %s is away: %s", hub.Name, hub.Problem)
+		}
+		for _, watch := range hub.Watches {
+			if watch.NotInstalled {
+				say(out, "Hub %s: waiting for %s to be installed.", hub.Name, watch.Resource)
+			}
+		}
+		printBrakes(out, hub)
+	}
+}

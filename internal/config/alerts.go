@@ -1,0 +1,56 @@
+package config
+
+import (
+	"slices"
+)
+
+// AlertMapping turns the firing alerts that match into maintenance requests.
+type AlertMapping struct {
+	Match    map[string]string `yaml:"match"`
+	Hub      string            `yaml:"hub"`
+	Resource Resource          `yaml:"resource"`
+	State    string            `yaml:"state"`
+	// These name the alert's labels that hold a part of the request.
+	NameLabel      string `yaml:"nameLabel"`
+	NamespaceLabel string `yaml:"namespaceLabel"`
+	HubLabel       string `yaml:"hubLabel"`
+	StateLabel     string `yaml:"stateLabel"`
+	BatchLabel     string `yaml:"batchLabel"`
+}
+
+// Matches reports whether an alert's labels pass.
+func (m AlertMapping) Matches(labels map[string]string) bool {
+	for name, value := range m.Match {
+		if labels[name] != value {
+			return false
+		}
+	}
+	return true
+}
+
+func (m AlertMapping) check(at Place) {
+	c := at.Config()
+	if m.Matches(nil) {
+		at.Key("match").Errorf("needs a label with a value, such as {alertname: HostFailing}")
+	}
+	if m.NameLabel == "" {
+		at.Key("nameLabel").Errorf("is missing; say which label holds the object's name")
+	}
+	if (m.State == "") == (m.StateLabel == "") {
+		at.Errorf("needs exactly one of state and stateLabel")
+	} else if !IsState(m.State) {
+		at.Key("state").Errorf("%q is not a state", m.State)
+	}
+	switch {
+	case m.Hub != "" && m.HubLabel != "", m.Hub == "" && m.HubLabel == "" && len(c.Hubs) > 1:
+		at.Errorf("needs exactly one of hub and hubLabel")
+	case m.Hub != "":
+		at.Key("hub").OneOf(m.Hub, c.HubNames()...)
+	}
+	if !slices.ContainsFunc(c.Rules, func(rule *Rule) bool {
+		_, watched := rule.Watched(m.Resource.String())
+		return watched && rule.Requests != nil && (m.Hub == "" || rule.AppliesTo(m.Hub))
+	}) {
+		at.Key("resource").Errorf("no rule watches %q with a watch.maintenance that can be written", m.Resource)
+	}
+}

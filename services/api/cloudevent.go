@@ -1,0 +1,41 @@
+package api
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"mime"
+	"net/http"
+
+	"github.com/cloudevents/sdk-go/v2/event"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/apiv1"
+)
+
+// unwrapCloudEvent turns a CloudEvent into the plain request that it stands for.
+func unwrapCloudEvent(r *request) error {
+	source, id := r.Header.Get("Ce-Source"), r.Header.Get("Ce-Id")
+	switch mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); {
+	case mediaType == events.ContentType:
+		encoded, err := readBody(r)
+		if err != nil {
+			return err
+		}
+		var envelope event.Event
+		if err = envelope.UnmarshalJSON(encoded); err == nil {
+			err = envelope.Validate()
+		}
+		if err != nil {
+			return badBody(fmt.Errorf("not a CloudEvent: %w", err))
+		}
+		source, id, r.Body = envelope.Source(), envelope.ID(), io.NopCloser(bytes.NewReader(envelope.Data()))
+	case source == "" && id == "" && r.Header.Get("Ce-Specversion") == "":
+		return nil
+	case source == "" || id == "" || r.Header.Get("Ce-Type") == "" || r.Header.Get("Ce-Specversion") != event.CloudEventsVersionV1:
+		return apiv1.Errorf(http.StatusBadRequest, "a binary CloudEvent needs the headers ce-id, ce-source, ce-type and ce-specversion: 1.0")
+	}
+	r.Header.Set("Idempotency-Key", cmp.Or(r.Header.Get("Idempotency-Key"), fmt.Sprintf("event %q %q", source, id)))
+	return nil
+}

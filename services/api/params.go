@@ -1,0 +1,74 @@
+package api
+
+import (
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/owner"
+	"github.com/sexton-hq/sexton/internal/text"
+)
+
+const maxSubject = 1024
+
+// hubsFor returns the hubs that a request covers: the named one, or all that the
+// caller may see.
+func (a *api) hubsFor(r *request, named string) ([]string, error) {
+	visible := slices.DeleteFunc(slices.Clone(a.Hubs), func(hub string) bool { return !r.caller.sees(hub) })
+	switch {
+	case named == "":
+		return visible, nil
+	case !r.caller.sees(named):
+		return nil, apiv1.Errorf(http.StatusForbidden, "the token %q may not use the hub %q", r.caller.name, named)
+	case !slices.Contains(visible, named):
+		return nil, apiv1.Errorf(http.StatusNotFound, "there is no hub %q; %s", named, text.Suggest(named, visible))
+	}
+	return []string{named}, nil
+}
+
+// resourceFor returns the "plural.group" that a word names on these hubs.
+func (a *api) resourceFor(r *request, hubs []string, word string) (resource string, err error) {
+	for _, name := range hubs {
+		client, failure := a.Clients.Get(name)
+		if failure != nil {
+			return "", failure
+		}
+		found, failure := owner.Lookup(r.Context(), a.Config, client, word)
+		if failure == nil {
+			return found.String(), nil
+		}
+		err = failure
+	}
+	return "", err
+}
+
+// period reads the parameters since and until, for a read of the log through a filter.
+func (r *request) period(filter events.Filter) (since, until time.Time, err error) {
+	if len(filter.Subject()) > maxSubject {
+		return since, until, apiv1.Errorf(http.StatusBadRequest, "the name, namespace or type is too long")
+	}
+	if since, err = parseTime("since", r.param("since")); err == nil {
+		until, err = parseTime("until", r.param("until"))
+	}
+	return since, until, err
+}
+
+// parseTime reads a time, a date or a duration before now. Nothing is the zero time.
+func parseTime(name, value string) (time.Time, error) {
+	if value == "" {
+		return time.Time{}, nil
+	}
+	var ago config.Duration
+	if ago.UnmarshalText([]byte(value)) == nil {
+		return time.Now().Add(-ago.Duration), nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateOnly} {
+		if at, err := time.Parse(layout, value); err == nil {
+			return at, nil
+		}
+	}
+	return time.Time{}, apiv1.Errorf(http.StatusBadRequest, "%s: %q is not a duration like 2h or a time like 2026-01-31T12:00:00Z", name, value)
+}

@@ -1,4 +1,0 @@
-package metrics
-
-// Sweeps implements action.Sweeper.
-func (*sweep) Sweeps() {}
