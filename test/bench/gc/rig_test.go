@@ -6,8 +6,8 @@ import (
 	"context"
 	"fmt"
 	"strconv"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -15,6 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/sexton-hq/sexton/test/lab"
 )
@@ -31,6 +33,9 @@ type rig struct {
 	*lab.Hub
 	b *testing.B
 
+	// blind is set when the record has a gap.
+	blind atomic.Bool
+
 	mu sync.Mutex
 	// went holds the revision of each object's removal, by "kind/namespace/name".
 	went map[string]int
@@ -40,14 +45,22 @@ type rig struct {
 
 func newRig(b *testing.B) *rig {
 	r := &rig{Hub: lab.NewCluster(b, lab.OCM...).Use(b), b: b, went: map[string]int{}, wentAt: map[string]time.Time{}}
-	syscall.Sync() // Or Sexton's synced writes would wait for what the build has left unwritten.
+	b.Cleanup(r.Abandon) // The whole server goes.
+	syscall.Sync()       // Or Sexton's synced writes would wait for what the build has left unwritten.
 	client, err := metadata.NewForConfig(r.Config)
 	lab.Check(b, err)
 	for _, kind := range lab.OCM {
-		stream, err := client.Resource(kind.Resource()).Watch(b.Context(), metav1.ListOptions{})
+		objects := client.Resource(kind.Resource())
+		empty, err := objects.List(b.Context(), metav1.ListOptions{})
+		lab.Check(b, err)
+		// The server drops a watch that falls behind, as this one can on a busy machine.
+		stream, err := watchtools.NewRetryWatcherWithContext(b.Context(), empty.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: objects.Watch})
 		lab.Check(b, err)
 		go func() {
 			for event := range stream.ResultChan() {
+				if event.Type == watch.Error {
+					r.blind.Store(true)
+				}
 				if object, ok := event.Object.(*metav1.PartialObjectMetadata); ok && event.Type == watch.Deleted {
 					r.mu.Lock()
 					r.went[kind.Kind+"/"+object.Namespace+"/"+object.Name], _ = strconv.Atoi(object.ResourceVersion)
@@ -157,7 +170,10 @@ func (r *rig) revision(o lab.Object) int {
 }
 
 func (r *rig) waitGone(o lab.Object) int {
-	lab.EventuallyWithin(r.b, patience, o.String()+" to go", func() bool { return r.revision(o) > 0 })
+	lab.EventuallyWithin(r.b, patience, o.String()+" to go", func() bool { return r.revision(o) > 0 || r.blind.Load() })
+	if r.blind.Load() {
+		r.b.Fatal("the benchmark's own watch has missed something")
+	}
 	return r.revision(o)
 }
 
@@ -188,22 +204,6 @@ func (r *rig) finish(clusters []cluster) (last time.Time) {
 	return last
 }
 
-// metric adds up the process's series whose line starts with prefix and lacks except.
-func metric(s *lab.Sexton, prefix, except string) (sum float64) {
-	_, body := s.Fetch("/metrics")
-	for line := range strings.Lines(body) {
-		if fields := strings.Fields(line); strings.HasPrefix(line, prefix) && !strings.Contains(line, except) {
-			value, _ := strconv.ParseFloat(fields[len(fields)-1], 64)
-			sum += value
-		}
-	}
-	return sum
-}
-
-func requests(s *lab.Sexton) float64   { return metric(s, "sexton_hub_requests_total", `"watch"`) }
-func cpuSeconds(s *lab.Sexton) float64 { return metric(s, "process_cpu_seconds_total", "#") }
-func residentMB(s *lab.Sexton) float64 { return metric(s, "process_resident_memory_bytes", "#") / 1e6 }
-
 // settle waits until Sexton has finished every task and sent nothing for a second.
 func (r *rig) settle(s *lab.Sexton) {
 	count, since := requests(s), time.Now()
@@ -213,11 +213,4 @@ func (r *rig) settle(s *lab.Sexton) {
 		}
 		return time.Since(since) > time.Second && len(s.Tasks("state=pending&limit=1")) == 0
 	})
-}
-
-func report(b *testing.B, figures map[string]float64) {
-	b.ReportMetric(0, "ns/op")
-	for unit, value := range figures {
-		b.ReportMetric(value, unit)
-	}
 }

@@ -14,16 +14,20 @@ func BenchmarkManyClusters(b *testing.B) {
 		b.Run(fmt.Sprint(count), func(b *testing.B) {
 			r := newRig(b)
 			r.floor(r.fill(20, usual)) // To warm the server.
-			floor := r.floor(r.fill(count, usual))
+			clusters := r.fill(count, usual)
+			floorServer := r.serverCPUSeconds()
+			floor := r.floor(clusters)
+			floorServer = r.serverCPUSeconds() - floorServer
 			s := r.start()
-			clusters := r.held(count, usual)
+			clusters = r.held(count, usual)
 			r.settle(s)
-			sent, cpu := requests(s), cpuSeconds(s)
+			sent, cpu, server := requests(s), cpuSeconds(s), r.serverCPUSeconds()
 			took := r.cleanUp(clusters)
 			r.settle(s)
 			report(b, map[string]float64{
 				"s": took.Seconds(), "floor-s": floor.Seconds(), "x-floor": took.Seconds() / floor.Seconds(),
 				"requests/cleanup": (requests(s) - sent) / float64(count), "cpu-ms/cleanup": (cpuSeconds(s) - cpu) * 1000 / float64(count),
+				"server-cpu-ms/cleanup": (r.serverCPUSeconds() - server) * 1000 / float64(count), "floor-server-cpu-ms/cleanup": floorServer * 1000 / float64(count),
 				"peak-MB": s.PeakMB(),
 			})
 		})
