@@ -1,10 +1,17 @@
 package outside
 
 import (
+	"encoding/pem"
 	"fmt"
+	"io"
+	"log"
 	"net/http"
+	"net/http/httptest"
+	"os"
 	"strings"
 	"testing"
+
+	"k8s.io/client-go/util/cert"
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/task"
@@ -125,5 +132,28 @@ notifications:
 	if text := chat.Calls(200)[0].Body; !strings.Contains(text, "cmdb is dead") || !strings.Contains(text, `\u0026lt;!channel`) || strings.Contains(text, "@all") {
 		t.Errorf("Slack got %s", text)
 	}
+	expectNoSecret(t, s)
+}
+
+func TestAnEndpointsURLTokenAndAuthorityComeFromFiles(t *testing.T) {
+	receiver := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != lab.SecretPath || r.Header.Get("Authorization") != "Bearer let-me-in" {
+			w.WriteHeader(http.StatusForbidden)
+		}
+	}))
+	receiver.Config.ErrorLog = log.New(io.Discard, "", 0)
+	receiver.StartTLS()
+	defer receiver.Close()
+	stranger, _, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
+	lab.Check(t, err)
+	h, caFile := cluster.Use(t), lab.WriteFile(t, "ca.pem", string(stranger))
+	s := run(t, h, ipam(&lab.Receiver{Keys: fmt.Sprintf("urlFile: %q, tokenFile: %q, caFile: %q",
+		lab.WriteFile(t, "url", receiver.URL+lab.SecretPath+"\n"), lab.WriteFile(t, "token", "let-me-in\n"), caFile)}))
+	tenant := deleteTenant(h)
+	if failing := s.WaitTask(tenant, task.Retrying, ""); !strings.Contains(failing.Message, "certificate") {
+		t.Errorf("with another authority: %s", failing.Message)
+	}
+	lab.Check(t, os.WriteFile(caFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: receiver.Certificate().Raw}), 0o600))
+	s.WaitTask(tenant, task.Done, "Confirmed")
 	expectNoSecret(t, s)
 }
