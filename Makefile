@@ -49,7 +49,7 @@ dist:
 	deploy/dist.sh
 
 bench: controlplane
-	go test -p 1 -timeout 90m -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x ./test/bench/...
+	go test -p 1 -timeout 90m -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -count $(or $(COUNT),1) ./test/bench/...
 
 lint: $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run --build-tags $(TAGS) $(or $(PACKAGES),./...)

@@ -20,6 +20,9 @@ const (
 	// After maxCrashes attempts in a row that never reported back, the task may be
 	// what kills the process. It then counts as failing, and backs off.
 	maxCrashes = 10
+	// While burst attempts are under way, a last look waits for up to maxGiveWay.
+	burst      = 4
+	maxGiveWay = 10 * time.Second
 )
 
 var errLeaseLost = errors.New("another worker has taken the task over")
@@ -59,6 +62,8 @@ func (r *run) claim(record *task.Record) (reply bus.Reply, claimed bool) {
 		return bus.Delay(leasedDelay), false
 	case record.State == task.Retrying && record.Reopened == record.Handled && r.started.Before(record.NextAttempt):
 		return bus.Delay(time.Until(record.NextAttempt)), false
+	case r.givesWay(record):
+		return bus.Delay(time.Second), false
 	case lease != nil:
 		// The attempt that took this lease never reported back.
 		record.Attempts++
@@ -68,12 +73,22 @@ func (r *run) claim(record *task.Record) (reply bus.Reply, claimed bool) {
 	return bus.Reply{}, true
 }
 
+// givesWay reports whether a last look for late arrivals should let a burst pass
+// first. Its owner is gone, so nobody waits for it.
+func (r *run) givesWay(record *task.Record) bool {
+	return record.State == task.Done && record.Gone != nil && r.unfinished.Load() >= burst && time.Since(record.UpdatedAt) < maxGiveWay
+}
+
 func (r *run) lease() *task.Lease {
 	return &task.Lease{Holder: r.holder, Until: time.Now().Add(bus.AckWait).UTC()}
 }
 
 func (r *run) execute(ctx context.Context) bus.Reply {
 	r.task, r.intended, r.wasGone = *r.row.Value, r.row.Value.Intended, r.row.Value.Gone != nil
+	if !r.task.State.Ended() {
+		r.unfinished.Add(1)
+		defer r.unfinished.Add(-1)
+	}
 	r.waker.begin(&r.task.Task)
 	outcome, err := r.whileLeased(ctx, r.attemptAfresh)
 

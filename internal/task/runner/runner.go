@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
@@ -37,6 +38,8 @@ type runner struct {
 	// rules holds every worker's rules on this hub, by name.
 	rules map[string]*config.Rule
 	turns turns
+	// unfinished counts the running attempts of tasks that have not ended.
+	unfinished atomic.Int32
 }
 
 // shared is what the runners of a process have in common.
