@@ -59,10 +59,28 @@ func TestAForbiddingHubIsRetriedAndThePermissionNamed(t *testing.T) {
 	lab.Gone(work)
 }
 
-func TestAnUnreachableHubIsRetriedAndDelaysNoOther(t *testing.T) {
-	h := cluster.Use(t)
-	away := cluster.Use(t)
-	away.Gateway.Intercept(func(http.ResponseWriter, lab.Request, func()) { panic(http.ErrAbortHandler) })
+func TestAHubThatIsAwayIsRetriedAndDelaysNoOther(t *testing.T) {
+	for name, fault := range map[string]func(*lab.Gateway) (heal func()){
+		"down": func(g *lab.Gateway) func() {
+			g.Intercept(func(http.ResponseWriter, lab.Request, func()) { panic(http.ErrAbortHandler) })
+			return func() {}
+		},
+		"slow": func(g *lab.Gateway) func() {
+			_, release := g.Hold(func(lab.Request) bool { return true })
+			return release
+		},
+		"forbidding": func(g *lab.Gateway) func() {
+			g.Fail(http.StatusForbidden, func(lab.Request) bool { return true })
+			return func() {}
+		},
+	} {
+		t.Run(name, func(t *testing.T) { testHubAway(t, fault) })
+	}
+}
+
+func testHubAway(t *testing.T, fault func(*lab.Gateway) (heal func())) {
+	h, away := cluster.Use(t), cluster.Use(t)
+	heal := fault(away.Gateway)
 	s := lab.NewSexton(t, "hubs: [{name: near, kubeconfig: "+h.Gateway.Kubeconfig+"}, {name: far, kubeconfig: "+away.Gateway.Kubeconfig+"}]\n"+ocm, "run")
 	roles := lab.Roles(t, "--config", s.ConfigFile, "--hub", "near")
 	h.Grant(roles...)
@@ -78,6 +96,7 @@ func TestAnUnreachableHubIsRetriedAndDelaysNoOther(t *testing.T) {
 		return containsAll(metrics, `sexton_hub_up{hub="far"} 0`, `sexton_hub_up{hub="near"} 1`) && strings.Contains(s.CLI("status"), "Hub far is away")
 	})
 	away.Gateway.Intercept(nil)
+	heal()
 	s.WaitReady()
 }
 
