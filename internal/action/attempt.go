@@ -44,8 +44,8 @@ type Attempt struct {
 
 	kept, fenced blockerSet
 	newestFenced time.Time
-	// emptyAt holds the resourceVersion at which each selection was last seen empty.
-	emptyAt map[string]string
+	// empty holds the selections whose latest consistent list had nothing.
+	empty map[string]bool
 }
 
 // Origin is a maintenance request, and the name of the token that made it.
@@ -129,8 +129,11 @@ func (a *Attempt) List(ctx context.Context, query Query) ([]*hub.Object, error) 
 	// there for newcomers, and the server's cache will do. A second consistent list
 	// would wait up to 100 ms for that cache to hear of writes to other types.
 	key, empty := fmt.Sprint(kind.Hub.Name, query.Resource, query.Selection), true
+	if a.empty[key] && kind.SeemsEmpty(ctx, query.Selection) {
+		return nil, nil
+	}
 	var found []*hub.Object
-	version, err := kind.ListSince(ctx, a.emptyAt[key], query.Selection, query.Content, func(object *hub.Object) (err error) {
+	_, err = kind.List(ctx, query.Selection, query.Content, func(object *hub.Object) (err error) {
 		empty = false
 		wanted := !a.Guard.AssumedGone(object)
 		if wanted && query.Where != nil {
@@ -144,12 +147,10 @@ func (a *Attempt) List(ctx context.Context, query Query) ([]*hub.Object, error) 
 	if err != nil {
 		return nil, err
 	}
-	if a.emptyAt == nil {
-		a.emptyAt = map[string]string{}
+	if a.empty == nil {
+		a.empty = map[string]bool{}
 	}
-	if a.emptyAt[key] = version; !empty {
-		delete(a.emptyAt, key)
-	}
+	a.empty[key] = empty
 	return found, nil
 }
 

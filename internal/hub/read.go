@@ -97,26 +97,25 @@ func (s Selection) Matches(object *Object) bool {
 		labels.ValidatedSetSelector(s.Labels).Matches(labels.Set(object.Labels))
 }
 
+func (s Selection) options() (metav1.ListOptions, error) {
+	// Validation keeps a value from being read as more selector.
+	selector, err := labels.ValidatedSelectorFromSet(s.Labels)
+	if err != nil {
+		return metav1.ListOptions{}, err
+	}
+	options := metav1.ListOptions{Limit: PageSize, LabelSelector: selector.String()}
+	if s.Name != "" {
+		options.FieldSelector = fields.OneTermEqualSelector("metadata.name", s.Name).String()
+	}
+	return options, nil
+}
+
 // List visits the selected objects as they are now, a page at a time, and returns
 // the list's resourceVersion. Only a list that ends without an error is complete.
 func (t *Type) List(ctx context.Context, selection Selection, content bool, visit func(*Object) error) (string, error) {
-	return t.ListSince(ctx, "", selection, content, visit)
-}
-
-// ListSince is List from the server's cache, in a state no older than an earlier
-// list's resourceVersion. Without a version it is List.
-func (t *Type) ListSince(ctx context.Context, version string, selection Selection, content bool, visit func(*Object) error) (string, error) {
-	// Validation keeps a value from being read as more selector.
-	selector, err := labels.ValidatedSelectorFromSet(selection.Labels)
+	options, err := selection.options()
 	if err != nil {
 		return "", t.explain(ctx, "listing", err)
-	}
-	options := metav1.ListOptions{Limit: PageSize, LabelSelector: selector.String()}
-	if version != "" {
-		options.ResourceVersion, options.ResourceVersionMatch = version, metav1.ResourceVersionMatchNotOlderThan
-	}
-	if selection.Name != "" {
-		options.FieldSelector = fields.OneTermEqualSelector("metadata.name", selection.Name).String()
 	}
 	for {
 		page, err := t.page(ctx, selection.Namespace, content, options)
@@ -133,8 +132,20 @@ func (t *Type) ListSince(ctx context.Context, version string, selection Selectio
 		if options.Continue = page.GetContinue(); err != nil || options.Continue == "" {
 			return page.GetResourceVersion(), err
 		}
-		options.ResourceVersion, options.ResourceVersionMatch = "", ""
 	}
+}
+
+// SeemsEmpty reports whether the server's cache, which may trail, has none of the
+// selected objects. It asks for no particular resourceVersion: with an older
+// Kubernetes or etcd, the cache of a quiet type would never reach it.
+func (t *Type) SeemsEmpty(ctx context.Context, selection Selection) bool {
+	options, err := selection.options()
+	if err != nil {
+		return false
+	}
+	options.ResourceVersion = "0"
+	page, err := t.page(ctx, selection.Namespace, false, options)
+	return err == nil && meta.LenList(page) == 0 && page.GetContinue() == ""
 }
 
 // Named returns the whole objects that have a name: the one in the namespace, or
