@@ -62,7 +62,7 @@ func (t *tracker) update(entry *inventory.Entry, seen sighting) {
 		})}, strconv.Itoa(entry.Changes), source, change.State)
 	}
 	if !wasDeleting && !seen.object.DeletingAt.IsZero() && !seen.deleted {
-		t.addFact(entry, events.ObjectDeleting, events.Data{Rules: t.starting(entry, onDelete)})
+		t.addFact(entry, events.ObjectDeleting, events.Data{Rules: t.starting(entry, onDelete)}, second(seen.object.DeletingAt))
 	}
 }
 
@@ -77,8 +77,12 @@ func (t *tracker) bury(entry *inventory.Entry, seen sighting, inferred bool) {
 		fence = latest
 	}
 	entry.Gone = &inventory.Gone{Fence: fence.Truncate(time.Second).UTC(), Inferred: inferred}
-	t.addFact(entry, events.ObjectDeleted, events.Data{Fence: entry.Gone.Fence, Inferred: inferred, Rules: t.starting(entry, onDelete)})
+	t.addFact(entry, events.ObjectDeleted, events.Data{Fence: entry.Gone.Fence, Inferred: inferred, Rules: t.starting(entry, onDelete)}, second(entry.Gone.Fence))
 }
+
+// second tells a deletion from an earlier one of the same UID, which a restore of the
+// hub's etcd makes possible. The log would drop a second event with the same id.
+func second(at time.Time) string { return strconv.FormatInt(at.Unix(), 10) }
 
 func (t *tracker) addFact(entry *inventory.Entry, kind events.Type, data events.Data, fact ...string) {
 	data.Hub, data.Object = t.hub.Name, new(entry.Object)

@@ -147,7 +147,7 @@ func TestAnEndpointsURLTokenAndAuthorityComeFromFiles(t *testing.T) {
 	stranger, _, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
 	lab.Check(t, err)
 	h, caFile := cluster.Use(t), lab.WriteFile(t, "ca.pem", string(stranger))
-	s := run(t, h, ipam(&lab.Receiver{Keys: fmt.Sprintf("urlFile: %q, tokenFile: %q, caFile: %q",
+	s := run(t, h, ipam(&lab.Receiver{Keys: fmt.Sprintf("secretFile: %q, urlFile: %q, tokenFile: %q, caFile: %q", lab.WriteFile(t, "secret", "c2VjcmV0"),
 		lab.WriteFile(t, "url", receiver.URL+lab.SecretPath+"\n"), lab.WriteFile(t, "token", "let-me-in\n"), caFile)}))
 	tenant := deleteTenant(h)
 	if failing := s.WaitTask(tenant, task.Retrying, ""); !strings.Contains(failing.Message, "certificate") {

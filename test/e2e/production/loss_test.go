@@ -2,6 +2,7 @@ package production
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"strings"
 	"syscall"
@@ -32,7 +33,13 @@ type snapshot struct {
 // request makes a request of JetStream's API, and returns the answer's body.
 func request(t *testing.T, js jetstream.JetStream, subject string, body []byte) []byte {
 	t.Helper()
-	reply, err := js.Conn().Request(subject, body, lab.Patience)
+	var reply *nats.Msg
+	var err error
+	// A subject that one node has just opened takes a moment to reach the others.
+	lab.Eventually(t, "a responder for "+subject, func() bool {
+		reply, err = js.Conn().Request(subject, body, lab.Patience)
+		return !errors.Is(err, nats.ErrNoResponders)
+	})
 	lab.Check(t, err)
 	var answer struct{ Error *jetstream.APIError }
 	if json.Unmarshal(reply.Data, &answer) == nil && answer.Error != nil {
