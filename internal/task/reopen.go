@@ -21,6 +21,9 @@ func (r *Record) note(cause Cause) (changed bool) {
 		r.LastChange, reopen = cause.Change, true
 	}
 	if cause.Starts && r.isNewDeletion(cause) {
+		if r.Gone != nil && cause.Gone == nil && cause.Owner.DeletingAt.After(r.Gone.Fence) {
+			r.SkippedBy = "" // The owner has come back, and the skip was for its earlier deletion.
+		}
 		r.startOver()
 		r.Owner, r.Gone, r.Deleting, reopen = cause.Owner, nil, true, true
 	}
@@ -28,8 +31,8 @@ func (r *Record) note(cause Cause) (changed bool) {
 		r.Owner, r.Gone, changed = cause.Owner, cause.Gone, true
 		reopen = reopen || !r.State.Ended() || r.State == Done && cause.LateArrivals || r.skippedForNow()
 	}
-	// An ended task has released its finalizer. One that is back needs another look.
-	if cause.Standing && !r.Due() && (r.skippedForNow() || r.State.Ended() && cause.Finalized) {
+	// A restore of etcd can bring back the finalizer that was released, or the owner itself.
+	if cause.Standing && !r.Due() && (r.skippedForNow() || r.State.Ended() && (cause.Finalized || r.Gone != nil)) {
 		reopen = true
 	}
 	if reopen && r.State != Dead {

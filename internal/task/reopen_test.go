@@ -42,6 +42,7 @@ func TestWhatReopensATask(t *testing.T) {
 		"the end, matching again":               {before: began, state: Skipped, reason: action.NotMatched, cause: deleted(20, false), reopens: true},
 		"a list":                                {before: began, state: Done, cause: listed(false)},
 		"a list with the finalizer restored":    {before: ended, state: Done, cause: listed(true), reopens: true},
+		"a list with the owner restored":        {before: ended, state: Done, cause: listed(false), reopens: true},
 		"a restored owner's second deletion":    {before: ended, state: Done, cause: deleting(30), reopens: true, afresh: true},
 		"the same without a finalizer":          {before: ended, state: Done, cause: deleted(30, false), reopens: true, afresh: true},
 		"a deletion after a maintenance":        {before: []Cause{maintenance}, state: Done, cause: deleting(10), reopens: true, afresh: true},
@@ -57,6 +58,23 @@ func TestWhatReopensATask(t *testing.T) {
 		r.note(c.cause)
 		if reopens, afresh := r.Reopened > r.Handled, r.ApprovedBy == ""; reopens != c.reopens || afresh != c.afresh {
 			t.Errorf("%s: reopens %t, afresh %t", name, reopens, afresh)
+		}
+	}
+}
+
+func TestASkipEndsOnlyWhenTheOwnerWasSeenToComeBack(t *testing.T) {
+	for name, c := range map[string]struct {
+		cause Cause
+		stays bool
+	}{
+		"deleted again":                   {cause: Cause{Owner: events.Object{DeletingAt: time.Unix(30, 0)}}},
+		"the first deletion, late":        {cause: Cause{Owner: events.Object{DeletingAt: time.Unix(10, 0)}}, stays: true},
+		"found gone again, from a backup": {cause: Cause{Gone: &inventory.Gone{Fence: time.Unix(30, 0), Inferred: true}}, stays: true},
+	} {
+		r := &Record{Deleting: true, Task: Task{SkippedBy: "someone", Gone: &inventory.Gone{Fence: time.Unix(20, 0)}, Status: Status{State: Skipped}}}
+		c.cause.Starts = true
+		if r.note(c.cause); (r.SkippedBy != "") != c.stays {
+			t.Errorf("%s: skipped by %q", name, r.SkippedBy)
 		}
 	}
 }
