@@ -33,17 +33,20 @@ func (t *tracker) record(ctx context.Context, key string, seen sighting) error {
 	if t.onOtherCluster() {
 		return nil // If the hub comes back, its first list makes up for this.
 	}
-	if err != nil || after == nil {
+	if err != nil {
 		return err
 	}
 	changed := !reflect.DeepEqual(before, after)
-	if changed {
-		if after.Gone == nil {
-			after.SeenAt = t.hub.Now().Add(-time.Since(seen.at)).UTC()
-		}
+	if changed && after.Gone == nil {
+		after.SeenAt = t.hub.Now().Add(-time.Since(seen.at)).UTC()
+	}
+	if changed || t.needsProof(seen, after) {
 		if err := t.put(ctx, &row, after); err != nil {
 			return err
 		}
+	}
+	if after == nil {
+		return nil
 	}
 
 	if len(after.Unpublished) > 0 {
@@ -66,9 +69,19 @@ func (t *tracker) record(ctx context.Context, key string, seen sighting) error {
 	return nil
 }
 
+// needsProof reports whether an entry that seems to need no change must be written all
+// the same. On a cluster only a write shows that it was not read from a trailing
+// replica, and nothing would repeat an absence from a list or a maintenance state.
+func (t *tracker) needsProof(seen sighting, entry *inventory.Entry) bool {
+	if t.env.Bus.Embedded() || entry != nil && len(entry.Unpublished) > 0 {
+		return false // Publishing ends in a write.
+	}
+	return seen.deleted && seen.listed || !seen.deleted && len(seen.states) > 0
+}
+
 func (t *tracker) put(ctx context.Context, row *bus.Row[inventory.Entry], entry *inventory.Entry) error {
 	row.Value, row.TTL = entry, 0
-	if entry.Gone != nil && len(entry.Unpublished) == 0 {
+	if entry != nil && entry.Gone != nil && len(entry.Unpublished) == 0 {
 		row.TTL = t.env.Bus.Retention
 	}
 	err := t.env.Inventory.Entries.Put(ctx, row)
