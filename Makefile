@@ -1,6 +1,6 @@
-GOLANGCI_LINT_VERSION := v2.15.0
+GOLANGCI_LINT_VERSION := v2.12.2
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sexton
-GOLANGCI_LINT := $(CACHE)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+GOLANGCI_LINT ?= $(CACHE)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 # Suites that need programs from outside Go have a build tag each.
 TAGS := openstack,prometheus,browser,deploy,chaos
 # RACE=1 runs the tests, and the binary under test, with the race detector.

@@ -195,7 +195,7 @@ func (b *Bus) reply(ctx context.Context, to Consumer, msg jetstream.Msg, reply R
 	if reply.failure != nil && ctx.Err() == nil {
 		slog.Warn("handling a message failed; it will come again", "subject", msg.Subject(), "error", reply.failure)
 		if meta, err := msg.Metadata(); err == nil {
-			reply.delay *= time.Duration(min(meta.NumDelivered, 10))
+			reply.delay *= time.Duration(min(meta.NumDelivered, 10)) //nolint:gosec // It is at most 10.
 		}
 	}
 	switch {

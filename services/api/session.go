@@ -47,7 +47,7 @@ func (s session) seal() (string, error) {
 		return "", err
 	}
 	plain, err := json.Marshal(s)
-	return base64.RawURLEncoding.EncodeToString(box.Seal(nil, nil, plain, nil)), err //nolint:gosec // The cipher makes its own random nonce.
+	return base64.RawURLEncoding.EncodeToString(box.Seal(nil, nil, plain, nil)), err // The cipher makes its own random nonce.
 }
 
 // validSession reports whether a cookie is a session of this token, and still lasts.

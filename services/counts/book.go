@@ -185,7 +185,7 @@ func (b *book) due(now time.Time) (keys []mirror.Key) {
 			keys = append(keys, key)
 		}
 	}
-	rand.Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] }) //nolint:gosec // It only spreads writes.
+	rand.Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
 	return keys
 }
 
