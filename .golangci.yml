@@ -25,14 +25,7 @@ linters:
     depguard:
       rules:
         services-stand-alone:
-          files: ["**/services/**", "!**/services/api/**"]
-          deny:
-            - pkg: github.com/sexton-hq/sexton/services
-              desc: no service imports another
-        api-stands-alone:
-          files: ["**/services/api/**"]
-          list-mode: lax
-          allow: [github.com/sexton-hq/sexton/services/api]
+          files: ["**/services/**"]
           deny:
             - pkg: github.com/sexton-hq/sexton/services
               desc: no service imports another
