@@ -13,8 +13,12 @@ import (
 	"github.com/sexton-hq/sexton/events"
 )
 
-// pageReads bounds the messages that are read for one page, however long the log.
-const pageReads = 3000
+// The search for one page ends after this many reads, however long the log, and after
+// this much time, however slow the bus.
+const (
+	pageReads = 3000
+	pageTime  = 2 * time.Second
+)
 
 // Paging asks for the newest events of a part of the log.
 type Paging struct {
@@ -50,7 +54,7 @@ func (b *Bus) Newest(ctx context.Context, paging Paging) (page Page, err error) 
 	if err := b.Connected(); err != nil {
 		return page, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, 6*requestTimeout)
 	defer cancel()
 	stream, err := b.js.Stream(ctx, events.Stream)
 	if err == nil {
@@ -77,7 +81,9 @@ func (p *pager) read(ctx context.Context) (Page, error) {
 	}
 	// crowded is the end of the newest stretch that proved too full for one window.
 	width, crowded := limit, uint64(0)
-	for end > first && len(page.Entries) < p.Limit && p.reads < pageReads {
+	// A page must get somewhere, or the next would be the same one.
+	for top, started := end, time.Now(); end > first && len(page.Entries) < p.Limit &&
+		(end == top || p.reads < pageReads && time.Since(started) < pageTime); {
 		if crowded > 0 && crowded < end {
 			width = max(limit, (end-crowded)/2)
 		}
