@@ -14,21 +14,31 @@ func BenchmarkManyClusters(b *testing.B) {
 		b.Run(fmt.Sprint(count), func(b *testing.B) {
 			r := newRig(b)
 			r.floor(r.fill(20, usual)) // To warm the server.
-			clusters := r.fill(count, usual)
-			floorServer := r.serverCPUSeconds()
-			floor := r.floor(clusters)
-			floorServer = r.serverCPUSeconds() - floorServer
+			// The floor is the mean of a run before and one after, as the machine's speed
+			// drifts and the server's history grows.
+			var floor time.Duration
+			var floorServer float64
+			halfFloor := func() {
+				clusters := r.fill(count, usual)
+				server := r.serverCPUSeconds()
+				floor += r.floor(clusters) / 2
+				floorServer += (r.serverCPUSeconds() - server) / 2
+			}
+			halfFloor()
 			s := r.start()
-			clusters = r.held(count, usual)
+			clusters := r.held(count, usual)
 			r.settle(s)
 			sent, cpu, server := requests(s), cpuSeconds(s), r.serverCPUSeconds()
 			took := r.cleanUp(clusters)
 			r.settle(s)
+			sent, cpu, server = requests(s)-sent, cpuSeconds(s)-cpu, r.serverCPUSeconds()-server
+			peak, cleanups := s.PeakMB(), float64(count)
+			s.Stop()
+			halfFloor()
 			report(b, map[string]float64{
 				"s": took.Seconds(), "floor-s": floor.Seconds(), "x-floor": took.Seconds() / floor.Seconds(),
-				"requests/cleanup": (requests(s) - sent) / float64(count), "cpu-ms/cleanup": (cpuSeconds(s) - cpu) * 1000 / float64(count),
-				"server-cpu-ms/cleanup": (r.serverCPUSeconds() - server) * 1000 / float64(count), "floor-server-cpu-ms/cleanup": floorServer * 1000 / float64(count),
-				"peak-MB": s.PeakMB(),
+				"requests/cleanup": sent / cleanups, "cpu-ms/cleanup": cpu * 1000 / cleanups, "peak-MB": peak,
+				"server-cpu-ms/cleanup": server * 1000 / cleanups, "floor-server-cpu-ms/cleanup": floorServer * 1000 / cleanups,
 			})
 		})
 	}
