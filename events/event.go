@@ -129,6 +129,8 @@ func (e Event) validate() error {
 	switch {
 	case !strings.HasPrefix(string(e.Type), TypePrefix):
 		return fmt.Errorf("type %q does not start with %s", e.Type, TypePrefix)
+	case strings.TrimSpace(string(e.Type)) != string(e.Type):
+		return fmt.Errorf("type %q ends in a space", e.Type)
 	case e.Type.Topic() != TopicOwner:
 		return nil
 	case e.Data.Hub == "" || object == nil || object.Resource == "" || object.Name == "" || object.UID == "":
