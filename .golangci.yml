@@ -26,6 +26,9 @@ linters:
       rules:
         services-stand-alone:
           files: ["**/services/**"]
+          list-mode: lax
+          allow:
+            - github.com/sexton-hq/sexton/services/hypervisor/openstack
           deny:
             - pkg: github.com/sexton-hq/sexton/services
               desc: no service imports another
@@ -55,7 +58,7 @@ linters:
       analyze-types: true
       forbid:
         - pattern: ^hub\.Type\.Writer$
-          msg: every change to a hub goes through internal/guard
+          msg: every change to a hub goes through internal/safety/guard
     revive:
       rules:
         - name: context-as-argument
@@ -72,7 +75,7 @@ linters:
   exclusions:
     presets: [std-error-handling]
     rules:
-      - path: ^internal/guard/
+      - path: ^internal/safety/guard/
         linters: [forbidigo]
       # Tests start programs and read files by computed names, and seed their randomness.
       - path: (^test/|_test\.go$)

@@ -1,6 +1,6 @@
 package apiv1
 
-import "github.com/sexton-hq/sexton/internal/inventory"
+import "github.com/sexton-hq/sexton/internal/hub/inventory"
 
 // Leftover is a finalizer that owners still carry, although no rule holds it any more.
 type Leftover = inventory.Hold

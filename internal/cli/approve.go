@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sexton-hq/sexton/internal/action"
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/task/action"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 

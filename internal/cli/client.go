@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/datadir"
+	"github.com/sexton-hq/sexton/internal/process/datadir"
 )
 
 // clientFlags are the flags of every command that calls the API.

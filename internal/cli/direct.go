@@ -8,16 +8,16 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/config"
-	"github.com/sexton-hq/sexton/internal/explain"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/inspect"
+	"github.com/sexton-hq/sexton/internal/inspect/scan"
 	"github.com/sexton-hq/sexton/internal/owner"
-	"github.com/sexton-hq/sexton/internal/scan"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
 // direct is how a command reads hubs itself, with no server.
 type direct struct {
-	planners []explain.Planner
+	planners []inspect.Planner
 	// fits is set when there is no configuration. The rules are then those presets
 	// that fit the kubeconfig's hub.
 	fits []scan.Fit
@@ -43,7 +43,7 @@ func (f *configFlags) direct(ctx context.Context, hubName string) (d direct, err
 		if err != nil {
 			return d, err
 		}
-		d.planners = append(d.planners, explain.Planner{Config: c, Clients: clients, Hub: client})
+		d.planners = append(d.planners, inspect.Planner{Config: c, Clients: clients, Hub: client})
 	}
 	if !f.given() {
 		d.fits, err = scan.Presets(ctx, f.catalog, d.planners[0].Hub)
@@ -58,7 +58,7 @@ func (f *configFlags) direct(ctx context.Context, hubName string) (d direct, err
 
 // find returns the one object that RESOURCE/NAME or RESOURCE NAME stands for. Its
 // Live is nil if no hub has it.
-func (d direct) find(ctx context.Context, args []string, namespace string) (found explain.Case, _ error) {
+func (d direct) find(ctx context.Context, args []string, namespace string) (found inspect.Case, _ error) {
 	word, name, _ := strings.Cut(strings.Join(args, "/"), "/")
 	if word == "" || name == "" {
 		return found, errors.New("name an object as RESOURCE/NAME, such as managedcluster/prod-1")
@@ -91,7 +91,7 @@ func (d direct) find(ctx context.Context, args []string, namespace string) (foun
 			found.Planner, found.Ref = planner, events.Ref{Resource: resource.String(), Kind: kind.Kind, Namespace: namespace, Name: name}
 		}
 		for _, object := range objects {
-			found = explain.Case{Planner: planner, Ref: object.Ref(), Live: object}
+			found = inspect.Case{Planner: planner, Ref: object.Ref(), Live: object}
 			places = append(places, found.Ref.String()+" on hub "+planner.Hub.Name)
 		}
 	}

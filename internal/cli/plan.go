@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sexton-hq/sexton/internal/explain"
+	"github.com/sexton-hq/sexton/internal/inspect"
 	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/text"
 )
@@ -57,7 +57,7 @@ func planCommand(parts Parts) *cobra.Command {
 	return cmd
 }
 
-func printPlan(out io.Writer, plan explain.Plan) {
+func printPlan(out io.Writer, plan inspect.Plan) {
 	if plan.Maintenance == "" {
 		say(out, "If %s on hub %s were deleted now:", plan.Owner, plan.Hub)
 	} else {
@@ -74,7 +74,7 @@ func printPlan(out io.Writer, plan explain.Plan) {
 	}
 }
 
-func printWaves(out io.Writer, plan explain.RulePlan) {
+func printWaves(out io.Writer, plan inspect.RulePlan) {
 	for i, wave := range plan.Waves {
 		number := fmt.Sprint(i+1, ".")
 		for _, change := range wave {
@@ -82,13 +82,13 @@ func printWaves(out io.Writer, plan explain.RulePlan) {
 			number = ""
 		}
 	}
-	printList(out, "Terminating already", plan.Terminating, 0, explain.Blocker)
-	printList(out, "Left alone", plan.Kept, 0, explain.Blocker)
+	printList(out, "Terminating already", plan.Terminating, 0, inspect.Blocker)
+	printList(out, "Left alone", plan.Kept, 0, inspect.Blocker)
 	switch {
 	case plan.Error != "":
 		say(out, "Incomplete: %s", plan.Error)
 	case plan.State != task.Done || len(plan.Waves) == 0:
 		say(out, "Then %s: %s", plan.State, plan.Message)
-		printList(out, "Blocked by", plan.Blockers, 0, explain.Blocker)
+		printList(out, "Blocked by", plan.Blockers, 0, inspect.Blocker)
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 
-	"github.com/sexton-hq/sexton/internal/rbac"
+	"github.com/sexton-hq/sexton/internal/process/rbac"
 )
 
 func rbacCommand(parts Parts) *cobra.Command {

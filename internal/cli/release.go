@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/explain"
+	"github.com/sexton-hq/sexton/internal/inspect"
 	"github.com/sexton-hq/sexton/internal/task"
 )
 
@@ -34,7 +34,7 @@ func releaseCommand() *cobra.Command {
 			return err
 		}
 		out := cmd.OutOrStdout()
-		printList(out, "Blocking "+t.Owner.String(), held, len(held)+t.BlockerCount-len(t.Blockers), explain.Blocker)
+		printList(out, "Blocking "+t.Owner.String(), held, len(held)+t.BlockerCount-len(t.Blockers), inspect.Blocker)
 		say(out, "Whatever the controller behind %s still had to do for them is skipped.", request.Finalizer)
 		if err := confirm(cmd, *yes, "Remove that finalizer from them?"); err != nil {
 			return err

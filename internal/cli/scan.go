@@ -12,8 +12,8 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/explain"
-	"github.com/sexton-hq/sexton/internal/scan"
+	"github.com/sexton-hq/sexton/internal/inspect"
+	"github.com/sexton-hq/sexton/internal/inspect/scan"
 	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/text"
 )
@@ -94,7 +94,7 @@ func printReport(out io.Writer, report scan.Report, applying bool) {
 		say(out, "  %s [%s]: %s, the oldest %s old%s", nameOf(orphan.Owner), orphan.Rule, text.Count(len(orphan.Dependents), "object"),
 			text.Age(orphan.Oldest), mark(orphan.Doubt != "", "in doubt: "+orphan.Doubt))
 		for _, dependent := range orphan.Dependents[:min(len(orphan.Dependents), shown)] {
-			say(out, "    %s", explain.Blocker(dependent))
+			say(out, "    %s", inspect.Blocker(dependent))
 		}
 		if more := len(orphan.Dependents) - shown; more > 0 {
 			say(out, "    and %d more", more)

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sexton-hq/sexton/internal/datadir"
-	"github.com/sexton-hq/sexton/internal/server"
+	"github.com/sexton-hq/sexton/internal/process"
+	"github.com/sexton-hq/sexton/internal/process/datadir"
 	"github.com/sexton-hq/sexton/internal/service"
 	"github.com/sexton-hq/sexton/internal/text"
 )
@@ -50,7 +50,7 @@ func serveCommands(parts Parts) []*cobra.Command {
 }
 
 func serveCommand(parts Parts, services func(args []string) ([]service.Service, error), cmd *cobra.Command) *cobra.Command {
-	var options server.Options
+	var options process.Options
 	configuration, flags := addConfigFlags(cmd, parts), cmd.Flags()
 	flags.StringVar(&options.DataDir, "data-dir", datadir.Default(), "`folder` for the embedded bus and the admin token (or SEXTON_DATA_DIR)")
 	flags.StringVar(&options.Listen, "listen", "127.0.0.1:8470", "`address` to serve HTTP on")
@@ -82,7 +82,7 @@ func serveCommand(parts Parts, services func(args []string) ([]service.Service, 
 		if options.Hubs, err = chooseHubs(options.Config, *hubs); err != nil {
 			return err
 		}
-		return server.Run(cmd.Context(), options)
+		return process.Run(cmd.Context(), options)
 	}
 	return cmd
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/explain"
+	"github.com/sexton-hq/sexton/internal/inspect"
 	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/text"
 )
@@ -151,8 +151,8 @@ func printTask(out io.Writer, t *task.Task) {
 		field("Next attempt", "in "+text.Until(t.NextAttempt))
 	}
 	table.end()
-	printList(out, "Blocked by", t.Blockers, t.BlockerCount, explain.Blocker)
-	printList(out, "Left alone", t.Kept, t.KeptCount, explain.Blocker)
+	printList(out, "Blocked by", t.Blockers, t.BlockerCount, inspect.Blocker)
+	printList(out, "Left alone", t.Kept, t.KeptCount, inspect.Blocker)
 	printList(out, "Plan", t.Plan, t.PlanCount, describeReceipt)
 }
 

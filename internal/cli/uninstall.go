@@ -12,9 +12,9 @@ import (
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/safety/uninstall"
 	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/text"
-	"github.com/sexton-hq/sexton/internal/uninstall"
 )
 
 func uninstallCommand(parts Parts) *cobra.Command {

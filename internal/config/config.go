@@ -10,7 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/expr"
+	"github.com/sexton-hq/sexton/internal/rule/expr"
 )
 
 // DefaultHub is the name of the only hub when the file lists none.

@@ -1,5 +1,5 @@
 // Package hub reads from a Kubernetes API server. It keeps no cache of objects,
-// and it never reports an error as absence. Writing is internal/guard's job.
+// and it never reports an error as absence. Writing is internal/safety/guard's job.
 package hub
 
 import (

@@ -185,7 +185,7 @@ func (t *Type) at(version string) schema.GroupVersionResource {
 }
 
 // Writer returns the client that changes objects of this type. Only
-// internal/guard may call it. A change that touches metadata alone is made in the
+// internal/safety/guard may call it. A change that touches metadata alone is made in the
 // stored version.
 func (t *Type) Writer(namespace string, metadataOnly bool) dynamic.ResourceInterface {
 	version := t.Version

@@ -10,11 +10,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/sexton-hq/sexton/internal/action"
 	"github.com/sexton-hq/sexton/internal/config"
-	"github.com/sexton-hq/sexton/internal/guard"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/owner"
+	"github.com/sexton-hq/sexton/internal/safety/guard"
+	"github.com/sexton-hq/sexton/internal/task/action"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 

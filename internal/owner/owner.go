@@ -14,8 +14,8 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/config"
-	"github.com/sexton-hq/sexton/internal/expr"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/rule/expr"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 

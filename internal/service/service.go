@@ -9,13 +9,13 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/sexton-hq/sexton/internal/brake"
 	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/config"
-	"github.com/sexton-hq/sexton/internal/guard"
-	"github.com/sexton-hq/sexton/internal/health"
 	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/inventory"
+	"github.com/sexton-hq/sexton/internal/hub/inventory"
+	"github.com/sexton-hq/sexton/internal/process/health"
+	"github.com/sexton-hq/sexton/internal/safety/brake"
+	"github.com/sexton-hq/sexton/internal/safety/guard"
 	"github.com/sexton-hq/sexton/internal/task"
 )
 

@@ -3,7 +3,7 @@ package task
 import (
 	"time"
 
-	"github.com/sexton-hq/sexton/internal/action"
+	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 // note records what is new in a cause, and reports whether anything was.

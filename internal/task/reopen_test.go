@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/action"
-	"github.com/sexton-hq/sexton/internal/inventory"
+	"github.com/sexton-hq/sexton/internal/hub/inventory"
+	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 func TestWhatReopensATask(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/action"
 	"github.com/sexton-hq/sexton/internal/bus"
+	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 // Request is an outside system's wish for a maintenance state. Previous is the

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/sexton-hq/sexton/internal/action"
 	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/maintenance"
+	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 // access lists the reads behind why, scan and replay, and the patch of a request,

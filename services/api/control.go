@@ -8,7 +8,7 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/brake"
+	"github.com/sexton-hq/sexton/internal/safety/brake"
 	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/text"
 )

@@ -8,7 +8,7 @@ import (
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/bus"
-	"github.com/sexton-hq/sexton/internal/inventory"
+	"github.com/sexton-hq/sexton/internal/hub/inventory"
 )
 
 func (a *api) lifecycleRoutes() []route {

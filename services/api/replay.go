@@ -10,7 +10,7 @@ import (
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/bus"
-	"github.com/sexton-hq/sexton/internal/replay"
+	"github.com/sexton-hq/sexton/internal/inspect/replay"
 	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/text"
 )

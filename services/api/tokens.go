@@ -19,8 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/sexton-hq/sexton/internal/config"
-	"github.com/sexton-hq/sexton/internal/datadir"
-	"github.com/sexton-hq/sexton/internal/health"
+	"github.com/sexton-hq/sexton/internal/process/datadir"
+	"github.com/sexton-hq/sexton/internal/process/health"
 	"github.com/sexton-hq/sexton/internal/service"
 )
 

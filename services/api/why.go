@@ -14,9 +14,9 @@ import (
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/config"
-	"github.com/sexton-hq/sexton/internal/explain"
 	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/inventory"
+	"github.com/sexton-hq/sexton/internal/hub/inventory"
+	"github.com/sexton-hq/sexton/internal/inspect"
 	"github.com/sexton-hq/sexton/internal/owner"
 	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/text"
@@ -38,9 +38,9 @@ func (a *api) whyRoutes() []route {
 	}
 }
 
-func (a *api) planner(hubName string) (explain.Planner, error) {
+func (a *api) planner(hubName string) (inspect.Planner, error) {
 	client, err := a.Clients.Get(hubName)
-	return explain.Planner{Config: a.Config, Clients: a.Clients, Hub: client}, err
+	return inspect.Planner{Config: a.Config, Clients: a.Clients, Hub: client}, err
 }
 
 func (a *api) why(r *request) (why apiv1.Why, err error) {
@@ -73,8 +73,8 @@ func (a *api) why(r *request) (why apiv1.Why, err error) {
 }
 
 // findCase returns the one place where a name is in use, or else where it was.
-func (a *api) findCase(ctx context.Context, hubs []string, named events.Ref) (explain.Case, error) {
-	cases, failures := make([][]explain.Case, len(hubs)), make([]error, len(hubs))
+func (a *api) findCase(ctx context.Context, hubs []string, named events.Ref) (inspect.Case, error) {
+	cases, failures := make([][]inspect.Case, len(hubs)), make([]error, len(hubs))
 	var reading sync.WaitGroup
 	for i, name := range hubs {
 		reading.Go(func() { cases[i], failures[i] = a.casesOn(ctx, name, named) })
@@ -83,13 +83,13 @@ func (a *api) findCase(ctx context.Context, hubs []string, named events.Ref) (ex
 	all := slices.Concat(cases...)
 	for _, err := range failures {
 		if err != nil && (len(all) == 0 || !errors.Is(err, owner.ErrBadName)) {
-			return explain.Case{}, err
+			return inspect.Case{}, err
 		}
 	}
 	if len(all) == 0 {
-		return explain.Case{}, apiv1.Errorf(http.StatusNotFound, "this server has no hub that the token may use")
+		return inspect.Case{}, apiv1.Errorf(http.StatusNotFound, "this server has no hub that the token may use")
 	}
-	var used []explain.Case
+	var used []inspect.Case
 	var places []string
 	for _, c := range all {
 		if c.Live != nil || c.Server.Entry != nil || len(c.Server.Tasks) > 0 {
@@ -97,16 +97,16 @@ func (a *api) findCase(ctx context.Context, hubs []string, named events.Ref) (ex
 		}
 	}
 	if len(used) > 1 {
-		return explain.Case{}, apiv1.Errorf(http.StatusConflict, "the name is ambiguous; give the hub or the namespace of one of %s", text.List(places, 5))
+		return inspect.Case{}, apiv1.Errorf(http.StatusConflict, "the name is ambiguous; give the hub or the namespace of one of %s", text.List(places, 5))
 	}
 	// A hub that is away may have it, so "does not exist" would say too much.
-	unread := slices.DeleteFunc(slices.Clone(all), func(c explain.Case) bool { return c.Unread == nil })
+	unread := slices.DeleteFunc(slices.Clone(all), func(c inspect.Case) bool { return c.Unread == nil })
 	return slices.Concat(used, unread, all)[0], nil
 }
 
 // casesOn returns a case for each namespace in which a hub knows the name, and at
 // least one.
-func (a *api) casesOn(ctx context.Context, hubName string, named events.Ref) (cases []explain.Case, _ error) {
+func (a *api) casesOn(ctx context.Context, hubName string, named events.Ref) (cases []inspect.Case, _ error) {
 	planner, err := a.planner(hubName)
 	if err != nil {
 		return nil, err
@@ -128,10 +128,10 @@ func (a *api) casesOn(ctx context.Context, hubName string, named events.Ref) (ca
 	if err != nil {
 		return nil, err
 	}
-	in := func(namespace string) *explain.Case {
-		i := slices.IndexFunc(cases, func(c explain.Case) bool { return c.Ref.Namespace == namespace })
+	in := func(namespace string) *inspect.Case {
+		i := slices.IndexFunc(cases, func(c inspect.Case) bool { return c.Ref.Namespace == namespace })
 		if i < 0 {
-			i, cases = len(cases), append(cases, explain.Case{Planner: planner, Ref: named, Unread: unread, Server: &explain.Server{}})
+			i, cases = len(cases), append(cases, inspect.Case{Planner: planner, Ref: named, Unread: unread, Server: &inspect.Server{}})
 			cases[i].Ref.Namespace = namespace
 		}
 		return &cases[i]

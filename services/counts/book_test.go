@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/internal/config"
-	"github.com/sexton-hq/sexton/internal/mirror"
+	"github.com/sexton-hq/sexton/internal/hub/mirror"
 )
 
 // world plays a hub to a book, on a clock of its own.

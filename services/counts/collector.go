@@ -5,7 +5,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/sexton-hq/sexton/internal/mirror"
+	"github.com/sexton-hq/sexton/internal/hub/mirror"
 )
 
 var (

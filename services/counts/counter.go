@@ -13,10 +13,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sexton-hq/sexton/internal/config"
-	"github.com/sexton-hq/sexton/internal/guard"
 	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/mirror"
+	"github.com/sexton-hq/sexton/internal/hub/mirror"
 	"github.com/sexton-hq/sexton/internal/owner"
+	"github.com/sexton-hq/sexton/internal/safety/guard"
 	"github.com/sexton-hq/sexton/internal/service"
 )
 

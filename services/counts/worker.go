@@ -6,9 +6,9 @@ import (
 	"context"
 	"embed"
 
-	"github.com/sexton-hq/sexton/internal/action"
 	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/service"
+	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 //go:embed presets

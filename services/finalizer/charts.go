@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sexton-hq/sexton/internal/action"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 // The labels by which helm-controller, from v0.37, marks a chart as a release's.

@@ -4,9 +4,9 @@ import (
 	"context"
 	"strings"
 
-	"github.com/sexton-hq/sexton/internal/action"
-	"github.com/sexton-hq/sexton/internal/guard"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/safety/guard"
+	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 // Cluster API's annotations. Each counts by its presence, whatever the value.

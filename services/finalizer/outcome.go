@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sexton-hq/sexton/internal/action"
+	"github.com/sexton-hq/sexton/internal/task/action"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 

@@ -8,10 +8,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/sexton-hq/sexton/internal/action"
 	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/target"
+	"github.com/sexton-hq/sexton/internal/rule/target"
+	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 // Release is the release section of a rule.

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/action"
 	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 // Trace implements action.Tracer. Only the kubeconfig Secret leads back to a cluster.

@@ -6,9 +6,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/sexton-hq/sexton/internal/action"
-	"github.com/sexton-hq/sexton/internal/guard"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/safety/guard"
+	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 // report tells the owner's readers how the attempt went, with OCM's statuses and

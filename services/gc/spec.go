@@ -6,8 +6,8 @@ import (
 	"regexp"
 
 	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/rule/target"
 	"github.com/sexton-hq/sexton/internal/service"
-	"github.com/sexton-hq/sexton/internal/target"
 )
 
 //go:embed presets

@@ -3,8 +3,8 @@ package gc
 import (
 	"context"
 
-	"github.com/sexton-hq/sexton/internal/action"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 // Trace implements action.Tracer.

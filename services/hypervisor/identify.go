@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/action"
-	"github.com/sexton-hq/sexton/internal/openstack"
+	"github.com/sexton-hq/sexton/internal/task/action"
+	"github.com/sexton-hq/sexton/services/hypervisor/openstack"
 )
 
 // identify finds the host's service, and saves its ids. A task is for one service:

@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/action"
-	"github.com/sexton-hq/sexton/internal/guard"
-	"github.com/sexton-hq/sexton/internal/openstack"
+	"github.com/sexton-hq/sexton/internal/safety/guard"
+	"github.com/sexton-hq/sexton/internal/task/action"
 	"github.com/sexton-hq/sexton/internal/text"
+	"github.com/sexton-hq/sexton/services/hypervisor/openstack"
 )
 
 // The actions in receipts, besides guard.ActionDelete.

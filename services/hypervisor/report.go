@@ -8,10 +8,10 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/sexton-hq/sexton/internal/action"
 	"github.com/sexton-hq/sexton/internal/config"
-	"github.com/sexton-hq/sexton/internal/openstack"
+	"github.com/sexton-hq/sexton/internal/task/action"
 	"github.com/sexton-hq/sexton/internal/text"
+	"github.com/sexton-hq/sexton/services/hypervisor/openstack"
 )
 
 // The condition's reasons. The first two are the hypervisor operator's.

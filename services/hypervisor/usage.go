@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/action"
-	"github.com/sexton-hq/sexton/internal/openstack"
+	"github.com/sexton-hq/sexton/internal/task/action"
 	"github.com/sexton-hq/sexton/internal/text"
+	"github.com/sexton-hq/sexton/services/hypervisor/openstack"
 )
 
 // usage is who has a claim on the host.

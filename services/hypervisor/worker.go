@@ -5,9 +5,9 @@ import (
 	"embed"
 
 	"github.com/sexton-hq/sexton/internal/config"
-	"github.com/sexton-hq/sexton/internal/expr"
-	"github.com/sexton-hq/sexton/internal/openstack"
+	"github.com/sexton-hq/sexton/internal/rule/expr"
 	"github.com/sexton-hq/sexton/internal/service"
+	"github.com/sexton-hq/sexton/services/hypervisor/openstack"
 )
 
 //go:embed presets

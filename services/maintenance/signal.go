@@ -9,11 +9,11 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/sexton-hq/sexton/internal/action"
 	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/maintenance"
 	"github.com/sexton-hq/sexton/internal/owner"
+	"github.com/sexton-hq/sexton/internal/task/action"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 

@@ -6,8 +6,8 @@ import (
 	"embed"
 
 	"github.com/sexton-hq/sexton/internal/config"
-	"github.com/sexton-hq/sexton/internal/expr"
 	"github.com/sexton-hq/sexton/internal/maintenance"
+	"github.com/sexton-hq/sexton/internal/rule/expr"
 	"github.com/sexton-hq/sexton/internal/service"
 )
 

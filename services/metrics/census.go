@@ -13,7 +13,7 @@ import (
 
 	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/mirror"
+	"github.com/sexton-hq/sexton/internal/hub/mirror"
 	"github.com/sexton-hq/sexton/internal/service"
 )
 

@@ -14,7 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/sexton-hq/sexton/internal/mirror"
+	"github.com/sexton-hq/sexton/internal/hub/mirror"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 

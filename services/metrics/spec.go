@@ -6,8 +6,8 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/sexton-hq/sexton/internal/action"
 	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 // Spec is the metrics section of a rule.

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/action"
 	"github.com/sexton-hq/sexton/internal/config"
-	"github.com/sexton-hq/sexton/internal/guard"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/safety/guard"
+	"github.com/sexton-hq/sexton/internal/task/action"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/inventory"
+	"github.com/sexton-hq/sexton/internal/hub/inventory"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 

@@ -8,12 +8,12 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/brake"
 	"github.com/sexton-hq/sexton/internal/config"
-	"github.com/sexton-hq/sexton/internal/guard"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/owner"
-	"github.com/sexton-hq/sexton/internal/uninstall"
+	"github.com/sexton-hq/sexton/internal/safety/brake"
+	"github.com/sexton-hq/sexton/internal/safety/guard"
+	"github.com/sexton-hq/sexton/internal/safety/uninstall"
 )
 
 // candidate is an object whose finalizers need a change, and when that was seen.

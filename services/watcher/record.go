@@ -12,7 +12,7 @@ import (
 
 	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/config"
-	"github.com/sexton-hq/sexton/internal/inventory"
+	"github.com/sexton-hq/sexton/internal/hub/inventory"
 	"github.com/sexton-hq/sexton/internal/task"
 )
 

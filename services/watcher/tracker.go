@@ -12,10 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/sexton-hq/sexton/internal/bus"
-	"github.com/sexton-hq/sexton/internal/health"
 	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/inventory"
+	"github.com/sexton-hq/sexton/internal/hub/inventory"
 	"github.com/sexton-hq/sexton/internal/owner"
+	"github.com/sexton-hq/sexton/internal/process/health"
 	"github.com/sexton-hq/sexton/internal/service"
 )
 

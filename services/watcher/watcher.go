@@ -10,12 +10,12 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sexton-hq/sexton/internal/action"
-	"github.com/sexton-hq/sexton/internal/brake"
 	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/safety/brake"
+	"github.com/sexton-hq/sexton/internal/safety/uninstall"
 	"github.com/sexton-hq/sexton/internal/service"
-	"github.com/sexton-hq/sexton/internal/uninstall"
+	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 // Service is the watcher.

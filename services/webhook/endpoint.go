@@ -18,7 +18,7 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/config"
-	"github.com/sexton-hq/sexton/internal/datadir"
+	"github.com/sexton-hq/sexton/internal/process/datadir"
 )
 
 const (

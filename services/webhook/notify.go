@@ -18,8 +18,8 @@ import (
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/config"
-	"github.com/sexton-hq/sexton/internal/guard"
-	"github.com/sexton-hq/sexton/internal/health"
+	"github.com/sexton-hq/sexton/internal/process/health"
+	"github.com/sexton-hq/sexton/internal/safety/guard"
 	"github.com/sexton-hq/sexton/internal/service"
 	"github.com/sexton-hq/sexton/internal/text"
 )

@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/action"
 	"github.com/sexton-hq/sexton/internal/config"
-	"github.com/sexton-hq/sexton/internal/guard"
 	"github.com/sexton-hq/sexton/internal/owner"
+	"github.com/sexton-hq/sexton/internal/safety/guard"
 	"github.com/sexton-hq/sexton/internal/service"
+	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 // Worker is the webhook worker.

@@ -25,10 +25,10 @@ func TestCheckerCatchesABrokenBuild(t *testing.T) {
 		// Either of these two rules alone would nearly always protect a successor.
 		{"no successor check and no fence", audit.WrongDelete, []lab.Edit{
 			{File: "internal/task/runner/identity.go", Old: "return live, row.Value, err", New: "_ = row; return nil, nil, err"},
-			{File: "internal/action/attempt.go", Old: "object.CreationTimestamp.After(a.Fence)", New: "false"},
+			{File: "internal/task/action/attempt.go", Old: "object.CreationTimestamp.After(a.Fence)", New: "false"},
 		}},
 		{"all waves go at once", audit.EarlyWave, []lab.Edit{{File: "services/gc/collect.go", Old: "s.firstWave(remaining)", New: "remaining"}}},
-		{"the finalizer goes during a wait", audit.EarlyFinalizer, []lab.Edit{{File: "internal/action/execute.go", Old: "err == nil && outcome.Ended()", New: "err == nil"}}},
+		{"the finalizer goes during a wait", audit.EarlyFinalizer, []lab.Edit{{File: "internal/task/action/execute.go", Old: "err == nil && outcome.Ended()", New: "err == nil"}}},
 	} {
 		t.Run(mutant.name, func(t *testing.T) {
 			lab.UseBinary(t, lab.BuildWith(t, mutant.edits...))

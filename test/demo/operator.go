@@ -3,7 +3,7 @@ package main
 import (
 	"fmt"
 
-	"github.com/sexton-hq/sexton/internal/brake"
+	"github.com/sexton-hq/sexton/internal/safety/brake"
 	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/test/lab"
 )

@@ -8,7 +8,7 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/datadir"
+	"github.com/sexton-hq/sexton/internal/process/datadir"
 	"github.com/sexton-hq/sexton/internal/task"
 )
 

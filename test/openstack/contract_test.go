@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sexton-hq/sexton/internal/openstack"
+	"github.com/sexton-hq/sexton/services/hypervisor/openstack"
 	"github.com/sexton-hq/sexton/test/lab"
 	"github.com/sexton-hq/sexton/test/openstack/cloudlab"
 )

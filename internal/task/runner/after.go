@@ -7,7 +7,7 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/inventory"
+	"github.com/sexton-hq/sexton/internal/hub/inventory"
 	"github.com/sexton-hq/sexton/internal/owner"
 	"github.com/sexton-hq/sexton/internal/task"
 )

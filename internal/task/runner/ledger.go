@@ -9,8 +9,8 @@ import (
 	"strconv"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/action"
 	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 // Begin implements guard.Ledger. It writes the batch into the task before any of

@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/sexton-hq/sexton/internal/action"
 	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/inventory"
+	"github.com/sexton-hq/sexton/internal/hub/inventory"
 	"github.com/sexton-hq/sexton/internal/owner"
+	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 // look makes one attempt on what is true now. The task only says whom to look at.

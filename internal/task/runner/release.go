@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/action"
-	"github.com/sexton-hq/sexton/internal/guard"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/safety/guard"
+	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 // executeWithRelease is Execute, and then what "sexton release" asked for: one

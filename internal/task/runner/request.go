@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/action"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/maintenance"
 	"github.com/sexton-hq/sexton/internal/owner"
 	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 // The reasons of a request that ends without its state.

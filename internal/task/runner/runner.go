@@ -13,12 +13,12 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/action"
 	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/service"
 	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 const (

@@ -13,12 +13,12 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/action"
-	"github.com/sexton-hq/sexton/internal/brake"
 	"github.com/sexton-hq/sexton/internal/bus"
-	"github.com/sexton-hq/sexton/internal/health"
+	"github.com/sexton-hq/sexton/internal/process/health"
+	"github.com/sexton-hq/sexton/internal/safety/brake"
 	"github.com/sexton-hq/sexton/internal/service"
 	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 
-	"github.com/sexton-hq/sexton/internal/explain"
+	"github.com/sexton-hq/sexton/internal/inspect"
 	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/test/lab"
 )
@@ -209,7 +209,7 @@ func TestAPlanAndADryRunShowWhatLiveDeleteThenDoes(t *testing.T) {
 	}
 
 	dry := h.Run(fluxRule("live: delete, unpause: true"), "--dry-run")
-	var plan explain.Plan
+	var plan inspect.Plan
 	lab.Check(t, json.Unmarshal([]byte(dry.CLI("plan", "--config", dry.ConfigFile, "-n", owner.Namespace, "cluster/"+owner.Name, "-o", "json")), &plan))
 	expectSteps(t, plan.Rules[0].Changes(), want...)
 	owner.Delete()

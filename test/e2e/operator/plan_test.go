@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/explain"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/inspect"
 	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/test/lab"
 )
@@ -35,7 +35,7 @@ func TestAPlanEqualsTheReceiptsOfTheRunThatFollows(t *testing.T) {
 	name := "managedcluster/" + owner.Name
 	says(t, run(t, alone(t, h), "plan", name), "Rule ocm: 26 changes", "1.  delete ManagedClusterAddOn", "2.  delete ManifestWork",
 		"6.  remove-finalizer", "Left alone", "audit")
-	plan := decode[explain.Plan](t, run(t, alone(t, h), "plan", "--preset", "ocm", name, "-o", "json")).Rules[0]
+	plan := decode[inspect.Plan](t, run(t, alone(t, h), "plan", "--preset", "ocm", name, "-o", "json")).Rules[0]
 	var sizes []int
 	for _, wave := range plan.Waves {
 		sizes = append(sizes, len(wave))
@@ -77,7 +77,7 @@ func TestPlanFollowsTriggersOrderAndProtection(t *testing.T) {
 
 	says(t, s.CLI(plan...), "Rule first: 1 change", "cache", "Rule second (after first): 1 change", "settings", "Rule others: 0", "leaves this object out")
 	for state, want := range map[string]int{"drain": 1, "other": 0} {
-		rules := decode[explain.Plan](t, s.CLI(append(plan, "--maintenance", state, "-o", "json")...)).Rules
+		rules := decode[inspect.Plan](t, s.CLI(append(plan, "--maintenance", state, "-o", "json")...)).Rules
 		if len(rules[0].Changes()) != want || cmp.Or(len(rules[1].Changes()), len(rules[2].Changes())) != 0 {
 			t.Errorf("the state %s: %+v", state, rules)
 		}

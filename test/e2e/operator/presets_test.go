@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/explain"
+	"github.com/sexton-hq/sexton/internal/inspect"
 	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/test/lab"
 	"github.com/sexton-hq/sexton/test/openstack/cloudlab"
@@ -16,7 +16,7 @@ import (
 
 func planned(t *testing.T, s *lab.Sexton, args ...string) []events.Receipt {
 	t.Helper()
-	return decode[explain.Plan](t, s.CLI(append([]string{"plan", "-c", s.ConfigFile, "-o", "json"}, args...)...)).Rules[0].Changes()
+	return decode[inspect.Plan](t, s.CLI(append([]string{"plan", "-c", s.ConfigFile, "-o", "json"}, args...)...)).Rules[0].Changes()
 }
 
 func TestTheFluxPreset(t *testing.T) {

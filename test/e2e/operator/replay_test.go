@@ -6,9 +6,9 @@ import (
 	"testing"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/action"
-	"github.com/sexton-hq/sexton/internal/brake"
+	"github.com/sexton-hq/sexton/internal/safety/brake"
 	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/task/action"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 

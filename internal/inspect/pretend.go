@@ -1,0 +1,116 @@
+package inspect
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/owner"
+	"github.com/sexton-hq/sexton/internal/safety/guard"
+	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/task/action"
+)
+
+// Plan is what every rule would do for one owner.
+type Plan struct {
+	Hub   string     `json:"hub"`
+	Owner events.Ref `json:"owner"`
+	// Maintenance is the state that the owner is taken to enter. Empty is its deletion.
+	Maintenance string     `json:"maintenance,omitempty"`
+	Rules       []RulePlan `json:"rules"`
+}
+
+// Pretend plans what would follow if a whole, live object entered a maintenance
+// state now, or with "" if it were deleted.
+func (p Planner) Pretend(ctx context.Context, live *hub.Object, state string) Plan {
+	plan := Plan{Hub: p.Hub.Name, Owner: live.Ref(), Maintenance: state, Rules: []RulePlan{}}
+	guards := map[string]*guard.Guard{}
+	for _, rule := range p.Rules(plan.Owner.Resource) {
+		a := p.Attempt(rule)
+		// What an earlier rule has planned away is gone for one that waits for it.
+		for _, first := range rule.After {
+			if guards[first] != nil {
+				a.Guard = guards[first]
+			}
+		}
+		guards[rule.Name] = a.Guard
+		plan.Rules = append(plan.Rules, p.pretend(ctx, a, live, state))
+	}
+	return plan
+}
+
+func (p Planner) pretend(ctx context.Context, a *action.Attempt, live *hub.Object, state string) RulePlan {
+	rule := a.Rule
+	without := RulePlan{Rule: rule.Name, DryRun: rule.DryRun, Waves: [][]events.Receipt{}}
+	skipped := func(reason, message string) RulePlan {
+		without.State, without.Reason, without.Message = task.Skipped, reason, message
+		return without
+	}
+	switch {
+	case state == "" && !rule.Trigger.Delete:
+		return skipped(action.NotTriggered, "a deletion does not start this rule")
+	case state != "" && !rule.Trigger.OnState(state):
+		return skipped(action.NotTriggered, fmt.Sprintf("the state %q does not start this rule", state))
+	}
+	pretended, matches, err := p.after(rule, live, state)
+	switch {
+	case err != nil:
+		without.Error = err.Error()
+		return without
+	case !matches:
+		return skipped(action.NotMatched, "the rule's selector or where leaves this object out")
+	}
+	a.Live, a.Owner = pretended, owner.Snapshot(pretended)
+	return p.run(ctx, a, nil)
+}
+
+// after returns a copy of the object as a task would find it after the change.
+func (p Planner) after(rule *config.Rule, live *hub.Object, state string) (_ *hub.Object, matches bool, err error) {
+	changed := &unstructured.Unstructured{Object: runtime.DeepCopyJSON(live.Content)}
+	if state != "" {
+		if err := setState(changed, rule.Watch.Maintenance, state); err != nil {
+			return nil, false, err
+		}
+	}
+	object, err := live.Type.Wrap(changed)
+	if err != nil {
+		return nil, false, err
+	}
+	if matches, err = owner.Matches(rule, object); err != nil || !matches || live.Terminating() {
+		return object, matches, err
+	}
+	if rule.Finalizer != "" && !rule.DryRun && !live.HasFinalizer(rule.Finalizer) {
+		changed.SetFinalizers(append(changed.GetFinalizers(), rule.Finalizer)) // As the watcher would have.
+	}
+	if state == "" {
+		changed.SetDeletionTimestamp(&metav1.Time{Time: p.Hub.Now()})
+	}
+	object, err = live.Type.Wrap(changed)
+	return object, true, err
+}
+
+// setState is the reverse of owner.State.
+func setState(object *unstructured.Unstructured, at *config.Maintenance, state string) error {
+	switch {
+	case at.Label != "":
+		return unstructured.SetNestedField(object.Object, state, "metadata", "labels", at.Label)
+	case at.Annotation != "":
+		return unstructured.SetNestedField(object.Object, state, "metadata", "annotations", at.Annotation)
+	case at.Condition != "":
+		// The first condition of a type is the one that is read.
+		conditions, _, _ := unstructured.NestedSlice(object.Object, "status", "conditions")
+		entered := map[string]any{"type": at.Condition, "status": state}
+		return unstructured.SetNestedSlice(object.Object, append([]any{entered}, conditions...), "status", "conditions")
+	case state == strconv.FormatBool(true):
+		return unstructured.SetNestedField(object.Object, true, strings.Split(at.Field, ".")...)
+	}
+	return unstructured.SetNestedField(object.Object, state, strings.Split(at.Field, ".")...)
+}

@@ -1,0 +1,174 @@
+package inspect
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/safety/brake"
+	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/task/action"
+	"github.com/sexton-hq/sexton/internal/text"
+)
+
+// maxListed keeps the tree short. "sexton tasks ID" shows more.
+const maxListed = 10
+
+// Blocker describes a blocker with its age and its finalizers.
+func Blocker(b events.Blocker) string {
+	parts := []string{b.String()}
+	if !b.Since.IsZero() {
+		parts = append(parts, "terminating for "+text.Age(b.Since))
+	}
+	if len(b.Finalizers) > 0 {
+		parts = append(parts, "held by "+strings.Join(b.Finalizers, " and "))
+	}
+	if b.Detail != "" {
+		parts = append(parts, b.Detail)
+	}
+	return strings.Join(parts, ", ")
+}
+
+func blockers(prefix string, listed []events.Blocker, total int) (nodes []apiv1.Node) {
+	for _, blocker := range listed[:min(len(listed), maxListed)] {
+		nodes = append(nodes, node(apiv1.NodeBlocker, "%s%s", prefix, Blocker(blocker)))
+	}
+	if total > len(nodes) {
+		nodes = append(nodes, node(apiv1.NodeNote, "%s%d more", prefix, total-len(nodes)))
+	}
+	return nodes
+}
+
+func (c Case) task(t *task.Task) apiv1.Node {
+	state := string(t.State)
+	switch {
+	case t.Stuck:
+		state += " for " + text.Age(t.WaitingSince) + " (stuck)"
+	case t.State == task.Waiting && !t.WaitingSince.IsZero():
+		state += " for " + text.Age(t.WaitingSince)
+	}
+	if t.DryRun {
+		state += " (dry run)"
+	}
+	if t.Message != "" {
+		state += ": " + t.Message
+	}
+	n := node(apiv1.NodeTask, "task %s of rule %s is %s", t.ID, t.Rule, state)
+	n.Task = t.ID
+	n.Children = slices.Concat(blockers("", t.Blockers, t.BlockerCount), blockers("left alone: ", t.Kept, t.KeptCount))
+	if t.State.Ended() {
+		return n
+	}
+	if t.LastError != "" && t.LastError != t.Message {
+		n.Children = append(n.Children, node(apiv1.NodeError, "last error: %s", t.LastError))
+	}
+	switch next := text.Until(t.NextAttempt); t.State {
+	case task.Retrying:
+		n.Children = append(n.Children, node(apiv1.NodeNote, "next attempt in %s, after %s", next, text.Count(t.Attempts, "attempt")))
+	case task.Waiting:
+		n.Children = append(n.Children, node(apiv1.NodeNote, "next attempt in %s, or as soon as something changes", next))
+	}
+	n.Children = append(n.Children, c.remedies(t)...)
+	return n
+}
+
+// remedies returns the commands that would move an unfinished task on.
+func (c Case) remedies(t *task.Task) (nodes []apiv1.Node) {
+	skip := advice("to give up, with the work undone", "sexton", "skip", t.ID)
+	rule := c.Config.Rule(t.Rule)
+	switch {
+	case rule == nil:
+		return []apiv1.Node{node(apiv1.NodeNote, "the rule is not configured any more; the task goes on when it is back")}
+	case t.State == task.Pending:
+		return []apiv1.Node{advice("if it stays so, check that the "+t.Worker+" worker is running", "sexton", "status")}
+	case t.State == task.Retrying || t.State == task.Dead:
+		return []apiv1.Node{advice("once the cause is fixed", "sexton", "retry", t.ID), skip}
+	case t.Reason == brake.Paused:
+		resume := []string{"sexton", "resume", "--hub", t.Hub}
+		if _, all := c.Server.Hub.Brakes.Pauses[brake.EveryRule]; !all {
+			resume = append(resume, "--rule", t.Rule)
+		}
+		return []apiv1.Node{advice("to lift the pause", resume...)}
+	case t.Reason == action.Protected && t.Gone == nil:
+		return []apiv1.Node{advice("to let the work go ahead", kubectl("label", t.Owner.Ref, hub.ProtectLabel+"-")...), skip}
+	case t.Approvable() == nil:
+		return []apiv1.Node{advice("to see its plan of "+text.Count(t.PlanCount, "change")+" and let it run", "sexton", "approve", t.ID), skip}
+	case t.Reason == "After" || t.DryRun:
+		return nil // The task before it has the remedy, and a dry run holds nothing.
+	}
+	var names []string
+	for _, blocker := range t.Blockers {
+		names = append(names, blocker.Finalizers...)
+	}
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		if _, err := t.HeldBy(name); err == nil {
+			nodes = append(nodes, advice("if the controller behind "+name+" is gone for good", "sexton", "release", t.ID, "--finalizer", name))
+		}
+	}
+	if len(nodes) == 0 {
+		return []apiv1.Node{skip}
+	}
+	return nodes
+}
+
+// remaining describes a rule's work from a dry run, for want of a task.
+func remaining(rule *config.Rule, plan RulePlan) apiv1.Node {
+	n := node(apiv1.NodeNote, "rule %s has %s left to make", rule.Name, text.Count(len(plan.Changes()), "change"))
+	if plan.State != task.Done && plan.Error == "" {
+		n.Text += ", and would then be " + string(plan.State) + ": " + plan.Message
+	}
+	waitedFor := slices.Clone(plan.Terminating)
+	for _, blocker := range plan.Blockers {
+		if !slices.ContainsFunc(plan.Terminating, func(b events.Blocker) bool { return b.Ref == blocker.Ref }) {
+			waitedFor = append(waitedFor, blocker)
+		}
+	}
+	n.Children = slices.Concat(blockers("", waitedFor, len(waitedFor)), blockers("left alone: ", plan.Kept, len(plan.Kept)))
+	if plan.Error != "" {
+		n.Children = append(n.Children, node(apiv1.NodeError, "%s", plan.Error))
+	}
+	run := []string{"sexton", "run", "--config", "FILE"}
+	if rule.Name == rule.Preset {
+		run = []string{"sexton", "run", "--preset", rule.Preset}
+	}
+	n.Children = append(n.Children, advice("unless a server is at work on it elsewhere", run...))
+	return n
+}
+
+var plainWord = regexp.MustCompile(`^[\w./=:-]+$`)
+
+// advice quotes the command's words, so that it is safe to paste into a shell.
+func advice(when string, words ...string) apiv1.Node {
+	quoted := slices.Clone(words)
+	for i, word := range words {
+		if !plainWord.MatchString(word) {
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return apiv1.Node{Kind: apiv1.NodeAdvice, Text: when, Command: strings.Join(quoted, " ")}
+}
+
+func kubectl(verb string, object events.Ref, more ...string) []string {
+	return slices.Concat([]string{"kubectl", verb}, naming(object), more)
+}
+
+func (c Case) sexton(verb string) []string {
+	words := append([]string{"sexton", verb}, naming(c.Ref)...)
+	if len(c.Config.Hubs) > 1 {
+		words = append(words, "--hub", c.Hub.Name)
+	}
+	return words
+}
+
+func naming(object events.Ref) []string {
+	words := []string{object.Resource + "/" + object.Name}
+	if object.Namespace != "" {
+		words = append(words, "-n", object.Namespace)
+	}
+	return words
+}

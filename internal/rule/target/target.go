@@ -1,0 +1,182 @@
+// Package target is the part of a rule that says which objects depend on an owner.
+package target
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/owner"
+	"github.com/sexton-hq/sexton/internal/rule/expr"
+	"github.com/sexton-hq/sexton/internal/task/action"
+)
+
+const everyNamespace = "*"
+
+// Target selects the dependents of one type.
+type Target struct {
+	Resource config.Resource `yaml:"resource"`
+	// Hub is where they live, if not with the owner.
+	Hub string `yaml:"hub"`
+	// Namespace is the owner's by default, and "*" for all.
+	Namespace   expr.Template            `yaml:"namespace"`
+	Name        expr.Template            `yaml:"name"`
+	MatchLabels map[string]expr.Template `yaml:"matchLabels"`
+	Where       expr.Condition           `yaml:"where"`
+	// Optional passes over a type that is not installed, instead of waiting for it.
+	Optional bool `yaml:"optional"`
+	// LooseTie accepts a target that may select another owner's objects.
+	LooseTie bool `yaml:"looseTie"`
+
+	at config.Place
+}
+
+// List is a rule's targets, in order.
+type List []*Target
+
+// Check reports what is wrong with the targets.
+func (l List) Check(rule *config.Rule, at config.Place) {
+	if len(l) == 0 {
+		at.Errorf("is missing or empty; list the dependents' types")
+	}
+	for i, t := range l {
+		t.at = at.Index(i)
+		t.check(rule)
+	}
+}
+
+func (t *Target) check(rule *config.Rule) {
+	if t.Resource.Plural == "" {
+		t.at.Key("resource").Errorf("is missing")
+	}
+	if t.Hub != "" {
+		t.at.Key("hub").OneOf(t.Hub, t.at.Config().HubNames()...)
+		if shared := len(rule.Hubs) != 1 && len(t.at.Config().Hubs) > 1; shared && !t.LooseTie && !t.tie().Has(expr.TieHub|expr.TieUID) {
+			t.at.Key("hub").Errorf("owners of one name on different hubs would share these dependents; " +
+				"give the rule one hub, tie them to ${owner.hub} or ${owner.uid} as well, or say looseTie: true")
+		}
+	}
+	if namespace := t.Namespace.String(); t.Namespace.IsSet() && t.Namespace.IsLiteral() && namespace != everyNamespace &&
+		len(validation.IsDNS1123Label(namespace)) > 0 {
+		t.at.Key("namespace").Errorf("%q is not a namespace, \"*\" or a template like ${owner.name}", namespace)
+	}
+	for _, key := range slices.Sorted(maps.Keys(t.MatchLabels)) {
+		at := t.at.Key("matchLabels").Key(key)
+		at.QualifiedName(key)
+		if value := t.MatchLabels[key]; value.IsLiteral() && len(validation.IsValidLabelValue(value.String())) > 0 {
+			at.Errorf("%q is not a label's value", value)
+		}
+	}
+	if !t.LooseTie && !t.tie().Has(expr.TieName|expr.TieUID) {
+		t.at.Errorf("nothing ties this target to one owner, so it could select every owner's objects; " +
+			"put ${owner.name} or ${owner.uid} in its namespace, name or matchLabels, " +
+			"compare with one using == in where, or say looseTie: true")
+	}
+}
+
+func (t *Target) tie() expr.Tie {
+	tie := t.Namespace.Tie() | t.Name.Tie() | t.Where.Tie()
+	for _, value := range t.MatchLabels {
+		tie |= value.Tie()
+	}
+	return tie
+}
+
+// CheckScope refuses a target that leaves a namespaced owner's namespace by name
+// alone, since a namesake in another namespace would share its dependents.
+func (l List) CheckScope(namespacedOwner bool) error {
+	for _, t := range l {
+		if namespacedOwner && t.Namespace.IsSet() {
+			if err := t.checkLeaving(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (t *Target) checkLeaving() error {
+	if t.LooseTie || t.tie().Has(expr.TieNamespace|expr.TieUID) {
+		return nil
+	}
+	return t.at.Wrap(fmt.Errorf("the owner is namespaced and these %s are outside its namespace; "+
+		"tie them to ${owner.namespace} or ${owner.uid} as well, or say looseTie: true", t.Resource))
+}
+
+// Access returns the permission to use these verbs on every target.
+func (l List) Access(verbs ...string) []config.Access {
+	access := make([]config.Access, len(l))
+	for i, t := range l {
+		access[i] = t.Resource.Can(verbs...)
+		access[i].Hub = t.Hub
+	}
+	return access
+}
+
+// Find returns the owner's dependents of this target; see Attempt.Dependents.
+func (t *Target) Find(ctx context.Context, a *action.Attempt) ([]*hub.Object, error) {
+	query := action.Query{Hub: t.Hub, Resource: t.Resource, Content: t.Where.NeedsContent()}
+	kind, err := a.Resolve(ctx, query)
+	var found []*hub.Object
+	if err == nil {
+		if query.Selection, err = t.selection(a.Vars(), kind); err != nil {
+			return nil, action.Permanent(err)
+		}
+		query.Where = func(object *hub.Object) (bool, error) { return owner.Satisfies(t.Where, a.Vars(), object) }
+		found, err = a.Dependents(ctx, query)
+	}
+	if t.Optional && hub.IsAbsent(err) {
+		return nil, nil
+	}
+	return found, err
+}
+
+func (t *Target) selection(vars expr.Owner, kind *hub.Type) (selection hub.Selection, err error) {
+	if selection.Namespace, err = t.namespace(vars, kind); err != nil {
+		return selection, err
+	}
+	if selection.Name, err = t.Name.Render(vars); err != nil {
+		return selection, err
+	}
+	for key, template := range t.MatchLabels {
+		value, err := template.Render(vars)
+		if err != nil {
+			return selection, err
+		}
+		if problems := validation.IsValidLabelValue(value); len(problems) > 0 {
+			return selection, fmt.Errorf("%s gives %q, which cannot be a label's value: %s", template, value, problems[0])
+		}
+		if selection.Labels == nil {
+			selection.Labels = map[string]string{}
+		}
+		selection.Labels[key] = value
+	}
+	return selection, nil
+}
+
+// namespace returns the namespace to look in, or "" for the whole cluster.
+func (t *Target) namespace(vars expr.Owner, kind *hub.Type) (string, error) {
+	switch written := t.Namespace.String(); {
+	case !kind.Namespaced && written != "" && written != everyNamespace:
+		return "", fmt.Errorf("%s is not namespaced, so namespace: %s would not narrow it", t.Resource, written)
+	case !kind.Namespaced && vars.Namespace != "":
+		return "", t.checkLeaving()
+	case !kind.Namespaced || written == everyNamespace:
+		return "", nil
+	case written == "" && vars.Namespace == "":
+		return "", fmt.Errorf("%s has no namespace, so the target for %s must give one, or \"*\"", vars.Ref, t.Resource)
+	case written == "":
+		return vars.Namespace, nil
+	}
+	namespace, err := t.Namespace.Render(vars)
+	// An owner's name may have dots. No namespace has, so that one is simply empty.
+	if err == nil && len(validation.IsDNS1123Subdomain(namespace)) > 0 {
+		err = fmt.Errorf("%s gives %q, which cannot be a namespace", t.Namespace, namespace)
+	}
+	return namespace, err
+}

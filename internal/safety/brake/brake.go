@@ -1,0 +1,190 @@
+// Package brake holds what can stop Sexton: a person's pause, and each rule's
+// budget with the breaker that opens when it is spent.
+package brake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/bus"
+	"github.com/sexton-hq/sexton/internal/safety/guard"
+)
+
+// The reasons of the holds that the brakes cause.
+const (
+	Paused      = "Paused"
+	BreakerOpen = "BreakerOpen"
+)
+
+// Stop is one pause, or one open breaker.
+type Stop struct {
+	Since time.Time `json:"since"`
+	// By names the token that paused. It is empty for a breaker.
+	By     string `json:"by,omitempty"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// EveryRule is the key in State.Pauses of a pause of the whole hub.
+const EveryRule = "*"
+
+// State is the brakes of one hub.
+type State struct {
+	// Pauses and Breakers are by rule.
+	Pauses    map[string]Stop `json:"pauses,omitempty"`
+	Breakers  map[string]Stop `json:"breakers,omitempty"`
+	ChangedAt time.Time       `json:"changedAt,omitzero"`
+}
+
+// On reports whether any brake is on.
+func (s State) On() bool { return len(s.Pauses)+len(s.Breakers) > 0 }
+
+// record is a State as it is stored.
+type record struct {
+	State
+	// Restored is set once the hub's copy has been taken in.
+	Restored bool `json:"restored,omitempty"`
+}
+
+// Brakes reads and sets the brakes of every hub.
+type Brakes struct {
+	states  bus.Table[record]
+	budgets bus.Table[budget]
+
+	mu        sync.Mutex
+	known     map[string]bus.Row[record]
+	restored  map[string]bool
+	listeners []func(hub string)
+	// charging has one process's tasks take turns instead of conflicting.
+	charging sync.Map
+}
+
+// New returns the brakes on a bus.
+func New(b *bus.Bus) *Brakes {
+	return &Brakes{
+		states: bus.NewTable[record](b, bus.State), budgets: bus.NewTable[budget](b, bus.State),
+		known: map[string]bus.Row[record]{}, restored: map[string]bool{},
+	}
+}
+
+func key(hub string) string { return events.JoinTokens(hub, "brakes") }
+
+// Read returns a hub's brakes as they are stored now.
+func (b *Brakes) Read(ctx context.Context, hub string) (State, error) {
+	row, err := b.states.Get(ctx, key(hub))
+	if err != nil || row.Value == nil {
+		return State{}, err
+	}
+	b.learn(hub, row)
+	return row.Value.State, nil
+}
+
+// OnChange has listen called, from any goroutine, when a hub's brakes have changed.
+func (b *Brakes) OnChange(listen func(hub string)) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.listeners = append(b.listeners, listen)
+}
+
+func (b *Brakes) learn(hub string, row bus.Row[record]) {
+	b.mu.Lock()
+	before, listeners := b.known[hub], b.listeners
+	newer := row.Value != nil && row.Revision > before.Revision
+	if newer {
+		b.known[hub] = row
+	}
+	b.mu.Unlock()
+	if newer && before.Value != nil {
+		for _, listen := range listeners {
+			listen(hub)
+		}
+	}
+}
+
+// ErrUnknown refuses a change because it is not yet known whether it is paused.
+var ErrUnknown = errors.New("the hub's brakes have not been read yet")
+
+// Check returns an error unless the rule may make a change. It costs no request:
+// it goes by what Follow and Read have seen.
+func (b *Brakes) Check(hub, rule string) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.restored[hub] {
+		return ErrUnknown
+	}
+	for _, scope := range []string{EveryRule, rule} {
+		if stop, paused := b.known[hub].Value.Pauses[scope]; paused {
+			message := "paused by " + stop.By
+			if stop.Reason != "" {
+				message += " (" + stop.Reason + ")"
+			}
+			return &guard.HeldError{Reason: Paused, Message: message + "; \"sexton resume\" lifts that"}
+		}
+	}
+	return nil
+}
+
+func (b *Brakes) change(ctx context.Context, hub string, edit func(*record) (bool, error)) (State, error) {
+	row, err := b.states.Update(ctx, key(hub), func(row *bus.Row[record]) (bool, error) {
+		if row.Value == nil {
+			row.Value = &record{}
+		}
+		r := row.Value
+		r.Pauses, r.Breakers = orEmpty(r.Pauses), orEmpty(r.Breakers)
+		before := State{Pauses: maps.Clone(r.Pauses), Breakers: maps.Clone(r.Breakers)}
+		store, err := edit(r)
+		if !maps.Equal(before.Pauses, r.Pauses) || !maps.Equal(before.Breakers, r.Breakers) {
+			// It only ever advances, as it tells which of two copies is newer.
+			store, r.ChangedAt = true, r.ChangedAt.Add(time.Millisecond)
+			if now := time.Now().UTC(); now.After(r.ChangedAt) {
+				r.ChangedAt = now
+			}
+		}
+		return store, err
+	})
+	if err != nil {
+		return State{}, fmt.Errorf("the brakes of hub %s: %w", hub, err)
+	}
+	b.learn(hub, row)
+	return row.Value.State, nil
+}
+
+func orEmpty(stops map[string]Stop) map[string]Stop {
+	if stops == nil {
+		return map[string]Stop{}
+	}
+	return stops
+}
+
+// Pause stops a rule's changes on a hub, or with EveryRule those of all rules.
+func (b *Brakes) Pause(ctx context.Context, hub, rule string, stop Stop) (State, error) {
+	return b.change(ctx, hub, func(r *record) (bool, error) {
+		r.Pauses[rule] = stop
+		return false, nil
+	})
+}
+
+// Resume lifts a rule's pause and closes its breaker, or with EveryRule all of the
+// hub's. A breaker that is closed starts with its whole budget.
+func (b *Brakes) Resume(ctx context.Context, hub, rule string) (State, error) {
+	return b.change(ctx, hub, func(r *record) (bool, error) {
+		if !r.Restored {
+			return false, ErrUnknown
+		}
+		covered := func(name string, _ Stop) bool { return rule == EveryRule || name == rule }
+		for name, stop := range r.Breakers {
+			if covered(name, stop) {
+				if err := b.budgets.Delete(ctx, budgetKey(hub, name)); err != nil {
+					return false, err
+				}
+			}
+		}
+		maps.DeleteFunc(r.Pauses, covered)
+		maps.DeleteFunc(r.Breakers, covered)
+		return false, nil
+	})
+}

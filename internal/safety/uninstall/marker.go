@@ -1,0 +1,39 @@
+package uninstall
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/safety/guard"
+)
+
+// ConfigMap is the name of the hub's list of the rules that must add no
+// finalizer. It is on the hub so that uninstalling needs no server.
+const ConfigMap = "sexton-uninstalled"
+
+const dataKey = "rules"
+
+// MarkerAccess is the permission to call Marked.
+func MarkerAccess() config.Access {
+	access := hub.ConfigMaps.Can("get")
+	access.ResourceNames = []string{ConfigMap}
+	return access
+}
+
+// Marked returns the names of the rules that have been uninstalled from a hub.
+func Marked(ctx context.Context, h *hub.Hub) ([]string, error) {
+	value, _, err := h.OwnValue(ctx, ConfigMap, dataKey)
+	return strings.Fields(value), err
+}
+
+func mark(ctx context.Context, door *guard.Guard, h *hub.Hub, rules []string) error {
+	marked, err := Marked(ctx, h)
+	if err != nil {
+		return err
+	}
+	marked = slices.Compact(slices.Sorted(slices.Values(append(marked, rules...))))
+	return door.ApplyConfigMap(ctx, h, ConfigMap, dataKey, strings.Join(marked, "\n"))
+}

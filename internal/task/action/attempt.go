@@ -1,0 +1,214 @@
+package action
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/rule/expr"
+	"github.com/sexton-hq/sexton/internal/safety/guard"
+)
+
+// Attempt is what an action is given. By then the runtime has read the owner,
+// and found that it matches the rule, is not protected and has no successor.
+type Attempt struct {
+	TaskID string
+	Rule   *config.Rule
+	Hub    *hub.Hub
+	// Guard makes every change. It confirms the owner before each batch.
+	Guard *guard.Guard
+
+	// Owner is the owner as just read, or as last known if it is gone.
+	Owner events.Object
+	// Live is the whole owner, or nil if it is gone.
+	Live *hub.Object
+	// Fence is the second of a gone owner's deletion. Inferred says that the
+	// deletion was found afterwards, so Owner may miss its last changes.
+	Fence    time.Time
+	Inferred bool
+	// Approved says that a person has seen this task held, and approved it.
+	Approved bool
+	// Unprotected says that a person has approved the work of a gone owner that was protected.
+	Unprotected bool
+	// Origin is the maintenance request that started the work, if one did.
+	Origin *Origin
+
+	Runtime Runtime
+
+	// Observe, if set, is shown each object that Dependents returns.
+	Observe func(*hub.Object)
+
+	kept, fenced blockerSet
+	newestFenced time.Time
+	// empty holds the selections whose latest consistent list had nothing.
+	empty map[string]bool
+}
+
+// Origin is a maintenance request, and the name of the token that made it.
+type Origin struct {
+	events.Request
+	Actor string `json:"actor"`
+}
+
+// Stamp records the origin, if there is one, in an event.
+func (o *Origin) Stamp(data *events.Data) {
+	if o != nil {
+		data.Actor, data.Request = o.Actor, &o.Request
+	}
+}
+
+// Runtime is what an attempt needs from whoever runs it.
+type Runtime interface {
+	// OtherHub returns a hub other than the owner's, with its identity checked.
+	OtherHub(ctx context.Context, name string) (*hub.Hub, error)
+	// Watch has the task woken when something of interest changes from now on.
+	Watch(Interest)
+	Saved() json.RawMessage
+	Save(ctx context.Context, saved json.RawMessage) error
+}
+
+// Interest names objects whose changes concern a task.
+type Interest struct {
+	Hub      string          `json:"hub"`
+	Resource config.Resource `json:"resource"`
+	hub.Selection
+}
+
+// Query selects objects to read.
+type Query struct {
+	// Hub is empty for the owner's hub.
+	Hub      string
+	Resource config.Resource
+	hub.Selection
+	// Content asks for whole objects instead of metadata.
+	Content bool
+	// Where, if set, narrows the selection.
+	Where func(*hub.Object) (bool, error)
+}
+
+// Vars returns the owner as expressions see it.
+func (a *Attempt) Vars() expr.Owner { return expr.Owner{Hub: a.Hub.Name, Object: a.Owner} }
+
+// Deleting reports whether the owner is terminating or gone.
+func (a *Attempt) Deleting() bool { return a.Live == nil || a.Live.Terminating() }
+
+// Resolve returns the type that the query is for. If it is not served, the error
+// makes the task wait until it is; see hub.IsAbsent to go on without it.
+func (a *Attempt) Resolve(ctx context.Context, query Query) (*hub.Type, error) {
+	on := a.Hub
+	if query.Hub != "" && query.Hub != on.Name {
+		var err error
+		if on, err = a.Runtime.OtherHub(ctx, query.Hub); err != nil {
+			a.Runtime.Watch(Interest{Hub: query.Hub, Resource: query.Resource, Selection: query.Selection})
+			return nil, &awayError{hub: query.Hub, cause: err}
+		}
+	}
+	kind, err := on.Resolve(ctx, query.Resource)
+	if hub.IsNotServed(err) {
+		a.Runtime.Watch(Interest{Hub: on.Name, Resource: query.Resource, Selection: query.Selection})
+	}
+	return kind, err
+}
+
+// List returns the objects that exist now, and has the task woken when they
+// change. For objects that the action may change, use Dependents.
+func (a *Attempt) List(ctx context.Context, query Query) ([]*hub.Object, error) {
+	kind, err := a.Resolve(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	if !kind.Namespaced && query.Namespace != "" {
+		return nil, Permanent(fmt.Errorf("%s is not namespaced, so a namespace cannot narrow it", query.Resource))
+	}
+	a.Runtime.Watch(Interest{Hub: kind.Hub.Name, Resource: query.Resource, Selection: query.Selection})
+	// Once a consistent list has shown a selection empty, this attempt only looks
+	// there for newcomers, and the server's cache will do. A second consistent list
+	// would wait up to 100 ms for that cache to hear of writes to other types.
+	key, empty := fmt.Sprint(kind.Hub.Name, query.Resource, query.Selection), true
+	if a.empty[key] && kind.SeemsEmpty(ctx, query.Selection) {
+		return nil, nil
+	}
+	var found []*hub.Object
+	_, err = kind.List(ctx, query.Selection, query.Content, func(object *hub.Object) (err error) {
+		empty = false
+		wanted := !a.Guard.AssumedGone(object)
+		if wanted && query.Where != nil {
+			wanted, err = query.Where(object)
+		}
+		if wanted {
+			found = append(found, object)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if a.empty == nil {
+		a.empty = map[string]bool{}
+	}
+	a.empty[key] = empty
+	return found, nil
+}
+
+// Dependents is List less what must not be touched. A protected object is
+// reported and blocks nothing. One created after the fence holds the task.
+func (a *Attempt) Dependents(ctx context.Context, query Query) ([]*hub.Object, error) {
+	found, err := a.List(ctx, query)
+	dependents := found[:0]
+	for _, object := range found {
+		switch {
+		case string(object.UID) == a.Owner.UID:
+		case object.Protected():
+			a.Keep(object, "it has the label "+hub.ProtectLabel)
+		case a.Live == nil && object.CreationTimestamp.After(a.Fence):
+			a.fenced.add(object.Blocker("created after the owner was deleted"))
+			if object.CreationTimestamp.After(a.newestFenced) {
+				a.newestFenced = object.CreationTimestamp.UTC()
+			}
+		default:
+			if a.Observe != nil {
+				a.Observe(object)
+			}
+			dependents = append(dependents, object)
+		}
+	}
+	return dependents, err
+}
+
+// Keep reports an object that is left alone on purpose.
+func (a *Attempt) Keep(object *hub.Object, why string) { a.kept.add(object.Blocker(why)) }
+
+// Kept returns what the attempt has left alone on purpose.
+func (a *Attempt) Kept() []events.Blocker { return a.kept.items }
+
+// Fenced returns the dependents that are newer than the gone owner's fence.
+func (a *Attempt) Fenced() []events.Blocker { return a.fenced.items }
+
+// NewestFenced returns when the newest of the Fenced was created.
+func (a *Attempt) NewestFenced() time.Time { return a.newestFenced }
+
+// awayError says that another hub, where dependents live, cannot be used now.
+type awayError struct {
+	hub   string
+	cause error
+}
+
+func (e *awayError) Error() string { return fmt.Sprintf("hub %s is away: %v", e.hub, e.cause) }
+
+type blockerSet struct {
+	items []events.Blocker
+	seen  map[string]bool
+}
+
+func (s *blockerSet) add(blocker events.Blocker) {
+	if s.seen == nil {
+		s.seen = map[string]bool{}
+	}
+	if !s.seen[blocker.UID] {
+		s.seen[blocker.UID], s.items = true, append(s.items, blocker)
+	}
+}
