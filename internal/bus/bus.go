@@ -14,8 +14,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-
-	"github.com/sexton-hq/sexton/internal/config"
 )
 
 // requestTimeout bounds each request to the server.
@@ -26,7 +24,7 @@ type Bus struct {
 	// Retention is how long the log keeps an event.
 	Retention time.Duration
 
-	settings config.Bus
+	settings Settings
 	conn     *nats.Conn
 	js       jetstream.JetStream
 	embedded *embedded
@@ -50,7 +48,7 @@ var ErrUnavailable = errors.New("the bus is unavailable")
 
 // Opener opens one process's bus, as often as it has to.
 type Opener struct {
-	Settings config.Bus
+	Settings Settings
 	// DataDir is where the embedded server keeps its files.
 	DataDir string
 	// Hubs, if set, are the only hubs that the process serves.

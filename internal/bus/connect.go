@@ -13,7 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
+	"github.com/sexton-hq/sexton/internal/text"
 )
 
 // OldestServer is the oldest release of nats-server that Sexton is tested on.
@@ -56,18 +57,18 @@ func (b *Bus) connectOutside(hubs []string) error {
 		options = append(options, nats.CustomInboxPrefix("_INBOX.sexton."+events.EncodeToken(strings.Join(slices.Sorted(slices.Values(hubs)), ","))))
 	}
 	if b.conn, err = nats.Connect(b.settings.URL, options...); err != nil {
-		return fmt.Errorf("%w: connecting to %s: %w%s", ErrUnavailable, config.Redact(b.settings.URL), err, connectAdvice(err))
+		return fmt.Errorf("%w: connecting to %s: %w%s", ErrUnavailable, text.Redact(b.settings.URL), err, connectAdvice(err))
 	}
 	return b.checkVersion()
 }
 
 // secretOptions also tries the files, which the client would read only once a
 // server answers. It reads them again for each connection, so they can be rotated.
-func secretOptions(settings config.Bus) ([]nats.Option, error) {
+func secretOptions(settings Settings) ([]nats.Option, error) {
 	var options []nats.Option
 	for _, secret := range []struct {
 		key    string
-		path   config.Path
+		path   yamlfile.Path
 		option nats.Option
 	}{
 		{"credentials", settings.Credentials, nats.UserCredentials(string(settings.Credentials))},

@@ -14,7 +14,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/config"
 )
 
 const (
@@ -42,7 +41,7 @@ func (b Bucket) stream() string { return "KV_" + string(b) }
 
 func (b Bucket) subject(key string) string { return "$KV." + string(b) + "." + key }
 
-func streamConfigs(settings config.Bus) []jetstream.StreamConfig {
+func streamConfigs(settings Settings) []jetstream.StreamConfig {
 	retention := settings.Retention.Duration
 	configs := []jetstream.StreamConfig{{
 		Name: events.Stream, Subjects: []string{events.SubjectPrefix + ".>"},

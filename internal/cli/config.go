@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -53,7 +54,7 @@ func resourceListOverride(list string) (string, error) {
 	var targets []map[string]string
 	for i, entry := range strings.Split(list, ",") {
 		entry = strings.TrimSpace(entry)
-		if _, err := config.ParseResource(entry); err != nil || strings.Count(entry, "/") != 2 {
+		if _, err := hub.ParseResource(entry); err != nil || strings.Count(entry, "/") != 2 {
 			return "", fmt.Errorf("entry %d, %q, is not group/version/plural (a core type has no group: /v1/secrets)", i+1, entry)
 		}
 		targets = append(targets, map[string]string{"resource": entry, "namespace": "${owner.name}"})

@@ -37,7 +37,7 @@ func (f *configFlags) direct(ctx context.Context, hubName string) (d direct, err
 	if err != nil {
 		return d, err
 	}
-	clients := hub.NewSet(c)
+	clients := hub.NewSet(c.Hubs)
 	for _, name := range hubs {
 		client, err := clients.Get(name)
 		if err != nil {

@@ -98,14 +98,14 @@ func uninstallRequests(c *config.Config, view serverView, onlyHub, onlyRule stri
 	if err != nil {
 		return nil, err
 	}
-	clients, known := hub.NewSet(c), []string{}
+	clients, known := hub.NewSet(c.Hubs), []string{}
 	for _, name := range hubs {
 		rules := c.RulesOn(name)
 		for _, leftover := range view.leftovers {
 			if leftover.Hub == name {
 				rules = append(rules, &config.Rule{
 					Name: leftover.Rule, Finalizer: leftover.Finalizer, Trigger: config.Trigger{Delete: true},
-					Watch: config.Watch{Resources: []config.Resource{leftover.Resource}},
+					Watch: config.Watch{Resources: []hub.Resource{leftover.Resource}},
 				})
 			}
 		}

@@ -2,13 +2,16 @@ package config
 
 import (
 	"slices"
+
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
+	"github.com/sexton-hq/sexton/internal/hub"
 )
 
 // AlertMapping turns the firing alerts that match into maintenance requests.
 type AlertMapping struct {
 	Match    map[string]string `yaml:"match"`
 	Hub      string            `yaml:"hub"`
-	Resource Resource          `yaml:"resource"`
+	Resource hub.Resource      `yaml:"resource"`
 	State    string            `yaml:"state"`
 	// These name the alert's labels that hold a part of the request.
 	NameLabel      string `yaml:"nameLabel"`
@@ -28,8 +31,7 @@ func (m AlertMapping) Matches(labels map[string]string) bool {
 	return true
 }
 
-func (m AlertMapping) check(at Place) {
-	c := at.Config()
+func (m AlertMapping) check(c *Config, at yamlfile.Place) {
 	if m.Matches(nil) {
 		at.Key("match").Errorf("needs a label with a value, such as {alertname: HostFailing}")
 	}

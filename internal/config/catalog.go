@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
+	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -36,9 +36,9 @@ type Action struct {
 // Spec is an action's section: a pointer to a struct with yaml tags.
 type Spec interface {
 	// Check reports what is wrong with the section, contacting nothing.
-	Check(rule *Rule, at Place)
+	Check(rule *Rule, at yamlfile.Place)
 	// Access lists what the action needs on the hubs, beyond reading the owner.
-	Access(rule *Rule) []Access
+	Access(rule *Rule) []hub.Access
 }
 
 // ScopeChecker is a Spec with a check that needs to know whether the owner is
@@ -60,28 +60,22 @@ func (c Catalog) PresetNames() []string {
 	return names
 }
 
-func (c Catalog) preset(name string) (*yaml.Node, error) {
+func (c Catalog) preset(name string) (yamlfile.Place, error) {
 	for _, presets := range c.Presets {
 		if content, err := fs.ReadFile(presets, "presets/"+name+".yaml"); err == nil {
-			return builtIn(string(content)), nil
+			return yamlfile.BuiltIn(string(content)), nil
 		}
 	}
-	return nil, errors.New("unknown preset; " + text.Suggest(name, c.PresetNames()))
+	return yamlfile.Place{}, errors.New("unknown preset; " + text.Suggest(name, c.PresetNames()))
 }
 
 // PresetResources returns the types that a preset watches. It works also for a
 // preset that is not a valid rule until the user adds settings.
-func (c Catalog) PresetResources(name string) (resources []Resource) {
+func (c Catalog) PresetResources(name string) (resources []hub.Resource) {
 	preset, err := c.preset(name)
 	if err != nil {
 		return nil
 	}
-	if listed := lookup(lookup(preset, "watch"), "resources"); listed != nil {
-		for _, item := range listed.Content {
-			if resource, err := ParseResource(item.Value); err == nil {
-				resources = append(resources, resource)
-			}
-		}
-	}
+	yamlfile.Decode(preset.Key("watch").Key("resources"), &resources)
 	return resources
 }

@@ -1,21 +1,18 @@
 package config
 
 import (
-	"net/url"
 	"slices"
 	"strings"
-	"time"
 
-	"k8s.io/apimachinery/pkg/util/validation"
-
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
-func (c *Config) check(top Place) {
+func (c *Config) check(top yamlfile.Place) {
 	if c.Version != 1 {
 		top.Key("version").Errorf("must be 1; start the file with \"version: 1\"")
 	}
-	c.Bus.check(top.Key("bus"))
+	c.Bus.Check(top.Key("bus"))
 	c.checkHubs(top.Key("hubs"))
 	if len(c.Rules) == 0 {
 		top.Key("rules").Errorf("there are no rules; add one such as \"- preset: ocm\"")
@@ -30,66 +27,34 @@ func (c *Config) check(top Place) {
 	}
 	c.implyRequestRules()
 	for i, mapping := range c.Alertmanager {
-		mapping.check(top.Key("alertmanager").Index(i))
+		mapping.check(c, top.Key("alertmanager").Index(i))
 	}
 	for i := range c.Notifications {
 		c.checkNotification(i, top.Key("notifications").Index(i))
 	}
 }
 
-func (b Bus) check(at Place) {
-	if b.URL == "" && (b.Credentials != "" || b.TLS != BusTLS{} || b.Replicas > 1) {
-		at.Errorf("credentials, tls and replicas need a url: the embedded server is one node and opens no port")
-	}
-	for server := range strings.SplitSeq(b.URL, ",") {
-		if parsed, err := url.Parse(strings.TrimSpace(server)); b.URL != "" &&
-			(err != nil || parsed.Host == "" || !slices.Contains([]string{"nats", "tls", "ws", "wss"}, parsed.Scheme)) {
-			at.Key("url").Errorf("must be URLs like nats://host:4222, with commas between them")
-		}
-	}
-	if b.Replicas < 1 || b.Replicas > 5 {
-		at.Key("replicas").Errorf("must be from 1 to 5")
-	}
-	if (b.TLS.Cert == "") != (b.TLS.Key == "") {
-		at.Key("tls").Errorf("cert and key go together")
-	}
-	if b.Retention.Duration < time.Second {
-		at.Key("retention").Errorf("must be at least 1s")
-	}
-	if b.MaxLogSize < 1<<10 {
-		at.Key("maxLogSize").Errorf("must be at least 1Ki")
-	}
-}
-
-func (c *Config) checkHubs(list Place) {
+func (c *Config) checkHubs(list yamlfile.Place) {
 	if len(c.Hubs) == 0 {
 		list.Errorf("is empty; list a hub, or leave the key out")
 	}
 	names := c.HubNames()
 	for i, hub := range c.Hubs {
 		at := list.Index(i)
-		checkName(at.Key("name"), hub.Name)
+		at.Key("name").Name(hub.Name)
 		if slices.Index(names, hub.Name) < i {
 			at.Key("name").Errorf("two hubs are named %q", hub.Name)
 		}
-		checkName(at.Key("namespace"), hub.Namespace)
+		at.Key("namespace").Name(hub.Namespace)
 		if hub.MaxInFlight < 1 || hub.MaxInFlight > 1024 {
 			at.Key("maxInFlight").Errorf("must be from 1 to 1024")
 		}
 	}
 }
 
-func checkName(at Place, name string) {
-	if name == "" {
-		at.Errorf("is missing")
-	} else if len(name) > 63 || len(validation.IsDNS1123Subdomain(name)) > 0 {
-		at.Errorf("%q must be at most 63 lower-case letters, digits, dashes and dots", name)
-	}
-}
-
 func (c *Config) checkRule(rule *Rule) {
 	at := rule.Place
-	checkName(at.Key("name"), rule.Name)
+	at.Key("name").Name(rule.Name)
 	at.Key("hubs").Limit(rule.Hubs, "hub", c.HubNames())
 	rule.checkWatch(at.Key("watch"))
 	switch trigger := rule.Trigger; {
@@ -115,7 +80,7 @@ func (c *Config) checkRule(rule *Rule) {
 	at.Key("retry").Key("giveUpAfter").Positive(rule.Retry.GiveUpAfter)
 }
 
-func (r *Rule) checkWatch(at Place) {
+func (r *Rule) checkWatch(at yamlfile.Place) {
 	if len(r.Watch.Resources) == 0 {
 		at.Key("resources").Errorf("is missing; list the owners' types, such as [tenants.example.com]")
 	}
@@ -125,7 +90,7 @@ func (r *Rule) checkWatch(at Place) {
 }
 
 // Check reports anything but exactly one valid place.
-func (m *Maintenance) Check(at Place) {
+func (m *Maintenance) Check(at yamlfile.Place) {
 	places := slices.DeleteFunc([]string{m.Field, m.Label, m.Annotation, m.Condition}, func(s string) bool { return s == "" })
 	switch {
 	case len(places) != 1:

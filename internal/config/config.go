@@ -7,9 +7,10 @@ package config
 import (
 	"slices"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/bus"
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
+	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/rule/expr"
 )
 
@@ -32,66 +33,39 @@ stuckAfter: 15m
 
 // Config is a checked configuration, with defaults and presets filled in.
 type Config struct {
-	Version int     `yaml:"version"`
-	Bus     Bus     `yaml:"bus"`
-	Hubs    []Hub   `yaml:"hubs"`
-	Retry   Retry   `yaml:"retry"`
-	Rules   []*Rule `yaml:"rules"`
+	Version int            `yaml:"version"`
+	Bus     bus.Settings   `yaml:"bus"`
+	Hubs    []hub.Settings `yaml:"hubs"`
+	Retry   Retry          `yaml:"retry"`
+	Rules   []*Rule        `yaml:"rules"`
 
 	Alertmanager  []AlertMapping `yaml:"alertmanager"`
 	Notifications []Notification `yaml:"notifications"`
 
-	expanded *yaml.Node
-}
-
-// Bus says where JetStream is. Without a URL, the server is embedded.
-type Bus struct {
-	URL         string   `yaml:"url"`
-	Credentials Path     `yaml:"credentials"`
-	TLS         BusTLS   `yaml:"tls"`
-	Replicas    int      `yaml:"replicas"`
-	Retention   Duration `yaml:"retention"`
-	MaxLogSize  Size     `yaml:"maxLogSize"`
-}
-
-// BusTLS holds the CA that signs the bus, and our own certificate if the bus
-// asks for one.
-type BusTLS struct {
-	CA   Path `yaml:"ca"`
-	Cert Path `yaml:"cert"`
-	Key  Path `yaml:"key"`
-}
-
-// Hub is a Kubernetes API server. Without a kubeconfig, kubectl's usual rules
-// apply, and then the pod's service account.
-type Hub struct {
-	Name        string `yaml:"name"`
-	Kubeconfig  Path   `yaml:"kubeconfig"`
-	Context     string `yaml:"context"`
-	MaxInFlight int    `yaml:"maxInFlight"`
-	// Namespace holds Sexton's own ConfigMap on the hub.
-	Namespace string `yaml:"namespace"`
+	expanded yamlfile.Place
 }
 
 // Rule says which owners to watch and the one action to take.
 type Rule struct {
-	Name       string   `yaml:"name"`
-	Preset     string   `yaml:"preset"`
-	Hubs       []string `yaml:"hubs"`
-	Watch      Watch    `yaml:"watch"`
-	Trigger    Trigger  `yaml:"trigger"`
-	Finalizer  string   `yaml:"finalizer"`
-	After      []string `yaml:"after"`
-	DryRun     bool     `yaml:"dryRun"`
-	Budget     Budget   `yaml:"budget"`
-	StuckAfter Duration `yaml:"stuckAfter"`
-	Retry      Retry    `yaml:"retry"`
+	Name       string            `yaml:"name"`
+	Preset     string            `yaml:"preset"`
+	Hubs       []string          `yaml:"hubs"`
+	Watch      Watch             `yaml:"watch"`
+	Trigger    Trigger           `yaml:"trigger"`
+	Finalizer  string            `yaml:"finalizer"`
+	After      []string          `yaml:"after"`
+	DryRun     bool              `yaml:"dryRun"`
+	Budget     Budget            `yaml:"budget"`
+	StuckAfter yamlfile.Duration `yaml:"stuckAfter"`
+	Retry      Retry             `yaml:"retry"`
 
 	// Action is the kind of action that the rule takes, and Spec its section.
 	Action Action
 	Spec   Spec
 	// Place is where the rule stands in the file.
-	Place Place
+	Place yamlfile.Place
+	// Config is the configuration that the rule is part of.
+	Config *Config
 	// Requests, if set, is the implied rule whose tasks are the maintenance requests
 	// for this rule's owners. In that rule, Serves points back.
 	Requests, Serves *Rule
@@ -99,7 +73,7 @@ type Rule struct {
 
 // Watch selects a rule's owners.
 type Watch struct {
-	Resources   []Resource     `yaml:"resources"`
+	Resources   []hub.Resource `yaml:"resources"`
 	Selector    Selector       `yaml:"selector"`
 	Where       expr.Condition `yaml:"where"`
 	Maintenance *Maintenance   `yaml:"maintenance"`
@@ -181,13 +155,13 @@ func (c *Config) RulesOn(hub string) []*Rule {
 func (r *Rule) AppliesTo(hub string) bool { return len(r.Hubs) == 0 || slices.Contains(r.Hubs, hub) }
 
 // Watched returns the watched resource that is named "plural.group".
-func (r *Rule) Watched(resource string) (Resource, bool) {
+func (r *Rule) Watched(resource string) (hub.Resource, bool) {
 	for _, watched := range r.Watch.Resources {
 		if watched.String() == resource {
 			return watched, true
 		}
 	}
-	return Resource{}, false
+	return hub.Resource{}, false
 }
 
 // Ref returns how events name the rule.

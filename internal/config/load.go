@@ -6,11 +6,10 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
-	"reflect"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
+	"github.com/sexton-hq/sexton/internal/hub"
 )
 
 // Source is what the command line says about the configuration.
@@ -40,7 +39,7 @@ func Load(source Source, catalog Catalog) (*Config, error) {
 		return nil, fmt.Errorf("reading the configuration: %w", err)
 	}
 	defer opened.Close()
-	content, err := io.ReadAll(io.LimitReader(opened, maxFileSize+1))
+	content, err := io.ReadAll(io.LimitReader(opened, yamlfile.MaxSize+1))
 	if err != nil {
 		return nil, fmt.Errorf("reading the configuration: %w", err)
 	}
@@ -49,69 +48,47 @@ func Load(source Source, catalog Catalog) (*Config, error) {
 
 // Parse is Load for content that has been read already.
 func Parse(content []byte, source Source, catalog Catalog) (*Config, error) {
-	dir, err := filepath.Abs(filepath.Dir(source.File))
-	if err != nil {
-		return nil, fmt.Errorf("finding the configuration's folder: %w", err)
-	}
-	config := &Config{}
-	file := &file{name: cmp.Or(source.File, "command line"), dir: dir, config: config}
-	root, err := parse(content)
-	if errors.Is(err, errEmpty) {
+	top, err := yamlfile.Parse(cmp.Or(source.File, "command line"), content)
+	if errors.Is(err, yamlfile.ErrEmpty) {
 		err = fmt.Errorf("%w; it needs at least \"version: 1\" and a rule", err)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", file.name, err)
+		return nil, err
 	}
-	top := Place{file: file, node: root}
-	if source.File != "" {
-		top.line = root.Line
+	if source.File == "" {
+		top = top.Flag("", yamlfile.BuiltIn(string(content))) // There are no lines to name.
 	}
-	if !top.expect(yaml.MappingNode) {
-		return nil, file.err()
+	if !top.IsMap() {
+		return nil, top.Err()
 	}
-
 	// Keys that start with "x-" are a home for anchors.
-	top.node = merge(builtIn(fileDefaults), without(root, func(key string) bool { return strings.HasPrefix(key, "x-") }))
-	if hubs := lookup(top.node, "hubs"); hubs != nil && hubs.Kind == yaml.SequenceNode {
-		for i, hub := range hubs.Content {
-			hubs.Content[i] = merge(builtIn(hubDefaults), hub)
-		}
-	}
-	settings := top
-	settings.node = without(top.node, func(key string) bool { return key == "rules" })
-	settings.decode(reflect.ValueOf(config).Elem())
-	if err := file.err(); err != nil {
+	top = top.Without(func(key string) bool { return strings.HasPrefix(key, "x-") }).Over(yamlfile.BuiltIn(fileDefaults))
+	config := &Config{}
+	yamlfile.Decode(top.Without(func(key string) bool { return key == "rules" }), config)
+	if err := top.Err(); err != nil {
 		return nil, err
 	}
-
-	loader := ruleLoader{source: source, catalog: catalog, top: top}
-	rules := loader.load()
-	if err := file.err(); err != nil {
+	hubs := top.Key("hubs").Items()
+	for i := range hubs {
+		hubs[i] = hubs[i].Over(yamlfile.BuiltIn(hubDefaults))
+		yamlfile.Decode(hubs[i], &config.Hubs[i])
+	}
+	rules := ruleLoader{source: source, catalog: catalog, top: top, config: config}.load()
+	if err := top.Err(); err != nil {
 		return nil, err
 	}
-	config.expanded = settings.node
-	config.expanded.Content = append(config.expanded.Content, scalar("rules"), rules)
+	config.expanded = top.WithList("hubs", hubs).WithList("rules", rules)
 	config.check(top)
-	if err := file.err(); err != nil {
+	if err := top.Err(); err != nil {
 		return nil, err
 	}
 	return config, nil
 }
 
-// Decode reads another YAML file as strictly as the configuration is read, and
-// then has check look at the result. The error lists every problem, with its line.
-func Decode[File any](c *Config, name string, content []byte, check func(*File, Place)) (*File, error) {
-	root, err := parse(content)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	decoded, top := new(File), Place{file: &file{name: name, config: c}, node: root, line: root.Line}
-	if top.decode(reflect.ValueOf(decoded).Elem()); top.file.err() == nil {
-		check(decoded, top)
-	}
-	return decoded, top.file.err()
-}
+// Show writes the configuration with defaults and presets expanded, and the
+// secrets in URLs hidden.
+func (c *Config) Show(out io.Writer) error { return c.expanded.Show(out) }
 
 // Bare returns a configuration with the default hub and no rules, for a command
 // that is given nothing but a kubeconfig.
-func Bare() *Config { return &Config{Hubs: []Hub{{Name: DefaultHub, MaxInFlight: 8}}} }
+func Bare() *Config { return &Config{Hubs: []hub.Settings{{Name: DefaultHub, MaxInFlight: 8}}} }

@@ -1,51 +1,27 @@
 package config
 
 import (
-	"errors"
-	"net/url"
 	"slices"
+
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
 )
-
-// secretTag marks a decoded node whose value Show must hide.
-const secretTag = "!secret"
-
-// SecretURL is a URL that may be a credential, as Slack's are.
-type SecretURL string
-
-// Parse returns the URL. Its error does not quote it.
-func (u SecretURL) Parse() (*url.URL, error) {
-	parsed, err := url.Parse(string(u))
-	if err != nil || parsed.Hostname() == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
-		return nil, errors.New("is not a URL like https://example.com/hook")
-	}
-	return parsed, nil
-}
-
-// String shows only the scheme and the host.
-func (u SecretURL) String() string {
-	parsed, err := u.Parse()
-	if err != nil {
-		return "REDACTED"
-	}
-	return parsed.Scheme + "://" + parsed.Host + "/REDACTED"
-}
 
 // Endpoint is where a webhook is sent. Its files are read for every call, so
 // they can be rotated.
 type Endpoint struct {
-	URL     SecretURL `yaml:"url"`
-	URLFile Path      `yaml:"urlFile"`
+	URL     yamlfile.SecretURL `yaml:"url"`
+	URLFile yamlfile.Path      `yaml:"urlFile"`
 	// SecretFile holds Standard Webhooks secrets, one to a line.
-	SecretFile Path `yaml:"secretFile"`
+	SecretFile yamlfile.Path `yaml:"secretFile"`
 	// TokenFile holds a bearer token.
-	TokenFile Path `yaml:"tokenFile"`
-	CAFile    Path `yaml:"caFile"`
+	TokenFile yamlfile.Path `yaml:"tokenFile"`
+	CAFile    yamlfile.Path `yaml:"caFile"`
 	// Timeout bounds one call. Zero is the default.
-	Timeout Duration `yaml:"timeout"`
+	Timeout yamlfile.Duration `yaml:"timeout"`
 }
 
 // Check reports what is wrong with the endpoint, reading none of its files.
-func (e Endpoint) Check(at Place, signed bool) {
+func (e Endpoint) Check(at yamlfile.Place, signed bool) {
 	if _, err := e.URL.Parse(); (e.URL == "") == (e.URLFile == "") {
 		at.Errorf("needs exactly one of url and urlFile")
 	} else if e.URL != "" && err != nil {
@@ -75,9 +51,9 @@ type Notification struct {
 	Hubs    []string `yaml:"hubs"`
 }
 
-func (c *Config) checkNotification(i int, at Place) {
+func (c *Config) checkNotification(i int, at yamlfile.Place) {
 	n := &c.Notifications[i]
-	checkName(at.Key("name"), n.Name)
+	at.Key("name").Name(n.Name)
 	if slices.ContainsFunc(c.Notifications[:i], func(earlier Notification) bool { return earlier.Name == n.Name }) {
 		at.Key("name").Errorf("two notifications are named %q", n.Name)
 	}

@@ -2,6 +2,9 @@ package config
 
 import (
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
+	"github.com/sexton-hq/sexton/internal/hub"
 )
 
 // RequestWorker names the queue of maintenance requests, which the maintenance
@@ -28,8 +31,8 @@ func (c *Config) implyRequestRules() {
 
 type noSpec struct{}
 
-func (noSpec) Check(*Rule, Place)    {}
-func (noSpec) Access(*Rule) []Access { return nil }
+func (noSpec) Check(*Rule, yamlfile.Place) {}
+func (noSpec) Access(*Rule) []hub.Access   { return nil }
 
 // RequestRules returns the implied rules that take maintenance requests on a hub.
 func (c *Config) RequestRules(hub string) (rules []*Rule) {

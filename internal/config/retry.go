@@ -4,13 +4,15 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
+
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
 )
 
 // Retry shapes the delays after a failure.
 type Retry struct {
-	Initial     Duration `yaml:"initial"`
-	Max         Duration `yaml:"max"`
-	GiveUpAfter Duration `yaml:"giveUpAfter"`
+	Initial     yamlfile.Duration `yaml:"initial"`
+	Max         yamlfile.Duration `yaml:"max"`
+	GiveUpAfter yamlfile.Duration `yaml:"giveUpAfter"`
 }
 
 // Delay returns the wait after this many failures in a row. It keeps no state, so a

@@ -10,8 +10,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
-
-	"github.com/sexton-hq/sexton/internal/config"
 )
 
 const watchLifetime = 30 * time.Minute
@@ -20,7 +18,7 @@ const watchLifetime = 30 * time.Minute
 // Unlike an informer it says when it has missed something, and never passes off
 // a guess as a deletion. Its functions are called one at a time.
 type Follower struct {
-	Resource config.Resource
+	Resource Resource
 	// Content asks for whole objects instead of metadata.
 	Content bool
 	// Verify, if set, is called before each connection, and may refuse it.

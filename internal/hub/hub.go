@@ -14,7 +14,6 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -30,12 +29,12 @@ type Hub struct {
 	dynamic     dynamic.Interface
 	metadata    metadata.Interface
 	transport   *transport
-	types       sync.Map // config.Resource to *Type
-	definitions sync.Map // config.Resource to *Shared[*Object]
+	types       sync.Map // Resource to *Type
+	definitions sync.Map // Resource to *Shared[*Object]
 }
 
 // Open reads a hub's kubeconfig. It contacts nothing.
-func Open(settings config.Hub) (*Hub, error) {
+func Open(settings Settings) (*Hub, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = string(settings.Kubeconfig)
 	client, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules,
@@ -77,7 +76,7 @@ func (h *Hub) Now() time.Time { return h.transport.now() }
 // Identity returns the UID of the kube-system namespace, which tells one cluster
 // from another.
 func (h *Hub) Identity(ctx context.Context) (string, error) {
-	system, err := h.builtIn(config.Resource{Plural: "namespaces"}, "Namespace").GetMetadata(ctx, "", "kube-system")
+	system, err := h.builtIn(Resource{Plural: "namespaces"}, "Namespace").GetMetadata(ctx, "", "kube-system")
 	if err == nil && system == nil {
 		err = errors.New("it has no kube-system namespace")
 	}
@@ -90,13 +89,13 @@ func (h *Hub) Identity(ctx context.Context) (string, error) {
 // Set opens the configured hubs as they are needed, so a process needs only the
 // credentials of those that it uses.
 type Set struct {
-	config *config.Config
-	mu     sync.Mutex
-	opened map[string]*Hub
+	settings []Settings
+	mu       sync.Mutex
+	opened   map[string]*Hub
 }
 
 // NewSet returns the set of a configuration's hubs.
-func NewSet(c *config.Config) *Set { return &Set{config: c, opened: map[string]*Hub{}} }
+func NewSet(settings []Settings) *Set { return &Set{settings: settings, opened: map[string]*Hub{}} }
 
 // Get returns the hub with this name.
 func (s *Set) Get(name string) (*Hub, error) {
@@ -105,12 +104,12 @@ func (s *Set) Get(name string) (*Hub, error) {
 	if opened := s.opened[name]; opened != nil {
 		return opened, nil
 	}
-	for _, settings := range s.config.Hubs {
+	for _, settings := range s.settings {
 		if settings.Name == name {
 			opened, err := Open(settings)
 			s.opened[name] = opened
 			return opened, err
 		}
 	}
-	return nil, fmt.Errorf("there is no hub %q; %s", name, text.Suggest(name, s.config.HubNames()))
+	return nil, fmt.Errorf("there is no hub %q; %s", name, text.Suggest(name, Names(s.settings)))
 }

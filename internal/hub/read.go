@@ -9,8 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
-
-	"github.com/sexton-hq/sexton/internal/config"
 )
 
 // PageSize is how many objects one list request asks for.
@@ -55,7 +53,7 @@ func (t *Type) got(ctx context.Context, name string, read runtime.Object, err er
 
 // Find returns the object that has a name now, or nil. A type that is confirmed not
 // to be installed has no objects.
-func (h *Hub) Find(ctx context.Context, resource config.Resource, namespace, name string, content bool) (object *Object, _ error) {
+func (h *Hub) Find(ctx context.Context, resource Resource, namespace, name string, content bool) (object *Object, _ error) {
 	kind, err := h.Resolve(ctx, resource)
 	if err == nil && content {
 		object, err = kind.Get(ctx, namespace, name)
@@ -70,7 +68,7 @@ func (h *Hub) Find(ctx context.Context, resource config.Resource, namespace, nam
 
 // Each visits every object of a type, which need not be installed. Only a visit
 // that ends without an error was complete.
-func (h *Hub) Each(ctx context.Context, resource config.Resource, content bool, visit func(*Object)) error {
+func (h *Hub) Each(ctx context.Context, resource Resource, content bool, visit func(*Object)) error {
 	kind, err := h.Resolve(ctx, resource)
 	if err == nil {
 		_, err = kind.List(ctx, Selection{}, content, func(object *Object) error {
@@ -183,7 +181,7 @@ func (t *Type) page(ctx context.Context, namespace string, content bool, options
 }
 
 // ConfigMaps is the resource of config maps.
-var ConfigMaps = config.Resource{Plural: "configmaps"}
+var ConfigMaps = Resource{Plural: "configmaps"}
 
 // OwnValue reads a key of one of Sexton's own ConfigMaps, and says whether that
 // ConfigMap exists.

@@ -16,17 +16,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
-
-	"github.com/sexton-hq/sexton/internal/config"
 )
 
 // CRDs is the resource of custom resource definitions.
-var CRDs = config.Resource{Group: "apiextensions.k8s.io", Plural: "customresourcedefinitions"}
+var CRDs = Resource{Group: "apiextensions.k8s.io", Plural: "customresourcedefinitions"}
 
 // Type is a resource as one hub serves it.
 type Type struct {
 	Hub        *Hub
-	Resource   config.Resource
+	Resource   Resource
 	Version    string
 	Kind       string
 	Namespaced bool
@@ -42,7 +40,7 @@ type Type struct {
 // NotServedError says that a hub does not serve a resource.
 type NotServedError struct {
 	Hub      string
-	Resource config.Resource
+	Resource Resource
 	// Absent is set when it is confirmed that no CRD defines the resource, so no
 	// object of it exists. Otherwise its objects may only be out of reach.
 	Absent bool
@@ -68,7 +66,7 @@ func IsAbsent(err error) bool {
 }
 
 // Resolve finds the version and kind of a resource, or returns a *NotServedError.
-func (h *Hub) Resolve(ctx context.Context, resource config.Resource) (*Type, error) {
+func (h *Hub) Resolve(ctx context.Context, resource Resource) (*Type, error) {
 	if cached, ok := h.types.Load(resource); ok {
 		return cached.(*Type), nil
 	}
@@ -86,7 +84,7 @@ func (h *Hub) Resolve(ctx context.Context, resource config.Resource) (*Type, err
 	}
 	if crd == nil && resource.Version != "" {
 		// A built-in type has no CRD, and its objects outlive a version that is dropped.
-		if _, err := h.Resolve(ctx, config.Resource{Group: resource.Group, Plural: resource.Plural}); err == nil {
+		if _, err := h.Resolve(ctx, Resource{Group: resource.Group, Plural: resource.Plural}); err == nil {
 			return nil, &NotServedError{Hub: h.Name, Resource: resource}
 		} else if !IsAbsent(err) {
 			return nil, err
@@ -96,15 +94,15 @@ func (h *Hub) Resolve(ctx context.Context, resource config.Resource) (*Type, err
 }
 
 // Forget has the next Resolve ask the hub again.
-func (h *Hub) Forget(resource config.Resource) { h.types.Delete(resource) }
+func (h *Hub) Forget(resource Resource) { h.types.Delete(resource) }
 
 // Definition returns the metadata of the resource's CRD, or nil if it has none.
-func (h *Hub) Definition(ctx context.Context, resource config.Resource) (*Object, error) {
+func (h *Hub) Definition(ctx context.Context, resource Resource) (*Object, error) {
 	return h.DefinitionSince(ctx, time.Now(), resource)
 }
 
 // DefinitionSince is Definition as it was at some time after at.
-func (h *Hub) DefinitionSince(ctx context.Context, at time.Time, resource config.Resource) (*Object, error) {
+func (h *Hub) DefinitionSince(ctx context.Context, at time.Time, resource Resource) (*Object, error) {
 	shared, _ := h.definitions.LoadOrStore(resource, &Shared[*Object]{})
 	return shared.(*Shared[*Object]).Since(at, func() (*Object, error) {
 		return h.builtIn(CRDs, "CustomResourceDefinition").GetMetadata(ctx, "", resource.String())
@@ -112,13 +110,13 @@ func (h *Hub) DefinitionSince(ctx context.Context, at time.Time, resource config
 }
 
 // builtIn returns a type that every cluster serves as v1, and so needs no discovery.
-func (h *Hub) builtIn(resource config.Resource, kind string) *Type {
+func (h *Hub) builtIn(resource Resource, kind string) *Type {
 	return &Type{Hub: h, Resource: resource, Version: "v1", stored: "v1", Kind: kind}
 }
 
 // discover looks at each version in the server's order of preference, since a
 // group's preferred version need not have every resource.
-func (h *Hub) discover(ctx context.Context, resource config.Resource) (*Type, error) {
+func (h *Hub) discover(ctx context.Context, resource Resource) (*Type, error) {
 	root, versions := "/apis/"+resource.Group, []string{resource.Version}
 	if resource.Group == "" {
 		root, versions = "/api", []string{cmp.Or(resource.Version, "v1")}

@@ -14,6 +14,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/safety/guard"
 	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/task/action"
+	"github.com/sexton-hq/sexton/internal/text"
 )
 
 // RulePlan is what one rule would do for one owner.
@@ -95,7 +96,7 @@ func (p Planner) run(ctx context.Context, a *action.Attempt, saved json.RawMessa
 	}
 	outcome, err := a.Execute(ctx)
 	if err != nil {
-		plan.Error = config.Redact(err.Error())
+		plan.Error = text.Redact(err.Error())
 	} else {
 		plan.State, plan.Reason, plan.Message, plan.Blockers = task.State(outcome.Verdict), outcome.Reason, outcome.Message, outcome.Blockers
 	}

@@ -107,7 +107,7 @@ func (c *Case) identify() (tasks []*task.Task, others []string) {
 func (c Case) condition(tasks []*task.Task) string {
 	switch {
 	case c.Unread != nil:
-		return "could not be read: " + config.Redact(c.Unread.Error())
+		return "could not be read: " + text.Redact(c.Unread.Error())
 	case c.Live != nil && c.Live.Terminating():
 		return "has been terminating for " + text.Age(c.Live.DeletionTimestamp.Time)
 	case c.Live != nil:

@@ -127,7 +127,7 @@ func Describe(state string) string {
 }
 
 // RequestAccess lists what it takes to write the states that can be requested on a hub.
-func RequestAccess(c *config.Config, hubName string) (access []config.Access) {
+func RequestAccess(c *config.Config, hubName string) (access []hub.Access) {
 	for _, rule := range c.RequestRules(hubName) {
 		access = append(access, action.OwnerAccess(rule)...)
 		for _, resource := range rule.Watch.Resources {

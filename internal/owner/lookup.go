@@ -17,10 +17,10 @@ var ErrBadName = errors.New("unknown or ambiguous type")
 
 // Lookup finds the watched type that a word names as kubectl would: by kind,
 // plural or short name, with or without its group.
-func Lookup(ctx context.Context, c *config.Config, h *hub.Hub, word string) (config.Resource, error) {
+func Lookup(ctx context.Context, c *config.Config, h *hub.Hub, word string) (hub.Resource, error) {
 	name, group, _ := strings.Cut(strings.ToLower(word), ".")
 	var known []string
-	var found []config.Resource
+	var found []hub.Resource
 	var unreachable error
 	for _, rule := range c.RulesOn(h.Name) {
 		for _, resource := range rule.Watch.Resources {
@@ -49,9 +49,9 @@ func Lookup(ctx context.Context, c *config.Config, h *hub.Hub, word string) (con
 	case len(found) == 1:
 		return found[0], nil
 	case len(found) > 1:
-		return config.Resource{}, fmt.Errorf("%w: %q could be %s or %s; add its group", ErrBadName, word, found[0], found[1])
+		return hub.Resource{}, fmt.Errorf("%w: %q could be %s or %s; add its group", ErrBadName, word, found[0], found[1])
 	case unreachable != nil:
-		return config.Resource{}, unreachable
+		return hub.Resource{}, unreachable
 	}
-	return config.Resource{}, fmt.Errorf("%w: no rule watches %q on hub %s; %s", ErrBadName, word, h.Name, text.Suggest(word, known))
+	return hub.Resource{}, fmt.Errorf("%w: no rule watches %q on hub %s; %s", ErrBadName, word, h.Name, text.Suggest(word, known))
 }

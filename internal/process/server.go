@@ -53,7 +53,7 @@ func Run(ctx context.Context, options Options) error {
 	defer front.close()
 	slog.Info("starting", "listen", front.url, "dataDir", options.DataDir, "hubs", options.Hubs, "rules", options.Config.RuleNames())
 
-	p := &process{Options: options, front: front, clients: hub.NewSet(options.Config)}
+	p := &process{Options: options, front: front, clients: hub.NewSet(options.Config.Hubs)}
 	p.opener = bus.Opener{Settings: options.Config.Bus, DataDir: options.DataDir, Hubs: options.Hubs}
 	for {
 		err := p.serve(ctx)

@@ -35,7 +35,7 @@ type Service struct {
 	// ReadOnly says that the part changes nothing on a hub, so it needs no brakes.
 	ReadOnly bool
 	// Access, if set, lists what the part needs on a hub besides its actions' needs.
-	Access func(c *config.Config, hub string) []config.Access
+	Access func(c *config.Config, hub string) []hub.Access
 }
 
 // Env is what one process shares among its services.

@@ -4,6 +4,7 @@ package text
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -76,3 +77,8 @@ func Age(since time.Time) string { return duration.HumanDuration(max(time.Since(
 
 // Until is Age for a time that is ahead.
 func Until(at time.Time) string { return duration.HumanDuration(max(time.Until(at), 0)) }
+
+var userInfo = regexp.MustCompile(`(://)[^/\s]*@`)
+
+// Redact hides the credentials of any URL in s.
+func Redact(s string) string { return userInfo.ReplaceAllString(s, "${1}REDACTED@") }

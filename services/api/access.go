@@ -5,13 +5,14 @@ import (
 	"slices"
 
 	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/maintenance"
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 // access lists the reads behind why, scan and replay, and the patch of a request,
 // which the api only ever sends as a dry run.
-func access(c *config.Config, hubName string) []config.Access {
+func access(c *config.Config, hubName string) []hub.Access {
 	access := append(action.HubAccess(), maintenance.RequestAccess(c, hubName)...)
 	for _, rule := range c.RulesOn(hubName) {
 		for _, resource := range rule.Watch.Resources {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
 	"github.com/sexton-hq/sexton/internal/owner"
 	"github.com/sexton-hq/sexton/internal/text"
 )
@@ -61,7 +61,7 @@ func parseTime(name, value string) (time.Time, error) {
 	if value == "" {
 		return time.Time{}, nil
 	}
-	var ago config.Duration
+	var ago yamlfile.Duration
 	if ago.UnmarshalText([]byte(value)) == nil {
 		return time.Now().Add(-ago.Duration), nil
 	}

@@ -18,7 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
 	"github.com/sexton-hq/sexton/internal/process/datadir"
 	"github.com/sexton-hq/sexton/internal/process/health"
 	"github.com/sexton-hq/sexton/internal/service"
@@ -105,7 +105,7 @@ func (t *tokens) follow(ctx context.Context, loaded []byte, stale prometheus.Gau
 
 // load replaces the file's tokens, and ends the streams of those that went or changed.
 func (t *tokens) load(content []byte) error {
-	file, err := config.Decode(t.env.Config, t.env.TokensFile, content, (*tokensFile).check)
+	file, err := parseTokens(t.env.TokensFile, content, t.env.Config.HubNames())
 	if err != nil {
 		return err
 	}
@@ -151,14 +151,26 @@ func (e tokenEntry) key() (key tokenKey) {
 	return key
 }
 
-func (f *tokensFile) check(top config.Place) {
+func parseTokens(name string, content []byte, hubs []string) (file tokensFile, _ error) {
+	top, err := yamlfile.Parse(name, content)
+	if err != nil {
+		return file, err
+	}
+	yamlfile.Decode(top, &file)
+	if top.Err() == nil {
+		file.check(top, hubs)
+	}
+	return file, top.Err()
+}
+
+func (f *tokensFile) check(top yamlfile.Place, hubs []string) {
 	list := top.Key("tokens")
 	if !list.IsSet() {
 		list.Errorf("is missing; write \"tokens: []\" for none")
 	}
 	for i, entry := range f.Tokens {
 		at := list.Index(i)
-		entry.check(at)
+		entry.check(at, hubs)
 		for _, earlier := range f.Tokens[:i] {
 			if earlier.key() == entry.key() {
 				at.Errorf("has the same token as an earlier entry")
@@ -168,7 +180,7 @@ func (f *tokensFile) check(top config.Place) {
 }
 
 // check quotes no value that could be a token.
-func (e tokenEntry) check(at config.Place) {
+func (e tokenEntry) check(at yamlfile.Place, hubs []string) {
 	if !tokenName.MatchString(e.Name) {
 		at.Key("name").Errorf("must be 1 to 63 letters, digits and any of . _ @ -")
 	}
@@ -182,7 +194,7 @@ func (e tokenEntry) check(at config.Place) {
 	case e.key() == keyOf(""):
 		at.Key("sha256").Errorf("is the hash of nothing")
 	}
-	at.Key("hubs").Limit(e.Hubs, "hub", at.Config().HubNames())
+	at.Key("hubs").Limit(e.Hubs, "hub", hubs)
 	at.Key("states").Limit(e.States, "state", e.States)
 	if e.Role == nil {
 		at.Key("role").Errorf("is missing; choose from %s", strings.Join(roleNames, ", "))

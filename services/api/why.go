@@ -13,7 +13,6 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
 	"github.com/sexton-hq/sexton/internal/inspect"
@@ -113,7 +112,7 @@ func (a *api) casesOn(ctx context.Context, hubName string, named events.Ref) (ca
 	}
 	reading, cancel := context.WithTimeout(ctx, hubPatience)
 	defer cancel()
-	resource, err := config.ParseResource(named.Resource)
+	resource, err := hub.ParseResource(named.Resource)
 	if named.UID == "" { // A task's owner may be of a type that no rule watches any more.
 		resource, err = owner.Lookup(reading, a.Config, planner.Hub, named.Resource)
 	}
@@ -157,7 +156,7 @@ func (a *api) casesOn(ctx context.Context, hubName string, named events.Ref) (ca
 }
 
 // readNamed returns the objects that have a name, and completes it from their type.
-func (a *api) readNamed(ctx context.Context, h *hub.Hub, resource config.Resource, named *events.Ref) ([]*hub.Object, error) {
+func (a *api) readNamed(ctx context.Context, h *hub.Hub, resource hub.Resource, named *events.Ref) ([]*hub.Object, error) {
 	if err := a.Inventory.Verify(ctx, h); err != nil {
 		return nil, err
 	}

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
 	"github.com/sexton-hq/sexton/internal/hub/mirror"
 )
 
@@ -22,7 +22,7 @@ type world struct {
 
 func newWorld(write string, clusters int) *world {
 	w := &world{
-		book: newBook(&Spec{Write: write, Backoff: config.Duration{Duration: time.Minute}}),
+		book: newBook(&Spec{Write: write, Backoff: yamlfile.Duration{Duration: time.Minute}}),
 		now:  time.Unix(1e9, 0), writes: map[string]int{},
 	}
 	for i := range clusters {

@@ -7,6 +7,8 @@ import (
 	"embed"
 
 	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
+	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/service"
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
@@ -28,8 +30,8 @@ var Worker = service.Service{
 }
 
 var (
-	clusterResource    = config.Resource{Group: "fleet.cattle.io", Plural: "clusters"}
-	deploymentResource = config.Resource{Group: "fleet.cattle.io", Plural: "bundledeployments"}
+	clusterResource    = hub.Resource{Group: "fleet.cattle.io", Plural: "clusters"}
+	deploymentResource = hub.Resource{Group: "fleet.cattle.io", Plural: "bundledeployments"}
 )
 
 // The values of Spec.Write.
@@ -44,11 +46,11 @@ type Spec struct {
 	// Write says where on the Cluster the counts go.
 	Write string `yaml:"write"`
 	// Backoff is the first wait after another writer has replaced the counts.
-	Backoff config.Duration `yaml:"backoff"`
+	Backoff yamlfile.Duration `yaml:"backoff"`
 }
 
 // Check implements config.Spec.
-func (s *Spec) Check(rule *config.Rule, at config.Place) {
+func (s *Spec) Check(rule *config.Rule, at yamlfile.Place) {
 	at.Key("write").OneOf(s.Write, writeAnnotation, writeStatus, writeNone)
 	at.Key("backoff").Positive(s.Backoff)
 	if _, watched := rule.Watched(clusterResource.String()); !watched || len(rule.Watch.Resources) > 1 {
@@ -60,13 +62,13 @@ func (s *Spec) Check(rule *config.Rule, at config.Place) {
 }
 
 // Access implements config.Spec.
-func (s *Spec) Access(*config.Rule) []config.Access {
+func (s *Spec) Access(*config.Rule) []hub.Access {
 	access := append(action.HubAccess(), clusterResource.Can("list", "watch"), deploymentResource.Can("list", "watch"))
 	switch s.Write {
 	case writeAnnotation:
-		return append(access, clusterResource.Can("patch"), config.CanRecordEvents())
+		return append(access, clusterResource.Can("patch"), hub.CanRecordEvents())
 	case writeStatus:
-		return append(access, clusterResource.CanWriteStatus(), config.CanRecordEvents())
+		return append(access, clusterResource.CanWriteStatus(), hub.CanRecordEvents())
 	}
 	return access
 }

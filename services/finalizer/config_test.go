@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
 	"github.com/sexton-hq/sexton/internal/service"
 )
 
@@ -18,7 +19,7 @@ func TestDefaults(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	minutes := func(n time.Duration) config.Duration { return config.Duration{Duration: n * time.Minute} }
+	minutes := func(n time.Duration) yamlfile.Duration { return yamlfile.Duration{Duration: n * time.Minute} }
 	if got, want := *c.Rules[0].Spec.(*Flux), (Flux{Grace: minutes(2), ForceAfter: minutes(5), Live: liveLeave}); got != want {
 		t.Errorf("capi-flux is %+v, want %+v", got, want)
 	}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
 	"github.com/sexton-hq/sexton/internal/task/action"
@@ -21,9 +22,9 @@ const (
 )
 
 var (
-	helmReleases   = config.Resource{Group: "helm.toolkit.fluxcd.io", Plural: "helmreleases"}
-	kustomizations = config.Resource{Group: "kustomize.toolkit.fluxcd.io", Plural: "kustomizations"}
-	helmCharts     = config.Resource{Group: "source.toolkit.fluxcd.io", Plural: "helmcharts"}
+	helmReleases   = hub.Resource{Group: "helm.toolkit.fluxcd.io", Plural: "helmreleases"}
+	kustomizations = hub.Resource{Group: "kustomize.toolkit.fluxcd.io", Plural: "kustomizations"}
+	helmCharts     = hub.Resource{Group: "source.toolkit.fluxcd.io", Plural: "helmcharts"}
 
 	clusterLabels = []string{"giantswarm.io/cluster", "cluster.x-k8s.io/cluster-name"}
 )
@@ -38,16 +39,16 @@ const (
 // Flux is the flux section of a rule. Here a release is a HelmRelease or a Kustomization.
 type Flux struct {
 	// Grace and ForceAfter both count from when the task first saw an object terminating.
-	Grace      config.Duration `yaml:"grace"`
-	ForceAfter config.Duration `yaml:"forceAfter"`
-	Live       string          `yaml:"live"`
+	Grace      yamlfile.Duration `yaml:"grace"`
+	ForceAfter yamlfile.Duration `yaml:"forceAfter"`
+	Live       string            `yaml:"live"`
 	// IncludeLabelled also takes the releases that only carry the cluster's label.
 	IncludeLabelled bool `yaml:"includeLabelled"`
 	Unpause         bool `yaml:"unpause"`
 }
 
 // Check implements config.Spec.
-func (f *Flux) Check(rule *config.Rule, at config.Place) {
+func (f *Flux) Check(rule *config.Rule, at yamlfile.Place) {
 	at.Key("live").OneOf(f.Live, liveLeave, liveSuspend, liveDelete)
 	if f.ForceAfter.Duration < f.Grace.Duration {
 		at.Key("forceAfter").Errorf("%s is shorter than grace, %s; both count from the same moment", f.ForceAfter, f.Grace)
@@ -66,9 +67,9 @@ func (f *Flux) CheckScope(namespacedOwner bool) error {
 }
 
 // Access implements config.Spec.
-func (f *Flux) Access(rule *config.Rule) []config.Access {
+func (f *Flux) Access(rule *config.Rule) []hub.Access {
 	verbs := []string{"list", "watch", "patch"}
-	access := []config.Access{helmCharts.Can(verbs...), helmCharts.Can("delete"), config.CanRecordEvents()}
+	access := []hub.Access{helmCharts.Can(verbs...), helmCharts.Can("delete"), hub.CanRecordEvents()}
 	if f.Live == liveDelete {
 		verbs = append(verbs, "delete")
 	}
@@ -124,7 +125,7 @@ func (f *Flux) look(ctx context.Context, p *pass) error {
 }
 
 // find returns the cluster's releases of one type, and shows visit all in its namespace.
-func (f *Flux) find(ctx context.Context, p *pass, resource config.Resource, visit func(*hub.Object)) ([]*hub.Object, error) {
+func (f *Flux) find(ctx context.Context, p *pass, resource hub.Resource, visit func(*hub.Object)) ([]*hub.Object, error) {
 	found, err := p.Dependents(ctx, action.Query{
 		Resource: resource, Selection: hub.Selection{Namespace: p.Owner.Namespace}, Content: true,
 		Where: func(release *hub.Object) (bool, error) {

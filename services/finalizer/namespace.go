@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
@@ -32,8 +33,8 @@ func (r *Release) groups() []string {
 	return groups
 }
 
-func (r *Release) checkGroups(rule *config.Rule, at config.Place) {
-	other := func(resource config.Resource) bool { return resource.String() != "namespaces" }
+func (r *Release) checkGroups(rule *config.Rule, at yamlfile.Place) {
+	other := func(resource hub.Resource) bool { return resource.String() != "namespaces" }
 	if r.searchesNamespace() && slices.ContainsFunc(rule.Watch.Resources, other) {
 		at.Errorf("selects a Namespace's contents, so the rule must watch only namespaces; for other owners, list targets")
 	}
@@ -86,7 +87,7 @@ func (r *Release) findContents(ctx context.Context, p *pass) (all []*hub.Object,
 	return all, nil
 }
 
-func (r *Release) occupied(ctx context.Context, on *hub.Hub, resource config.Resource, namespace string) (occupied bool, _ error) {
+func (r *Release) occupied(ctx context.Context, on *hub.Hub, resource hub.Resource, namespace string) (occupied bool, _ error) {
 	kind, err := on.Resolve(ctx, resource)
 	if err != nil {
 		return false, err

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/rule/target"
 	"github.com/sexton-hq/sexton/internal/task/action"
@@ -19,13 +20,13 @@ type Release struct {
 	Targets target.List `yaml:"targets"`
 	// APIGroups is for an owner that is a Namespace: without Targets, its contents
 	// of every type in these groups are the targets.
-	APIGroups  []string        `yaml:"apiGroups"`
-	Finalizers []string        `yaml:"finalizers"`
-	ForceAfter config.Duration `yaml:"forceAfter"`
+	APIGroups  []string          `yaml:"apiGroups"`
+	Finalizers []string          `yaml:"finalizers"`
+	ForceAfter yamlfile.Duration `yaml:"forceAfter"`
 }
 
 // Check implements config.Spec.
-func (r *Release) Check(rule *config.Rule, at config.Place) {
+func (r *Release) Check(rule *config.Rule, at yamlfile.Place) {
 	// An empty list of targets must not fall back on the whole Namespace.
 	if !r.searchesNamespace() || at.Key("targets").IsSet() {
 		r.Targets.Check(rule, at.Key("targets"))
@@ -37,7 +38,7 @@ func (r *Release) Check(rule *config.Rule, at config.Place) {
 	}
 	for i, name := range r.Finalizers {
 		at := at.Key("finalizers").Index(i)
-		holder := slices.IndexFunc(at.Config().Rules, func(other *config.Rule) bool { return other.Finalizer == name })
+		holder := slices.IndexFunc(rule.Config.Rules, func(other *config.Rule) bool { return other.Finalizer == name })
 		switch {
 		case strings.ContainsAny(name, "*?"):
 			at.Errorf("%q has a wildcard; name each finalizer in full", name)
@@ -46,7 +47,7 @@ func (r *Release) Check(rule *config.Rule, at config.Place) {
 		case slices.Index(r.Finalizers, name) < i:
 			at.Errorf("%q is listed twice", name)
 		case holder >= 0 && name != "":
-			at.Errorf("%q belongs to rule %q, which removes it when its work is done", name, at.Config().Rules[holder].Name)
+			at.Errorf("%q belongs to rule %q, which removes it when its work is done", name, rule.Config.Rules[holder].Name)
 		default:
 			at.QualifiedName(name)
 		}
@@ -59,17 +60,17 @@ func (r *Release) CheckScope(namespacedOwner bool) error {
 }
 
 // Access implements config.Spec.
-func (r *Release) Access(*config.Rule) []config.Access {
+func (r *Release) Access(*config.Rule) []hub.Access {
 	verbs := []string{"list", "watch", "patch"}
 	access := r.Targets.Access(verbs...)
 	if r.searchesNamespace() {
 		for _, group := range r.groups() {
-			access = append(access, config.Resource{Group: group, Plural: "*"}.Can(verbs...))
+			access = append(access, hub.Resource{Group: group, Plural: "*"}.Can(verbs...))
 		}
 	}
 	// An Event is recorded on the hub of the object that was forced.
 	for _, on := range slices.Clone(access) {
-		recording := config.CanRecordEvents()
+		recording := hub.CanRecordEvents()
 		recording.Hub = on.Hub
 		access = append(access, recording)
 	}

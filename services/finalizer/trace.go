@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
@@ -28,7 +27,7 @@ func (f *Flux) Trace(ctx context.Context, a *action.Attempt, owners *hub.Type) (
 		traces = append(traces, trace)
 		return false, nil
 	}
-	for _, resource := range []config.Resource{helmReleases, kustomizations} {
+	for _, resource := range []hub.Resource{helmReleases, kustomizations} {
 		if _, err := a.List(ctx, action.Query{Resource: resource, Content: true, Where: note}); !hub.IsAbsent(err) {
 			failures = errors.Join(failures, err)
 		}

@@ -6,6 +6,8 @@ import (
 	"regexp"
 
 	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
+	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/rule/target"
 	"github.com/sexton-hq/sexton/internal/service"
 )
@@ -39,7 +41,7 @@ type Events struct {
 var reason = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9]{0,127})?$`)
 
 // Check implements config.Spec.
-func (s *Spec) Check(rule *config.Rule, at config.Place) {
+func (s *Spec) Check(rule *config.Rule, at yamlfile.Place) {
 	s.Targets.Check(rule, at.Key("targets"))
 	if s.PriorityAnnotation != "" {
 		at.Key("priorityAnnotation").QualifiedName(s.PriorityAnnotation)
@@ -56,9 +58,9 @@ func (s *Spec) Check(rule *config.Rule, at config.Place) {
 func (s *Spec) CheckScope(namespacedOwner bool) error { return s.Targets.CheckScope(namespacedOwner) }
 
 // Access implements config.Spec.
-func (s *Spec) Access(rule *config.Rule) []config.Access {
+func (s *Spec) Access(rule *config.Rule) []hub.Access {
 	// "sexton release" needs the patch, and records Events.
-	access := append(s.Targets.Access("list", "watch", "delete", "patch"), config.CanRecordEvents())
+	access := append(s.Targets.Access("list", "watch", "delete", "patch"), hub.CanRecordEvents())
 	if s.Condition != "" {
 		for _, resource := range rule.Watch.Resources {
 			access = append(access, resource.CanWriteStatus())

@@ -8,7 +8,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/task/action"
 	"github.com/sexton-hq/sexton/internal/text"
 	"github.com/sexton-hq/sexton/services/hypervisor/openstack"
@@ -39,7 +38,7 @@ func (d *decommission) setCondition(ctx context.Context, reason, message string)
 func (d *decommission) report(ctx context.Context, outcome action.Outcome, failure error) error {
 	switch {
 	case action.IsFailure(failure) && !d.saved.Verified: // An outage does not undo a finished decommission.
-		return cmp.Or(failure, d.setCondition(ctx, offboarding, config.Redact(failure.Error())))
+		return cmp.Or(failure, d.setCondition(ctx, offboarding, text.Redact(failure.Error())))
 	case failure != nil:
 		return failure
 	case outcome.Reason == reinstalled:
@@ -91,7 +90,7 @@ func (d *decommission) doneSoFar(ctx context.Context) string {
 		aggregates, err = d.cloud.Aggregates(ctx, d.saved.Host)
 	}
 	if err != nil {
-		return fmt.Sprintf("%s may be disabled or partly removed (%s); %s", d.subject(), config.Redact(err.Error()), enable)
+		return fmt.Sprintf("%s may be disabled or partly removed (%s); %s", d.subject(), text.Redact(err.Error()), enable)
 	}
 	done, left := d.subject(), slices.DeleteFunc(slices.Clone(d.saved.Aggregates), func(name string) bool {
 		return slices.ContainsFunc(aggregates, func(a openstack.Aggregate) bool { return a.Name == name })

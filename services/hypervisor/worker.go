@@ -5,6 +5,8 @@ import (
 	"embed"
 
 	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
+	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/rule/expr"
 	"github.com/sexton-hq/sexton/internal/service"
 	"github.com/sexton-hq/sexton/services/hypervisor/openstack"
@@ -31,11 +33,11 @@ var Worker = service.Service{
 
 // Spec is the decommission section of a rule.
 type Spec struct {
-	Cloud      string      `yaml:"cloud"`
-	CloudsFile config.Path `yaml:"cloudsFile"`
-	Region     string      `yaml:"region"`
-	Interface  string      `yaml:"interface"`
-	CAFile     config.Path `yaml:"caFile"`
+	Cloud      string        `yaml:"cloud"`
+	CloudsFile yamlfile.Path `yaml:"cloudsFile"`
+	Region     string        `yaml:"region"`
+	Interface  string        `yaml:"interface"`
+	CAFile     yamlfile.Path `yaml:"caFile"`
 
 	// Host is the host of the owner's compute service.
 	Host     expr.Template `yaml:"host"`
@@ -43,21 +45,21 @@ type Spec struct {
 
 	WaitForAgent bool `yaml:"waitForAgent"`
 	// AgentSilence is how long a forced-down service must have sent no heartbeat.
-	AgentSilence config.Duration `yaml:"agentSilence"`
-	TrimOrphans  bool            `yaml:"trimOrphans"`
-	OnAnyDelete  bool            `yaml:"onAnyDelete"`
+	AgentSilence yamlfile.Duration `yaml:"agentSilence"`
+	TrimOrphans  bool              `yaml:"trimOrphans"`
+	OnAnyDelete  bool              `yaml:"onAnyDelete"`
 	// Condition is the type of the condition that reports progress on the owner.
 	Condition string `yaml:"condition"`
 
-	Recheck config.Duration `yaml:"recheck"`
-	Timeout config.Duration `yaml:"timeout"`
+	Recheck yamlfile.Duration `yaml:"recheck"`
+	Timeout yamlfile.Duration `yaml:"timeout"`
 
 	// cloud is shared by the rule's tasks, and so is its token.
 	cloud *openstack.Client
 }
 
 // Check implements config.Spec.
-func (s *Spec) Check(_ *config.Rule, at config.Place) {
+func (s *Spec) Check(_ *config.Rule, at yamlfile.Place) {
 	if s.Interface != "" {
 		at.Key("interface").OneOf(s.Interface, "public", "internal", "admin")
 	}
@@ -80,7 +82,7 @@ func (s *Spec) Check(_ *config.Rule, at config.Place) {
 }
 
 // Access implements config.Spec.
-func (s *Spec) Access(rule *config.Rule) (access []config.Access) {
+func (s *Spec) Access(rule *config.Rule) (access []hub.Access) {
 	if s.Condition != "" && !rule.DryRun {
 		for _, resource := range rule.Watch.Resources {
 			access = append(access, resource.CanWriteStatus())

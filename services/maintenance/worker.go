@@ -6,6 +6,8 @@ import (
 	"embed"
 
 	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
+	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/maintenance"
 	"github.com/sexton-hq/sexton/internal/rule/expr"
 	"github.com/sexton-hq/sexton/internal/service"
@@ -38,8 +40,8 @@ var Worker = service.Service{
 // Spec is the maintenance section of a rule: the rule's owner is a signal, and
 // its target gets a state.
 type Spec struct {
-	Resource config.Resource `yaml:"resource"`
-	Field    string          `yaml:"field"`
+	Resource hub.Resource `yaml:"resource"`
+	Field    string       `yaml:"field"`
 	// NameField is the owner's field with the target's name. Without it, Name applies.
 	NameField string        `yaml:"nameField"`
 	Name      expr.Template `yaml:"name"`
@@ -51,7 +53,7 @@ type Spec struct {
 func (s *Spec) place() *config.Maintenance { return &config.Maintenance{Field: s.Field} }
 
 // Check implements config.Spec.
-func (s *Spec) Check(rule *config.Rule, at config.Place) {
+func (s *Spec) Check(rule *config.Rule, at yamlfile.Place) {
 	s.place().Check(at)
 	switch {
 	case s.Resource.Plural == "":
@@ -68,6 +70,6 @@ func (s *Spec) Check(rule *config.Rule, at config.Place) {
 }
 
 // Access implements config.Spec.
-func (s *Spec) Access(*config.Rule) []config.Access {
-	return []config.Access{s.Resource.Can("list", "watch", "patch")}
+func (s *Spec) Access(*config.Rule) []hub.Access {
+	return []hub.Access{s.Resource.Can("list", "watch", "patch")}
 }

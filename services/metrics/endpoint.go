@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
 )
 
 // client follows no redirect, so that only configured addresses are ever asked.
@@ -81,12 +81,12 @@ func (e Endpoint) request(ctx context.Context, method, path string, header http.
 // ended there could pass for a complete one.
 type bounded struct {
 	io.Reader
-	limit, read config.Size
+	limit, read yamlfile.Size
 }
 
 func (b *bounded) Read(p []byte) (int, error) {
 	n, err := b.Reader.Read(p)
-	if b.read += config.Size(n); b.read > b.limit {
+	if b.read += yamlfile.Size(n); b.read > b.limit {
 		return 0, fmt.Errorf("it is larger than metrics.maxSize, %d bytes", b.limit)
 	}
 	return n, err

@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
+	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
@@ -21,8 +23,8 @@ type Spec struct {
 	// MatchLabels must also be in a group's key for it to be deleted.
 	MatchLabels map[string]string `yaml:"matchLabels"`
 	// Timeout and MaxSize bound each request to an upstream or a Pushgateway.
-	Timeout config.Duration `yaml:"timeout"`
-	MaxSize config.Size     `yaml:"maxSize"`
+	Timeout yamlfile.Duration `yaml:"timeout"`
+	MaxSize yamlfile.Size     `yaml:"maxSize"`
 }
 
 // Labels names the labels that identify an object, in a series or a grouping key.
@@ -54,7 +56,7 @@ var (
 )
 
 // Check implements config.Spec.
-func (s *Spec) Check(rule *config.Rule, at config.Place) {
+func (s *Spec) Check(rule *config.Rule, at yamlfile.Place) {
 	s.Labels.check(rule, at.Key("labels"))
 	at.Key("timeout").Positive(s.Timeout)
 	if rule.Finalizer != "" {
@@ -69,11 +71,11 @@ func (s *Spec) Check(rule *config.Rule, at config.Place) {
 	if len(s.Pushgateways) > 0 {
 		s.checkPushgateways(rule, at)
 		// The proxy describes the present. Only a Pushgateway makes the rule one with tasks.
-		rule.Spec = &sweep{Spec: s, config: at.Config()}
+		rule.Spec = &sweep{Spec: s, config: rule.Config}
 	}
 }
 
-func (l Labels) check(rule *config.Rule, at config.Place) {
+func (l Labels) check(rule *config.Rule, at yamlfile.Place) {
 	if l.Name == "" {
 		at.Key("name").Errorf("is missing; say which label holds the object's name")
 	}
@@ -88,8 +90,8 @@ func (l Labels) check(rule *config.Rule, at config.Place) {
 	}
 }
 
-func (s *Spec) checkProxy(rule *config.Rule, at config.Place) {
-	c := at.Config()
+func (s *Spec) checkProxy(rule *config.Rule, at yamlfile.Place) {
+	c := rule.Config
 	if len(hubsOf(c, rule)) != 1 {
 		rule.Place.Key("hubs").Errorf("a rule with a proxy names exactly one hub: the one that its controllers run on")
 	}
@@ -113,7 +115,7 @@ func (s *Spec) checkProxy(rule *config.Rule, at config.Place) {
 	}
 }
 
-func (s *Spec) checkPushgateways(rule *config.Rule, at config.Place) {
+func (s *Spec) checkPushgateways(rule *config.Rule, at yamlfile.Place) {
 	for i, gateway := range s.Pushgateways {
 		if gateway.url.RawQuery != "" {
 			at.Key("pushgateways").Index(i).Errorf("must be the gateway's base URL, without a query")
@@ -122,10 +124,10 @@ func (s *Spec) checkPushgateways(rule *config.Rule, at config.Place) {
 			at.Key("pushgateways").Index(i).Errorf("%s is listed twice", gateway)
 		}
 	}
-	if _, fixed := s.MatchLabels[s.Labels.Hub]; fixed && len(hubsOf(at.Config(), rule)) > 1 {
+	if _, fixed := s.MatchLabels[s.Labels.Hub]; fixed && len(hubsOf(rule.Config, rule)) > 1 {
 		at.Key("matchLabels").Key(s.Labels.Hub).Errorf("this label tells the hubs apart, so only a rule with one hub can fix its value")
 	}
-	for _, other := range at.Config().Rules {
+	for _, other := range rule.Config.Rules {
 		if other.Finalizer != "" && slices.Contains(other.After, rule.Name) {
 			other.Place.Key("after").Errorf("%q waits until the owner is gone, which this rule's finalizer would prevent", rule.Name)
 		}
@@ -141,4 +143,4 @@ func (s *Spec) CheckScope(namespacedOwner bool) error {
 }
 
 // Access implements config.Spec.
-func (s *Spec) Access(rule *config.Rule) []config.Access { return action.OwnerAccess(rule) }
+func (s *Spec) Access(rule *config.Rule) []hub.Access { return action.OwnerAccess(rule) }

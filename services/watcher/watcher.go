@@ -43,7 +43,7 @@ func start(ctx context.Context, env *service.Env) error {
 
 // watchedType is a type with the rules that watch it.
 type watchedType struct {
-	resource config.Resource
+	resource hub.Resource
 	rules    []*config.Rule
 }
 
@@ -67,7 +67,7 @@ func acts(c *config.Config, hubName string) bool {
 	return slices.ContainsFunc(c.RulesOn(hubName), func(rule *config.Rule) bool { return !rule.DryRun })
 }
 
-func access(c *config.Config, hubName string) []config.Access {
+func access(c *config.Config, hubName string) []hub.Access {
 	access := action.HubAccess()
 	if acts(c, hubName) {
 		access = append(access, brake.Access("create", "patch"), uninstall.MarkerAccess())

@@ -18,6 +18,7 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
 	"github.com/sexton-hq/sexton/internal/process/datadir"
 )
 
@@ -41,7 +42,7 @@ func locate(settings config.Endpoint) (endpoint, error) {
 		if err != nil {
 			return endpoint{}, fmt.Errorf("reading urlFile: %w", err)
 		}
-		address = config.SecretURL(line)
+		address = yamlfile.SecretURL(line)
 	}
 	parsed, err := address.Parse()
 	if err != nil {

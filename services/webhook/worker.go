@@ -10,6 +10,8 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
+	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/owner"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
 	"github.com/sexton-hq/sexton/internal/service"
@@ -29,10 +31,10 @@ type Spec struct {
 }
 
 // Check implements config.Spec.
-func (s *Spec) Check(_ *config.Rule, at config.Place) { s.Endpoint.Check(at, true) }
+func (s *Spec) Check(_ *config.Rule, at yamlfile.Place) { s.Endpoint.Check(at, true) }
 
 // Access implements config.Spec.
-func (s *Spec) Access(*config.Rule) []config.Access { return nil }
+func (s *Spec) Access(*config.Rule) []hub.Access { return nil }
 
 // call is one occasion to call, and how far it has come.
 type call struct {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/bus"
-	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/hub"
 )
 
 // Entry is the latest known owner of a name. It outlives the owner for as long
@@ -51,10 +51,10 @@ type Checkpoint struct {
 // Hold records that a rule puts a finalizer on a type, so that it can be reported
 // after the rule is gone.
 type Hold struct {
-	Hub       string          `json:"hub"`
-	Rule      string          `json:"rule"`
-	Resource  config.Resource `json:"resource"`
-	Finalizer string          `json:"finalizer"`
+	Hub       string       `json:"hub"`
+	Rule      string       `json:"rule"`
+	Resource  hub.Resource `json:"resource"`
+	Finalizer string       `json:"finalizer"`
 	// Removed is set by a watcher that has no such rule. Owners then counts those
 	// that carry the finalizer, unless Problem says why they could not be counted.
 	Removed bool   `json:"removed,omitempty"`

@@ -30,7 +30,7 @@ type State struct {
 
 // Mirror holds a T for each object. Set its fields, then call Start.
 type Mirror[T comparable] struct {
-	Resource config.Resource
+	Resource hub.Resource
 	// Content gives Keep whole objects instead of metadata.
 	Content bool
 	// Keep picks what is worth remembering of an object.

@@ -13,6 +13,7 @@ import (
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
 	"github.com/sexton-hq/sexton/internal/inspect"
 	"github.com/sexton-hq/sexton/internal/rule/expr"
@@ -70,12 +71,12 @@ func failed(step apiv1.ReplayStep, err error) apiv1.ReplayStep {
 	if errors.Is(err, task.ErrWrongState) {
 		return nothing(step, task.Objection(err))
 	}
-	step.Verdict, step.Message = apiv1.ReplayFailed, config.Redact(err.Error())
+	step.Verdict, step.Message = apiv1.ReplayFailed, text.Redact(err.Error())
 	return step
 }
 
 // outlived says why a deleted owner may no longer act under its name, or "".
-func (r *Replay) outlived(ctx context.Context, resource config.Resource, gone events.Ref) (string, error) {
+func (r *Replay) outlived(ctx context.Context, resource hub.Resource, gone events.Ref) (string, error) {
 	live, err := r.Hub.Find(ctx, resource, gone.Namespace, gone.Name, false)
 	if err != nil {
 		return "", err

@@ -20,7 +20,7 @@ type Fit struct {
 	// Rule is set if the preset fits and needs nothing.
 	Rule *config.Rule `json:"-"`
 	// Served holds those of its watched types that the hub serves.
-	Served []config.Resource `json:"served,omitempty"`
+	Served []hub.Resource `json:"served,omitempty"`
 }
 
 // Presets tries each preset on a hub.

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/inspect"
 	"github.com/sexton-hq/sexton/internal/task/action"
+	"github.com/sexton-hq/sexton/internal/text"
 )
 
 // Report is what a scan found on one hub.
@@ -80,7 +80,7 @@ func (s *scanner) record(prefix string, err error) {
 	if err == nil {
 		return
 	}
-	list, line := &s.report.Errors, prefix+config.Redact(err.Error())
+	list, line := &s.report.Errors, prefix+text.Redact(err.Error())
 	if errors.Is(err, action.ErrOneWay) || hub.IsAbsent(err) {
 		list = &s.report.Notes
 	}
@@ -90,7 +90,7 @@ func (s *scanner) record(prefix string, err error) {
 }
 
 // concerned returns the types that the rules watch or list on this hub.
-func (s *scanner) concerned(fits []Fit) (resources []config.Resource) {
+func (s *scanner) concerned(fits []Fit) (resources []hub.Resource) {
 	for _, fit := range fits {
 		resources = append(resources, fit.Served...)
 	}
@@ -100,17 +100,17 @@ func (s *scanner) concerned(fits []Fit) (resources []config.Resource) {
 		}
 		for _, access := range rule.Spec.Access(rule) {
 			here := access.Hub == s.Hub.Name || access.Hub == "" && rule.AppliesTo(s.Hub.Name)
-			resource := config.Resource{Group: access.APIGroups[0], Plural: access.Resources[0]}
+			resource := hub.Resource{Group: access.APIGroups[0], Plural: access.Resources[0]}
 			if here && slices.Contains(access.Verbs, "list") && resource.Plural != "*" {
 				resources = append(resources, resource)
 			}
 		}
 	}
-	slices.SortStableFunc(resources, func(a, b config.Resource) int { return cmp.Compare(a.String(), b.String()) })
-	return slices.CompactFunc(resources, func(a, b config.Resource) bool { return a.String() == b.String() })
+	slices.SortStableFunc(resources, func(a, b hub.Resource) int { return cmp.Compare(a.String(), b.String()) })
+	return slices.CompactFunc(resources, func(a, b hub.Resource) bool { return a.String() == b.String() })
 }
 
-func (s *scanner) findStuck(ctx context.Context, resource config.Resource) {
+func (s *scanner) findStuck(ctx context.Context, resource hub.Resource) {
 	err := s.Hub.Each(ctx, resource, false, func(object *hub.Object) {
 		if object.Terminating() && s.Hub.Now().Sub(object.DeletionTimestamp.Time) >= s.OlderThan {
 			s.report.Stuck = append(s.report.Stuck, object.Blocker(""))

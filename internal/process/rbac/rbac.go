@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/service"
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
@@ -29,7 +30,7 @@ func Roles(c *config.Config, parts []service.Service, hub string, readOnly bool)
 	return roles
 }
 
-func needs(c *config.Config, part service.Service, hub string) (needed []config.Access) {
+func needs(c *config.Config, part service.Service, hub string) (needed []hub.Access) {
 	if part.Access != nil {
 		needed = part.Access(c, hub)
 	}
@@ -66,7 +67,7 @@ func reading(verbs []string) []string {
 }
 
 // merge returns one sorted rule for each resource.
-func merge(needed []config.Access, readOnly bool) []rbacv1.PolicyRule {
+func merge(needed []hub.Access, readOnly bool) []rbacv1.PolicyRule {
 	merged := map[string]rbacv1.PolicyRule{}
 	for _, access := range needed {
 		rule := access.PolicyRule

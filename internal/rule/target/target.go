@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/owner"
 	"github.com/sexton-hq/sexton/internal/rule/expr"
@@ -20,7 +21,7 @@ const everyNamespace = "*"
 
 // Target selects the dependents of one type.
 type Target struct {
-	Resource config.Resource `yaml:"resource"`
+	Resource hub.Resource `yaml:"resource"`
 	// Hub is where they live, if not with the owner.
 	Hub string `yaml:"hub"`
 	// Namespace is the owner's by default, and "*" for all.
@@ -33,14 +34,14 @@ type Target struct {
 	// LooseTie accepts a target that may select another owner's objects.
 	LooseTie bool `yaml:"looseTie"`
 
-	at config.Place
+	at yamlfile.Place
 }
 
 // List is a rule's targets, in order.
 type List []*Target
 
 // Check reports what is wrong with the targets.
-func (l List) Check(rule *config.Rule, at config.Place) {
+func (l List) Check(rule *config.Rule, at yamlfile.Place) {
 	if len(l) == 0 {
 		at.Errorf("is missing or empty; list the dependents' types")
 	}
@@ -55,8 +56,8 @@ func (t *Target) check(rule *config.Rule) {
 		t.at.Key("resource").Errorf("is missing")
 	}
 	if t.Hub != "" {
-		t.at.Key("hub").OneOf(t.Hub, t.at.Config().HubNames()...)
-		if shared := len(rule.Hubs) != 1 && len(t.at.Config().Hubs) > 1; shared && !t.LooseTie && !t.tie().Has(expr.TieHub|expr.TieUID) {
+		t.at.Key("hub").OneOf(t.Hub, rule.Config.HubNames()...)
+		if shared := len(rule.Hubs) != 1 && len(rule.Config.Hubs) > 1; shared && !t.LooseTie && !t.tie().Has(expr.TieHub|expr.TieUID) {
 			t.at.Key("hub").Errorf("owners of one name on different hubs would share these dependents; " +
 				"give the rule one hub, tie them to ${owner.hub} or ${owner.uid} as well, or say looseTie: true")
 		}
@@ -109,8 +110,8 @@ func (t *Target) checkLeaving() error {
 }
 
 // Access returns the permission to use these verbs on every target.
-func (l List) Access(verbs ...string) []config.Access {
-	access := make([]config.Access, len(l))
+func (l List) Access(verbs ...string) []hub.Access {
+	access := make([]hub.Access, len(l))
 	for i, t := range l {
 		access[i] = t.Resource.Can(verbs...)
 		access[i].Hub = t.Hub

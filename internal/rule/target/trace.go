@@ -91,7 +91,7 @@ func (t *Target) equations(a *action.Attempt, kind, owners *hub.Type) (equations
 		obstacle = "no one field of theirs equals something made of the owner's name or uid"
 	case has("name") && owners.Namespaced && !has("namespace"):
 		obstacle = "nothing in them gives the owner's namespace"
-	case t.Hub != "" && !has("hub") && len(a.Rule.Hubs) != 1 && len(t.at.Config().Hubs) > 1:
+	case t.Hub != "" && !has("hub") && len(a.Rule.Hubs) != 1 && len(a.Rule.Config.Hubs) > 1:
 		obstacle = "the owner may be on another of the rule's hubs"
 	}
 	return equations, obstacle

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/sexton-hq/sexton/internal/bus"
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
 )
@@ -22,7 +21,7 @@ const ConfigMap = "sexton-brakes"
 const dataKey = "brakes.json"
 
 // Access returns the permission to use these verbs on the hub's copy.
-func Access(verbs ...string) config.Access {
+func Access(verbs ...string) hub.Access {
 	access := hub.ConfigMaps.Can(verbs...)
 	access.ResourceNames = []string{ConfigMap}
 	return access

@@ -13,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/text"
 )
@@ -65,7 +64,7 @@ func recordEvent(ctx context.Context, object *hub.Object, severity Severity, rea
 		"type": string(severity), "reason": reason, "message": message, "count": int64(1),
 		"firstTimestamp": now, "lastTimestamp": now, "source": map[string]any{"component": "sexton"},
 	}}
-	kind, err := object.Type.Hub.Resolve(ctx, config.Resource{Plural: "events"})
+	kind, err := object.Type.Hub.Resolve(ctx, hub.Resource{Plural: "events"})
 	if err == nil {
 		_, err = kind.Writer(cmp.Or(object.Namespace, metav1.NamespaceDefault), false).Create(ctx, event, metav1.CreateOptions{})
 		if apierrors.HasStatusCause(err, "NamespaceTerminating") {

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
 )
@@ -17,7 +16,7 @@ const ConfigMap = "sexton-uninstalled"
 const dataKey = "rules"
 
 // MarkerAccess is the permission to call Marked.
-func MarkerAccess() config.Access {
+func MarkerAccess() hub.Access {
 	access := hub.ConfigMaps.Can("get")
 	access.ResourceNames = []string{ConfigMap}
 	return access

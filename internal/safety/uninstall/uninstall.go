@@ -28,7 +28,7 @@ type Request struct {
 // Finding is what becomes of one rule's finalizer on one type.
 type Finding struct {
 	Rule     *config.Rule
-	Resource config.Resource
+	Resource hub.Resource
 	Remove   []*hub.Object
 	// Unfinished owners keep it for their task, and Adopted ones for its first controller.
 	Unfinished, Adopted []*hub.Object

@@ -8,14 +8,14 @@ import (
 
 // HubAccess lists what it takes to tell one hub from another, to tell a removed
 // type from one that is out of reach, and to read the hub's copy of its brakes.
-func HubAccess() []config.Access {
-	identity := config.Resource{Plural: "namespaces"}.Can("get")
+func HubAccess() []hub.Access {
+	identity := hub.Resource{Plural: "namespaces"}.Can("get")
 	identity.ResourceNames = []string{"kube-system"}
-	return []config.Access{identity, hub.CRDs.Can("get"), brake.Access("get")}
+	return []hub.Access{identity, hub.CRDs.Can("get"), brake.Access("get")}
 }
 
 // OwnerAccess lists what it takes to follow a rule's owners and hold its finalizer.
-func OwnerAccess(rule *config.Rule) []config.Access {
+func OwnerAccess(rule *config.Rule) []hub.Access {
 	access := HubAccess()
 	for _, resource := range rule.Watch.Resources {
 		access = append(access, resource.Can("get", "list", "watch"))

@@ -73,8 +73,8 @@ type Runtime interface {
 
 // Interest names objects whose changes concern a task.
 type Interest struct {
-	Hub      string          `json:"hub"`
-	Resource config.Resource `json:"resource"`
+	Hub      string       `json:"hub"`
+	Resource hub.Resource `json:"resource"`
 	hub.Selection
 }
 
@@ -82,7 +82,7 @@ type Interest struct {
 type Query struct {
 	// Hub is empty for the owner's hub.
 	Hub      string
-	Resource config.Resource
+	Resource hub.Resource
 	hub.Selection
 	// Content asks for whole objects instead of metadata.
 	Content bool

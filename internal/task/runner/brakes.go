@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/safety/brake"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
@@ -90,7 +89,7 @@ func (r *run) planHeld(ctx context.Context, held action.Outcome) []events.Receip
 	}
 	if _, err := preview.Execute(ctx); err != nil {
 		// Whoever approves the task is shown this.
-		r.task.LastError = text.Clip("the plan is incomplete: "+config.Redact(err.Error()), maxMessage)
+		r.task.LastError = text.Clip("the plan is incomplete: "+text.Redact(err.Error()), maxMessage)
 	}
 	return preview.Guard.Plan()
 }

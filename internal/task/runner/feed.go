@@ -5,14 +5,13 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 type feedKey struct {
 	hub      string
-	resource config.Resource
+	resource hub.Resource
 }
 
 // scope is where in a type an interest lies. An empty field is everywhere.

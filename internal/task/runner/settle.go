@@ -12,7 +12,6 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/bus"
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/task/action"
 	"github.com/sexton-hq/sexton/internal/text"
@@ -126,7 +125,7 @@ func (r *run) fail(failure error) {
 	if t.Failures++; t.FailingSince.IsZero() {
 		t.FailingSince = now
 	}
-	t.Message = text.Clip(config.Redact(failure.Error()), maxMessage)
+	t.Message = text.Clip(text.Redact(failure.Error()), maxMessage)
 	t.LastError, t.Stuck, t.NextAttempt = t.Message, false, time.Time{}
 	t.Blockers, t.BlockerCount = []events.Blocker{}, 0
 	switch {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/inspect/scan"
 	"github.com/sexton-hq/sexton/internal/task"
@@ -34,7 +33,7 @@ func waitOrphan(t *testing.T, s *lab.Sexton, name string, state task.State, reas
 
 func TestScanNeedsOnlyAKubeconfigAndOnlyReads(t *testing.T) {
 	h := cluster.Use(t)
-	h.Grant(config.Resource{Group: "*", Plural: "*"}.Can("get", "list").PolicyRule)
+	h.Grant(hub.Resource{Group: "*", Plural: "*"}.Can("get", "list").PolicyRule)
 	living, gone := h.Create(lab.ManagedCluster, lab.Name("cluster")), lab.Name("gone")
 	h.Create(lab.Work, living.Name+"/owned")
 	stuck := h.Create(lab.Work, living.Name+"/stuck", lab.Held)

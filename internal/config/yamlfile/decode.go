@@ -1,4 +1,4 @@
-package config
+package yamlfile
 
 import (
 	"encoding"
@@ -13,6 +13,18 @@ import (
 
 	"github.com/sexton-hq/sexton/internal/text"
 )
+
+// Decode fills a value from what is written at a place, if anything is. Keys in
+// alsoKnown are left to the caller.
+func Decode[T any](at Place, into *T, alsoKnown ...string) {
+	value := reflect.ValueOf(into).Elem()
+	if value.Kind() == reflect.Interface {
+		value = value.Elem().Elem()
+	}
+	if at.IsSet() {
+		at.decode(value, alsoKnown...)
+	}
+}
 
 // decode fills value from the node here. The YAML library's own decoder would
 // name neither the key's path nor a near match, and knows nothing of Path.
@@ -121,7 +133,9 @@ func (p Place) decodeScalar(value reflect.Value) {
 		value.SetString(p.file.resolve(written))
 	case value.Type() == reflect.TypeFor[SecretURL]():
 		value.SetString(written)
-		p.node.Tag = secretTag
+		if p.node.Tag != secretTag { // A later reading, perhaps one of several at once, writes nothing.
+			p.node.Tag = secretTag
+		}
 	case value.Kind() == reflect.String:
 		value.SetString(written)
 	case value.Kind() == reflect.Bool:

@@ -1,10 +1,11 @@
-package config
+package yamlfile
 
 import (
 	"bytes"
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -13,18 +14,33 @@ import (
 
 // Bounds on a file, and on what its aliases may expand to.
 const (
-	maxFileSize = 1 << 20
-	maxNodes    = 200_000
-	maxText     = 4 * maxFileSize
-	maxDepth    = 50
+	MaxSize  = 1 << 20
+	maxNodes = 200_000
+	maxText  = 4 * MaxSize
+	maxDepth = 50
 )
 
-var errEmpty = errors.New("the file is empty")
+// ErrEmpty is the error for a file with nothing but comments.
+var ErrEmpty = errors.New("the file is empty")
+
+// Parse reads a file's content, and returns the place of its top. Paths in it are
+// relative to the folder of name.
+func Parse(name string, content []byte) (Place, error) {
+	dir, err := filepath.Abs(filepath.Dir(name))
+	if err != nil {
+		return Place{}, fmt.Errorf("finding the folder of %s: %w", name, err)
+	}
+	root, err := parse(content)
+	if err != nil {
+		return Place{}, fmt.Errorf("%s: %w", name, err)
+	}
+	return Place{file: &file{name: name, dir: dir}, node: root, line: root.Line}, nil
+}
 
 // parse reads the one document in source as a plain tree: no aliases, merge
 // keys, comments or repeated keys are left in it.
 func parse(source []byte) (*yaml.Node, error) {
-	if len(source) > maxFileSize {
+	if len(source) > MaxSize {
 		return nil, errors.New("the file is larger than 1 MiB")
 	}
 	var root *yaml.Node
@@ -46,7 +62,7 @@ func parse(source []byte) (*yaml.Node, error) {
 		root = document.Content[0]
 	}
 	if root == nil {
-		return nil, errEmpty
+		return nil, ErrEmpty
 	}
 	return new(expander).expand(root, 0)
 }
@@ -119,17 +135,6 @@ func flatten(mapping *yaml.Node) error {
 	return nil
 }
 
-// builtIn parses YAML that ships with Sexton. Its lines are cleared, so that an
-// error is reported at the nearest line of the user's own file.
-func builtIn(source string) *yaml.Node {
-	node, err := parse([]byte(source))
-	if err != nil {
-		panic(fmt.Sprintf("built-in YAML %q: %v", source, err))
-	}
-	walk(node, func(node *yaml.Node) { node.Line = 0 })
-	return node
-}
-
 func walk(node *yaml.Node, visit func(*yaml.Node)) {
 	visit(node)
 	for _, child := range node.Content {
@@ -137,64 +142,8 @@ func walk(node *yaml.Node, visit func(*yaml.Node)) {
 	}
 }
 
-// merge lays over on top of base: maps merge, and anything else replaces. A null
-// removes the key of base; with none to remove it stays, for the decoder to judge.
-func merge(base, over *yaml.Node) *yaml.Node {
-	if base == nil || base.Kind != yaml.MappingNode || over.Kind != yaml.MappingNode {
-		return over
-	}
-	merged := &yaml.Node{Kind: yaml.MappingNode, Line: over.Line}
-	for pair := range slices.Chunk(over.Content, 2) {
-		under := lookup(base, pair[0].Value)
-		switch {
-		case under != nil && isEmpty(pair[1]):
-			merged.Content = append(merged.Content, pair[0], under)
-		case under == nil || !isNull(pair[1]):
-			merged.Content = append(merged.Content, pair[0], merge(under, pair[1]))
-		}
-	}
-	for pair := range slices.Chunk(base.Content, 2) {
-		if lookup(over, pair[0].Value) == nil {
-			merged.Content = append(merged.Content, pair...)
-		}
-	}
-	return merged
-}
-
 func isNull(node *yaml.Node) bool { return node.Tag == "!!null" }
 
 // isEmpty is a key with nothing after it, as when its children are commented
 // out. Unlike a written null, that removes nothing.
 func isEmpty(node *yaml.Node) bool { return isNull(node) && node.Value == "" }
-
-func lookup(mapping *yaml.Node, key string) *yaml.Node {
-	if mapping == nil || mapping.Kind != yaml.MappingNode {
-		return nil
-	}
-	for pair := range slices.Chunk(mapping.Content, 2) {
-		if pair[0].Value == key {
-			return pair[1]
-		}
-	}
-	return nil
-}
-
-// without returns the mapping less the keys that drop accepts.
-func without(mapping *yaml.Node, drop func(key string) bool) *yaml.Node {
-	rest := *mapping
-	rest.Content = nil
-	for pair := range slices.Chunk(mapping.Content, 2) {
-		if !drop(pair[0].Value) {
-			rest.Content = append(rest.Content, pair...)
-		}
-	}
-	return &rest
-}
-
-func scalar(value string) *yaml.Node {
-	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value}
-}
-
-func entry(key string, value *yaml.Node) *yaml.Node {
-	return &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{scalar(key), value}}
-}

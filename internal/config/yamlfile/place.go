@@ -1,4 +1,6 @@
-package config
+// Package yamlfile reads the YAML files that people write. It merges them over
+// defaults, decodes them strictly, and reports each mistake with its line and its path.
+package yamlfile
 
 import (
 	"errors"
@@ -26,7 +28,6 @@ type Place struct {
 type file struct {
 	name     string
 	dir      string
-	config   *Config
 	problems []error
 }
 
@@ -65,9 +66,6 @@ func (p Place) at(line int) Place {
 
 // IsSet reports whether the file has a value here, if only an empty one.
 func (p Place) IsSet() bool { return p.node != nil }
-
-// Config returns the configuration that is being checked.
-func (p Place) Config() *Config { return p.file.config }
 
 // Errorf reports a problem here.
 func (p Place) Errorf(format string, args ...any) {
@@ -121,4 +119,43 @@ func (p Place) Positive(value Duration) {
 	}
 }
 
-func (f *file) err() error { return errors.Join(f.problems...) }
+// Name reports a value that is not fit to name a hub, a rule or a notification.
+func (p Place) Name(name string) {
+	if name == "" {
+		p.Errorf("is missing")
+	} else if len(name) > 63 || len(validation.IsDNS1123Subdomain(name)) > 0 {
+		p.Errorf("%q must be at most 63 lower-case letters, digits, dashes and dots", name)
+	}
+}
+
+// Err returns the problems that have been reported in this place's file.
+func (p Place) Err() error { return errors.Join(p.file.problems...) }
+
+// Apart returns the place with a list of problems of its own, so that a mistake in
+// one part of a file need not count against the rest.
+func (p Place) Apart() Place {
+	p.file = &file{name: p.file.name, dir: p.file.dir}
+	return p
+}
+
+// IsMap reports whether there is a map here, and reports a problem if there is not.
+func (p Place) IsMap() bool { return p.expect(yaml.MappingNode) }
+
+// Items returns the places of a list's items. A list that is left out has none.
+func (p Place) Items() (items []Place) {
+	if p.node == nil || isNull(p.node) || !p.expect(yaml.SequenceNode) {
+		return nil
+	}
+	for i := range p.node.Content {
+		items = append(items, p.Index(i))
+	}
+	return items
+}
+
+// Text returns a single value as it was written.
+func (p Place) Text() string {
+	if p.node == nil {
+		return ""
+	}
+	return p.node.Value
+}

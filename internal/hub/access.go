@@ -1,8 +1,6 @@
-package config
+package hub
 
-import (
-	rbacv1 "k8s.io/api/rbac/v1"
-)
+import rbacv1 "k8s.io/api/rbac/v1"
 
 // Access is a permission on a hub.
 type Access struct {

@@ -1,31 +1,27 @@
-package config
+package yamlfile
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/sexton-hq/sexton/internal/text"
 )
 
 // keyOrder puts the keys that say what a thing is before those that tune it.
 var keyOrder = []string{"version", "name", "resource", "bus", "hubs", "watch", "trigger", "finalizer"}
 
-var userInfo = regexp.MustCompile(`(://)[^/\s]*@`)
-
-// Redact hides the credentials of any URL in s.
-func Redact(s string) string { return userInfo.ReplaceAllString(s, "${1}REDACTED@") }
-
-// Show writes the configuration with defaults and presets expanded, and the
-// secrets in URLs hidden.
-func (c *Config) Show(out io.Writer) error {
-	shown, err := new(expander).expand(c.expanded, 0)
+// Show writes what is here as YAML, with the secrets in URLs hidden.
+func (p Place) Show(out io.Writer) error {
+	shown, err := new(expander).expand(p.node, 0)
 	if err != nil {
 		return fmt.Errorf("showing the configuration: %w", err)
 	}
 	walk(shown, func(node *yaml.Node) {
-		if node.Value = Redact(node.Value); node.Tag == secretTag {
+		if node.Value = text.Redact(node.Value); node.Tag == secretTag {
 			node.Tag, node.Value = "!!str", SecretURL(node.Value).String()
 		}
 		if node.Kind == yaml.MappingNode {
@@ -48,4 +44,24 @@ func rank(key string) int {
 		return i
 	}
 	return len(keyOrder)
+}
+
+// Digest identifies what is written here. Comments, lines and the order of keys do
+// not count.
+func (p Place) Digest() string {
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(canonical(p.node))))[:16]
+}
+
+func canonical(node *yaml.Node) string {
+	if node == nil {
+		return ""
+	}
+	var parts []string
+	for _, child := range node.Content {
+		parts = append(parts, canonical(child))
+	}
+	if node.Kind == yaml.MappingNode {
+		parts = slices.Concat(slices.SortedFunc(slices.Chunk(parts, 2), slices.Compare)...)
+	}
+	return fmt.Sprintf("%d%q%s", node.Kind, node.Value, parts)
 }

@@ -1,0 +1,53 @@
+package bus
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
+)
+
+// Settings say where JetStream is. Without a URL, the server is embedded.
+type Settings struct {
+	URL         string            `yaml:"url"`
+	Credentials yamlfile.Path     `yaml:"credentials"`
+	TLS         TLS               `yaml:"tls"`
+	Replicas    int               `yaml:"replicas"`
+	Retention   yamlfile.Duration `yaml:"retention"`
+	MaxLogSize  yamlfile.Size     `yaml:"maxLogSize"`
+}
+
+// TLS holds the CA that signs the bus, and our own certificate if the bus
+// asks for one.
+type TLS struct {
+	CA   yamlfile.Path `yaml:"ca"`
+	Cert yamlfile.Path `yaml:"cert"`
+	Key  yamlfile.Path `yaml:"key"`
+}
+
+// Check reports what is wrong with the settings, contacting nothing.
+func (b Settings) Check(at yamlfile.Place) {
+	if b.URL == "" && (b.Credentials != "" || b.TLS != TLS{} || b.Replicas > 1) {
+		at.Errorf("credentials, tls and replicas need a url: the embedded server is one node and opens no port")
+	}
+	for server := range strings.SplitSeq(b.URL, ",") {
+		if parsed, err := url.Parse(strings.TrimSpace(server)); b.URL != "" &&
+			(err != nil || parsed.Host == "" || !slices.Contains([]string{"nats", "tls", "ws", "wss"}, parsed.Scheme)) {
+			at.Key("url").Errorf("must be URLs like nats://host:4222, with commas between them")
+		}
+	}
+	if b.Replicas < 1 || b.Replicas > 5 {
+		at.Key("replicas").Errorf("must be from 1 to 5")
+	}
+	if (b.TLS.Cert == "") != (b.TLS.Key == "") {
+		at.Key("tls").Errorf("cert and key go together")
+	}
+	if b.Retention.Duration < time.Second {
+		at.Key("retention").Errorf("must be at least 1s")
+	}
+	if b.MaxLogSize < 1<<10 {
+		at.Key("maxLogSize").Errorf("must be at least 1Ki")
+	}
+}

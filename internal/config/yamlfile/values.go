@@ -1,0 +1,75 @@
+package yamlfile
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// Path is a file's path. A relative one is read from the configuration's folder.
+type Path string
+
+// Duration is a length of time such as 90s, 10m or 30d.
+type Duration struct{ time.Duration }
+
+// UnmarshalText parses the duration.
+func (d *Duration) UnmarshalText(source []byte) error {
+	value, err := time.ParseDuration(string(source))
+	if number, found := strings.CutSuffix(string(source), "d"); found {
+		var days uint64
+		days, err = strconv.ParseUint(number, 10, 16)
+		value = time.Duration(days) * 24 * time.Hour
+	}
+	if err != nil || value < 0 {
+		return fmt.Errorf("%q is not a duration; write one like 30s, 10m, 24h or 30d", source)
+	}
+	d.Duration = value
+	return nil
+}
+
+// String leaves out the units that are zero: 2h, not 2h0m0s.
+func (d Duration) String() string {
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.Duration.String())
+}
+
+// Size is a number of bytes, written as in Kubernetes: 512Mi, 10Gi.
+type Size int64
+
+// UnmarshalText parses the size.
+func (s *Size) UnmarshalText(source []byte) error {
+	quantity, err := resource.ParseQuantity(strings.TrimSuffix(string(source), "B"))
+	if err != nil || quantity.Sign() <= 0 {
+		return fmt.Errorf("%q is not a size; write one like 512Mi or 10Gi", source)
+	}
+	*s = Size(quantity.Value())
+	return nil
+}
+
+// secretTag marks a decoded node whose value Show must hide.
+const secretTag = "!secret"
+
+// SecretURL is a URL that may be a credential, as Slack's are.
+type SecretURL string
+
+// Parse returns the URL. Its error does not quote it.
+func (u SecretURL) Parse() (*url.URL, error) {
+	parsed, err := url.Parse(string(u))
+	if err != nil || parsed.Hostname() == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
+		return nil, errors.New("is not a URL like https://example.com/hook")
+	}
+	return parsed, nil
+}
+
+// String shows only the scheme and the host.
+func (u SecretURL) String() string {
+	parsed, err := u.Parse()
+	if err != nil {
+		return "REDACTED"
+	}
+	return parsed.Scheme + "://" + parsed.Host + "/REDACTED"
+}
