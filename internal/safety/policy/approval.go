@@ -1,0 +1,60 @@
+package policy
+
+import "time"
+
+// Approval is what a person has allowed a task that was held. It is stored in the task.
+type Approval struct {
+	// By names the token that approved. No gate or budget applies from then on.
+	By string `json:"approvedBy,omitempty"`
+	// Hold says that it was for a hold of the action's own.
+	Hold bool `json:"approvedHold,omitempty"`
+	// Protected says that it was for a gone owner's protect label.
+	Protected bool `json:"approvedProtected,omitempty"`
+	// Fence moves the task's fence up to the newest object that the person was shown.
+	Fence time.Time `json:"approvedFence,omitzero"`
+}
+
+// Grant returns the approval widened to a hold with this reason, and to no other.
+// newestFenced is when the newest object behind the fence was created.
+func (a Approval) Grant(by, reason string, newestFenced time.Time) Approval {
+	a.By = by
+	switch reason {
+	case Paused, BreakerOpen:
+	case Fenced:
+		a.Fence = newestFenced
+	case Protected:
+		a.Hold, a.Protected = true, true
+	default:
+		a.Hold = true
+	}
+	return a
+}
+
+// Gate is a hold that lasts until its task is approved. It is stored in the task.
+type Gate struct {
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
+// BatchFacts is what is known about a task's next changes.
+type BatchFacts struct {
+	Destructive bool
+	// Skipped says that a person has skipped the task, so it only lets its owner go.
+	Skipped bool
+	// Charged says that the task has spent budget already.
+	Charged  bool
+	Gate     *Gate
+	Approval Approval
+}
+
+// Batch decides whether a task's gate lets changes through, and whether they must be
+// charged to the rule's budget first. A breaker's gate stops only destructive ones.
+func Batch(f BatchFacts) (_ Decision, charge bool) {
+	switch {
+	case f.Skipped || f.Approval.By != "":
+		return allow, false
+	case f.Gate != nil && (f.Destructive || f.Gate.Reason != BreakerOpen):
+		return decide(Hold, f.Gate.Reason, f.Gate.Message), false
+	}
+	return allow, f.Destructive && !f.Charged
+}

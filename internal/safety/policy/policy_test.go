@@ -1,0 +1,295 @@
+package policy
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/sexton-hq/sexton/events"
+)
+
+var (
+	errAway   = errors.New("the hub is away")
+	protect   = map[string]string{ProtectLabel: "true"}
+	deletedAt = time.Unix(100, 0)
+)
+
+func expect(t *testing.T, name string, got Decision, verdict Verdict, reason string) {
+	t.Helper()
+	if got.Verdict != verdict || got.Reason != reason {
+		t.Errorf("%s: got %s %q, want %s %q", name, got.Verdict, got.Reason, verdict, reason)
+	}
+	if explained := got.Message != "" || got.Err != nil; !explained && verdict != Allow && verdict != Withdraw {
+		t.Errorf("%s: the decision does not say why", name)
+	}
+}
+
+func TestOwner(t *testing.T) {
+	type change func(*OwnerFacts)
+	var (
+		gone        change = func(f *OwnerFacts) { f.Live = false }
+		notDeleted  change = func(f *OwnerFacts) { f.Owner.DeletingAt = time.Time{} }
+		untriggered change = func(f *OwnerFacts) { f.Owner.DeletingAt, f.Triggered = time.Time{}, false }
+		unmatched   change = func(f *OwnerFacts) { f.Matches = false }
+		unread      change = func(f *OwnerFacts) { f.Unread = errAway }
+		unknown     change = func(f *OwnerFacts) { f.Unknown = errAway }
+		superseded  change = func(f *OwnerFacts) { f.Superseded = true }
+		skipped     change = func(f *OwnerFacts) { f.SkippedBy = "someone" }
+		requested   change = func(f *OwnerFacts) { f.Requested = true }
+		protected   change = func(f *OwnerFacts) { f.Owner.Labels = protect }
+		approved    change = func(f *OwnerFacts) { f.Approval = f.Approval.Grant("someone", Protected, time.Time{}) }
+		pastBreaker change = func(f *OwnerFacts) { f.Approval = f.Approval.Grant("someone", BreakerOpen, time.Time{}) }
+		withdraws   change = func(f *OwnerFacts) { f.Withdraws = true }
+		refused     change = func(f *OwnerFacts) { f.Refused = errAway }
+		behind      change = func(f *OwnerFacts) { f.Predecessors = make([]events.Blocker, 1) }
+		moved       change = func(f *OwnerFacts) { f.Owner.Annotations = map[string]string{moveMarker: ""} }
+		sparing     change = func(f *OwnerFacts) { f.SparesMoved = true }
+		unrecorded  change = func(f *OwnerFacts) { f.Unrecorded = true }
+		rebound     change = func(f *OwnerFacts) { f.FormerCluster = true }
+		dryRunEnded change = func(f *OwnerFacts) { f.DryRunEnded = true }
+	)
+	for _, c := range []struct {
+		name    string
+		changes []change
+		verdict Verdict
+		reason  string
+	}{
+		{"a terminating owner", nil, Allow, ""},
+		{"a gone owner", []change{gone}, Allow, ""},
+		{"an owner in maintenance", []change{notDeleted}, Allow, ""},
+		{"the dry run has ended", []change{dryRunEnded, unread}, Skip, "DryRunEnded"},
+		{"an error is not absence", []change{gone, unread}, Fail, ""},
+		{"a skip needs the owner, to let it go", []change{skipped, unread}, Fail, ""},
+		{"the name has passed on", []change{superseded, skipped}, Skip, Superseded},
+		{"a skip needs no match", []change{skipped, unknown, protected}, Skip, SkippedByOperator},
+		{"a request needs no trigger", []change{requested, untriggered}, Allow, ""},
+		{"a request for an earlier object", []change{requested, superseded}, Skip, Superseded},
+		{"the match cannot be told", []change{unknown, unmatched}, Fail, ""},
+		{"the fence is not known yet", []change{gone, unrecorded}, Wait, "AwaitingWatcher"},
+		{"it left the rule before it went", []change{gone, notDeleted, unmatched, withdraws}, Skip, NotMatched},
+		{"it was on another cluster", []change{gone, rebound}, Skip, "HubRebound"},
+		{"another rule comes first", []change{behind}, Wait, After},
+		{"it left the rule while terminating", []change{unmatched, withdraws}, Skip, NotMatched},
+		{"it left the rule while in maintenance", []change{notDeleted, unmatched}, Skip, NotTriggered},
+		{"an old event about a live owner", []change{untriggered}, Skip, NotTriggered},
+		{"the trigger has ended", []change{untriggered, withdraws}, Withdraw, ""},
+		{"protection also stops an undo", []change{untriggered, withdraws, protected}, Hold, Protected},
+		{"a live owner's label outranks an approval", []change{protected, approved}, Hold, Protected},
+		{"a gone owner's label", []change{gone, protected}, Hold, Protected},
+		{"a gone owner's label, approved", []change{gone, protected, approved}, Allow, ""},
+		{"a gone owner's label, approved for a breaker", []change{gone, protected, pastBreaker}, Hold, Protected},
+		{"the rule does not fit", []change{refused}, Wait, RuleRefused},
+		{"a moved owner", []change{moved, sparing}, Skip, "Moved"},
+		{"an owner that was not moved", []change{sparing}, Allow, ""},
+	} {
+		facts := OwnerFacts{Owner: events.Object{DeletingAt: deletedAt}, Live: true, Matches: true, Triggered: true}
+		for _, change := range c.changes {
+			change(&facts)
+		}
+		expect(t, c.name, Owner(facts), c.verdict, c.reason)
+	}
+}
+
+func meta(uid string, created time.Time, labels map[string]string) *metav1.ObjectMeta {
+	return &metav1.ObjectMeta{UID: types.UID(uid), CreationTimestamp: metav1.NewTime(created), Labels: labels}
+}
+
+func terminating(object *metav1.ObjectMeta, finalizers ...string) *metav1.ObjectMeta {
+	object.DeletionTimestamp, object.Finalizers = new(metav1.NewTime(deletedAt)), finalizers
+	return object
+}
+
+func TestObjects(t *testing.T) {
+	later, off := deletedAt.Add(time.Second), map[string]string{ProtectLabel: "false"}
+	ofGone := func(object *metav1.ObjectMeta) Decision { return Dependent(object, "owner", true, deletedAt) }
+	for _, c := range []struct {
+		name    string
+		got     Decision
+		verdict Verdict
+		reason  string
+	}{
+		{"created in the fence's second", ofGone(meta("a", deletedAt, nil)), Allow, ""},
+		{"created after the fence", ofGone(meta("a", later, nil)), Hold, Fenced},
+		{"a live owner has no fence", Dependent(meta("a", later, nil), "owner", false, time.Time{}), Allow, ""},
+		{"protected, so it holds nothing", ofGone(meta("a", later, protect)), Keep, Protected},
+		{"the label is false", ofGone(meta("a", deletedAt, off)), Allow, ""},
+		{"the owner itself", ofGone(meta("owner", deletedAt, nil)), Skip, "Owner"},
+		{"a change", Change(meta("a", later, nil), false), Allow, ""},
+		{"a change of a protected object", Change(meta("a", later, protect), false), Keep, Protected},
+		{"forcing a live object", Change(meta("a", later, nil), true), Keep, "NotTerminating"},
+		{"forcing a terminating object", Change(terminating(meta("a", later, nil)), true), Allow, ""},
+		{"forcing a protected object", Change(terminating(meta("a", later, protect)), true), Keep, Protected},
+	} {
+		expect(t, c.name, c.got, c.verdict, c.reason)
+	}
+}
+
+func TestDecisionsOfSingleActionsAndCommands(t *testing.T) {
+	const ours = "sexton.dev/a"
+	plain, protected := meta("a", deletedAt, nil), meta("a", deletedAt, protect)
+	ended := UninstallFacts{Finalizer: ours, HasTask: true, Ended: true, Terminating: true, Triggered: true}
+	skipped := ended
+	skipped.Skipped = true
+	replay := func(change func(*ReplayFacts)) Decision {
+		facts := ReplayFacts{Replayable: true, Selected: true, Satisfied: true}
+		change(&facts)
+		return Replay(facts)
+	}
+	for _, c := range []struct {
+		name    string
+		got     Decision
+		verdict Verdict
+		reason  string
+	}{
+		{"a deletion that was seen", MissedDeletion("Cluster", false, Approval{}), Allow, ""},
+		{"a missed deletion", MissedDeletion("Cluster", true, Approval{By: "someone"}), Hold, "Inferred"},
+		{"a missed deletion, approved", MissedDeletion("Cluster", true, Approval{Hold: true}), Allow, ""},
+
+		{"a host in termination", Host(HostFacts{Live: true, Terminated: true}), Allow, ""},
+		{"a host that is in use", Host(HostFacts{Live: true, UnderWay: true}), Withdraw, "NotInTermination"},
+		{"a gone owner's host", Host(HostFacts{}), Skip, "OwnerGone"},
+		{"a gone owner's host, under way", Host(HostFacts{UnderWay: true}), Allow, ""},
+
+		{"a request", Request(RequestFacts{Owner: plain, Matches: true}), Allow, ""},
+		{"an older request", Request(RequestFacts{Owner: plain, Matches: true, ReplacedBy: "b"}), Skip, "Replaced"},
+		{"a request outside the rule", Request(RequestFacts{Owner: plain}), Skip, NotMatched},
+		{"a late request", Request(RequestFacts{Owner: plain, Matches: true, ChangedTo: "none"}), Skip, Overtaken},
+		{"a request for a protected owner", Request(RequestFacts{Owner: protected, Matches: true}), Hold, Protected},
+
+		{"uninstalling", Uninstall(UninstallFacts{Finalizer: ours}), Allow, ""},
+		{"with work due", Uninstall(UninstallFacts{Finalizer: ours, Triggered: true}), Keep, Unfinished},
+		{"with an open task", Uninstall(UninstallFacts{Finalizer: ours, HasTask: true}), Keep, Unfinished},
+		{"with a task that missed the deletion", Uninstall(ended), Keep, Unfinished},
+		{"with a skipped task", Uninstall(skipped), Allow, ""},
+		{"another's finalizer", Uninstall(UninstallFacts{Finalizer: "a.io/a"}), Keep, Adopted},
+		{"another's, on request", Uninstall(UninstallFacts{Finalizer: "a.io/a", IncludeAdopted: true}), Allow, ""},
+
+		{"a replay", replay(func(*ReplayFacts) {}), Allow, ""},
+		{"of a webhook", replay(func(f *ReplayFacts) { f.Replayable = false }), Skip, NotTriggered},
+		{"of skipped work", replay(func(f *ReplayFacts) { f.SkippedBy = "someone" }), Skip, SkippedByOperator},
+		{"outside the selector", replay(func(f *ReplayFacts) { f.Selected = false }), Skip, NotMatched},
+		{"outside the where", replay(func(f *ReplayFacts) { f.Satisfied = false }), Skip, NotMatched},
+		{"with a where on the spec", replay(func(f *ReplayFacts) { f.ReadsLostFields = true }), Skip, NotMatched},
+		{"with a where that fails", replay(func(f *ReplayFacts) { f.Unknown = errAway }), Skip, NotMatched},
+	} {
+		expect(t, c.name, c.got, c.verdict, c.reason)
+	}
+}
+
+func TestBatch(t *testing.T) {
+	breaker, scan := &Gate{Reason: BreakerOpen, Message: "open"}, &Gate{Reason: Orphaned, Message: "found"}
+	for _, c := range []struct {
+		name   string
+		facts  BatchFacts
+		heldAs string
+		charge bool
+	}{
+		{name: "a harmless change"},
+		{name: "the first destructive one", facts: BatchFacts{Destructive: true}, charge: true},
+		{name: "a later one", facts: BatchFacts{Destructive: true, Charged: true}},
+		{name: "caught by a breaker", facts: BatchFacts{Destructive: true, Gate: breaker}, heldAs: BreakerOpen},
+		{name: "harmless behind a breaker", facts: BatchFacts{Gate: breaker}},
+		{name: "harmless, opened by a scan", facts: BatchFacts{Gate: scan}, heldAs: Orphaned},
+		{name: "approved", facts: BatchFacts{Destructive: true, Gate: scan, Approval: Approval{By: "someone"}}},
+		{name: "skipped", facts: BatchFacts{Gate: scan, Skipped: true}},
+	} {
+		verdict := Allow
+		if c.heldAs != "" {
+			verdict = Hold
+		}
+		got, charge := Batch(c.facts)
+		expect(t, c.name, got, verdict, c.heldAs)
+		if charge != c.charge {
+			t.Errorf("%s: charge is %t", c.name, charge)
+		}
+	}
+}
+
+func TestAnApprovalCoversOnlyWhatWasShown(t *testing.T) {
+	for reason, want := range map[string]Approval{
+		BreakerOpen: {By: "a"},
+		Fenced:      {By: "a", Fence: deletedAt},
+		Protected:   {By: "a", Hold: true, Protected: true},
+		"Inferred":  {By: "a", Hold: true},
+	} {
+		if got := (Approval{}).Grant("a", reason, deletedAt); got != want {
+			t.Errorf("%s: got %+v, want %+v", reason, got, want)
+		}
+	}
+}
+
+func TestFinalizer(t *testing.T) {
+	for _, c := range []struct {
+		facts       FinalizerFacts
+		add, remove bool
+	}{
+		{facts: FinalizerFacts{}},
+		{facts: FinalizerFacts{Matches: true}, add: true},
+		{facts: FinalizerFacts{Matches: true, Carried: true}},
+		{facts: FinalizerFacts{Carried: true}, remove: true},
+		{facts: FinalizerFacts{Matches: true, Terminating: true}},
+		{facts: FinalizerFacts{Carried: true, Terminating: true}},
+		{facts: FinalizerFacts{Matches: true, DryRun: true}},
+		{facts: FinalizerFacts{Carried: true, DryRun: true}},
+		{facts: FinalizerFacts{Matches: true, Refused: true}},
+		{facts: FinalizerFacts{Matches: true, Carried: true, Refused: true}},
+		{facts: FinalizerFacts{Matches: true, Uninstalled: true}},
+	} {
+		if add, remove := Finalizer(c.facts); add != c.add || remove != c.remove {
+			t.Errorf("%+v: add %t, remove %t", c.facts, add, remove)
+		}
+	}
+}
+
+func TestPredicates(t *testing.T) {
+	onDelete, onAny := Trigger{Delete: true}, Trigger{Maintenance: []string{"*"}}
+	onAuto := Trigger{Maintenance: []string{"auto"}}
+	live := &metav1.ObjectMeta{Finalizers: []string{"f"}}
+	going := terminating(&metav1.ObjectMeta{}, "f")
+	for _, c := range []struct {
+		name      string
+		got, want bool
+	}{
+		{"a deletion fires", onDelete.Fires(true, ""), true},
+		{"a state does not fire a rule for deletions", onDelete.Fires(false, "auto"), false},
+		{"a deletion does not fire a rule for states", onAuto.Fires(true, ""), false},
+		{"a listed state fires", onAuto.Fires(false, "auto"), true},
+		{"another state does not", onAuto.Fires(false, "manual"), false},
+		{"any state fires *", onAny.Fires(false, "manual"), true},
+		{"no state does not fire *", onAny.Fires(false, ""), false},
+
+		{"nobody has had the name", IsSuperseded("a", "", ""), false},
+		{"the hub outranks the inventory", IsSuperseded("a", "a", "b"), false},
+		{"another has the name", IsSuperseded("a", "b", "a"), true},
+		{"another has had the name", IsSuperseded("a", "", "b"), true},
+
+		{"a terminating owner with the finalizer", MatchesByFinalizer(going, "f"), true},
+		{"with another finalizer", MatchesByFinalizer(going, "g"), false},
+		{"a live owner with the finalizer", MatchesByFinalizer(live, "f"), false},
+
+		{"the work has ended", MayLetGo(going, "f", true), true},
+		{"the work goes on", MayLetGo(going, "f", false), false},
+		{"a maintenance has ended", MayLetGo(live, "f", true), false},
+
+		{"a predecessor without a task yet", MustWaitFor(PredecessorFacts{Due: true}), true},
+		{"one that does not apply", MustWaitFor(PredecessorFacts{}), false},
+		{"one that has ended", MustWaitFor(PredecessorFacts{Due: true, HasTask: true}), false},
+		{"one that is under way", MustWaitFor(PredecessorFacts{HasTask: true, Unfinished: true}), true},
+		{"one that is behind", MustWaitFor(PredecessorFacts{Due: true, HasTask: true, MissedDeletion: true}), true},
+
+		{"a skipped maintenance has ended", SkipIsSpent(OwnerFacts{SkippedBy: "a", Live: true}), true},
+		{"it goes on", SkipIsSpent(OwnerFacts{SkippedBy: "a", Live: true, Triggered: true}), false},
+		{"a skipped request", SkipIsSpent(OwnerFacts{SkippedBy: "a", Live: true, Requested: true}), false},
+		{"a skipped deletion", SkipIsSpent(OwnerFacts{SkippedBy: "a"}), false},
+
+		{"kube-public", IsSystemNamespace("kube-public"), true},
+		{"kubeflow", IsSystemNamespace("kubeflow"), false},
+	} {
+		if c.got != c.want {
+			t.Errorf("%s: got %t", c.name, c.got)
+		}
+	}
+}
