@@ -29,6 +29,8 @@ linters:
           list-mode: lax
           allow:
             - github.com/sexton-hq/sexton/services/hypervisor/openstack
+            # The api takes the requests that the maintenance worker serves.
+            - github.com/sexton-hq/sexton/services/maintenance/requests
           deny:
             - pkg: github.com/sexton-hq/sexton/services
               desc: no service imports another

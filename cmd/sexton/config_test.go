@@ -81,7 +81,7 @@ func TestKeysBesideAPresetAreMergedOverIt(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	ocm, second := c.Rule("ocm"), c.Rule("second")
+	ocm, second := c.Rules.Get("ocm"), c.Rules.Get("second")
 	if ocm.Budget.Tasks != 5 || ocm.Budget.Per.Duration != 10*time.Minute || ocm.Finalizer == "" || ocm.Retry.Max.Duration != 5*time.Minute {
 		t.Errorf("maps did not merge: %+v", ocm)
 	}

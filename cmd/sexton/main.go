@@ -5,7 +5,7 @@ import (
 	"os"
 
 	"github.com/sexton-hq/sexton/internal/cli"
-	"github.com/sexton-hq/sexton/internal/service"
+	"github.com/sexton-hq/sexton/internal/process"
 	"github.com/sexton-hq/sexton/services/api"
 	"github.com/sexton-hq/sexton/services/counts"
 	"github.com/sexton-hq/sexton/services/finalizer"
@@ -17,17 +17,16 @@ import (
 	"github.com/sexton-hq/sexton/services/webhook"
 )
 
-var parts = cli.Parts{
-	Watcher: watcher.Service,
-	API:     api.Service,
-	Workers: []service.Service{
-		gc.Worker,
-		finalizer.Worker,
-		hypervisor.Worker,
-		metrics.Worker,
-		counts.Worker,
-		maintenance.Worker,
-		webhook.Worker,
+var parts = process.Parts{
+	Services: []process.Service{watcher.Service, api.Service},
+	Workers: []process.Worker{
+		gc.Worker(),
+		finalizer.Worker(),
+		hypervisor.Worker(),
+		metrics.Worker(),
+		counts.Worker(),
+		maintenance.Worker(),
+		webhook.Worker(),
 	},
 }
 

@@ -4,9 +4,6 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/hub/inventory"
-	"github.com/sexton-hq/sexton/internal/safety/brake"
-	"github.com/sexton-hq/sexton/internal/task"
 )
 
 // None is the body of a request that has none.
@@ -46,16 +43,63 @@ type Orphan struct {
 // Status is the answer of GET /v1/status, and of a pause or a resume.
 type Status struct {
 	Hubs []HubStatus `json:"hubs"`
+	// Config lists the processes whose configuration file is not wholly in force.
+	Config []ConfigProblem `json:"config,omitempty"`
+}
+
+// ConfigProblem says why a process does not run on its configuration file as it is now.
+type ConfigProblem struct {
+	// Process is the command that it runs, such as "worker gc".
+	Process string `json:"process"`
+	// Error is why the file cannot be loaded. Its last good version stays in force.
+	Error string `json:"error,omitempty"`
+	// Restart names the changed keys that take effect only at a restart.
+	Restart []string `json:"restart,omitempty"`
+}
+
+// Watch is a watcher's latest word on one watched type.
+type Watch struct {
+	Hub      string `json:"hub"`
+	Resource string `json:"resource"`
+	// At is a time, by the hub's clock, up to which every deletion is recorded.
+	At time.Time `json:"at,omitzero"`
+	// Problem is why the type is not being watched.
+	Problem string `json:"problem,omitempty"`
+	// NotInstalled says that the type is being waited for, which is no problem.
+	NotInstalled bool      `json:"notInstalled,omitempty"`
+	WrittenAt    time.Time `json:"writtenAt"`
+	// Refused says, by rule, why a rule does not fit the type.
+	Refused map[string]string `json:"refused,omitempty"`
+}
+
+// EveryRule is the key in Brakes.Pauses of a pause of the whole hub.
+const EveryRule = "*"
+
+// Brakes are one hub's pauses and open breakers, by rule.
+type Brakes struct {
+	Pauses    map[string]Stop `json:"pauses,omitempty"`
+	Breakers  map[string]Stop `json:"breakers,omitempty"`
+	ChangedAt time.Time       `json:"changedAt,omitzero"`
+}
+
+// Stop is one pause, or one open breaker.
+type Stop struct {
+	Since time.Time `json:"since"`
+	// By names the token that paused. It is empty for a breaker.
+	By     string `json:"by,omitempty"`
+	Reason string `json:"reason,omitempty"`
+	// EveryHub marks a pause that also covers the hubs that are added while it lasts.
+	EveryHub bool `json:"everyHub,omitempty"`
 }
 
 // HubStatus is how one hub stands.
 type HubStatus struct {
 	Name string `json:"name"`
 	// Problem says why the hub is not being watched. It is empty when all is well.
-	Problem string                 `json:"problem,omitempty"`
-	Watches []inventory.Checkpoint `json:"watches"`
-	Brakes  brake.State            `json:"brakes"`
-	Rules   []RuleStatus           `json:"rules"`
+	Problem string       `json:"problem,omitempty"`
+	Watches []Watch      `json:"watches"`
+	Brakes  Brakes       `json:"brakes"`
+	Rules   []RuleStatus `json:"rules"`
 }
 
 // RuleStatus counts one rule's tasks on one hub.
@@ -63,7 +107,9 @@ type RuleStatus struct {
 	Name   string `json:"name"`
 	DryRun bool   `json:"dryRun,omitempty"`
 	// Removed marks a rule that has unfinished tasks but is not configured any more.
-	Removed bool               `json:"removed,omitempty"`
-	Tasks   map[task.State]int `json:"tasks"`
-	Stuck   int                `json:"stuck"`
+	Removed bool `json:"removed,omitempty"`
+	// Problem says why the rule does not fit the hub. Its tasks wait until it does.
+	Problem string        `json:"problem,omitempty"`
+	Tasks   map[State]int `json:"tasks"`
+	Stuck   int           `json:"stuck"`
 }

@@ -1,13 +1,10 @@
 package apiv1
 
-import (
-	"github.com/sexton-hq/sexton/internal/bus"
-	"github.com/sexton-hq/sexton/internal/task"
-)
+import "time"
 
 // TaskList is the answer of GET /v1/tasks.
 type TaskList struct {
-	Items []*task.Task `json:"items"`
+	Items []*Task `json:"items"`
 	// Total counts the matching tasks on every page.
 	Total int `json:"total"`
 	// Continue, if set, is the parameter that gets the next page.
@@ -16,5 +13,15 @@ type TaskList struct {
 
 // DeadLetterList is the answer of GET /v1/deadletters.
 type DeadLetterList struct {
-	Items []bus.DeadLetter `json:"items"`
+	Items []DeadLetter `json:"items"`
+}
+
+// DeadLetter describes a message that could not be read.
+type DeadLetter struct {
+	Hub      string    `json:"hub"`
+	Stream   string    `json:"stream"`
+	Sequence uint64    `json:"sequence"`
+	Subject  string    `json:"subject"`
+	Time     time.Time `json:"time"`
+	Error    string    `json:"error"`
 }

@@ -1,6 +1,6 @@
 package apiv1
 
-import "github.com/sexton-hq/sexton/internal/task"
+import "github.com/sexton-hq/sexton/events"
 
 // MaintenanceRequest is the body of POST /v1/maintenance.
 type MaintenanceRequest struct {
@@ -21,8 +21,8 @@ type Accepted struct {
 	// URL is the path of the request's task, as in the Location header.
 	URL string `json:"url"`
 	// Repeat says that the request had been accepted before.
-	Repeat bool       `json:"repeat"`
-	Task   *task.Task `json:"task"`
+	Repeat bool  `json:"repeat"`
+	Task   *Task `json:"task"`
 }
 
 // AlertGroup is the part of Alertmanager's webhook that is read.
@@ -49,4 +49,26 @@ type AlertResult struct {
 	Result string `json:"result"`
 	URL    string `json:"url,omitempty"`
 	Detail string `json:"detail,omitempty"`
+}
+
+// Request is an outside system's wish for a maintenance state. Previous is the
+// state that the owner had when it arrived.
+type Request struct {
+	events.Maintenance
+	Reason string `json:"reason,omitempty"`
+	// Digest tells a repeat from another request with the same key.
+	Digest string `json:"digest"`
+}
+
+// Origin is a maintenance request, and the name of the token that made it.
+type Origin struct {
+	events.Request
+	Actor string `json:"actor"`
+}
+
+// Stamp records the origin, if there is one, in an event.
+func (o *Origin) Stamp(data *events.Data) {
+	if o != nil {
+		data.Actor, data.Request = o.Actor, &o.Request
+	}
 }

@@ -4,6 +4,7 @@ package bus
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"sync"
@@ -105,8 +106,27 @@ func (b *Bus) register(metrics prometheus.Registerer) {
 	}, []string{"hub", "worker", "stream"})
 }
 
-// Embedded reports whether this process is the bus's only user.
-func (b *Bus) Embedded() bool { return b.embedded != nil }
+func (b *Bus) isEmbedded() bool { return b.embedded != nil }
+
+// processID tells this process from the others on an outside bus.
+var processID = rand.Text()
+
+// ProcessID returns the name under which this process holds leases and reports. Only
+// one process at a time can open a data folder, so each takes over from the one before.
+func (b *Bus) ProcessID() string {
+	if b.isEmbedded() {
+		return "embedded"
+	}
+	return processID
+}
+
+// Handover returns how long to leave work that another process may have begun to it.
+func (b *Bus) Handover() time.Duration {
+	if b.isEmbedded() {
+		return 0
+	}
+	return 5 * time.Second
+}
 
 // Connected returns an error while the connection is down, and for good once
 // Monitor has found a loss.

@@ -16,7 +16,7 @@ const monitorEvery = 2 * time.Second
 // wraps ErrUnavailable says that an outside bus may have lost something: whatever
 // was learned from it is void, and it must be opened and filled afresh.
 func (b *Bus) Monitor(ctx context.Context) error {
-	if b.Embedded() {
+	if b.isEmbedded() {
 		return b.embedded.monitor(ctx)
 	}
 	ctx, stop := context.WithCancel(ctx)
@@ -43,7 +43,7 @@ func (b *Bus) abandon(cause error) {
 // interrupted is told why a consumer stopped. A restore deletes each stream with its
 // consumers, and new writes can hide it from the next look at the sequences.
 func (b *Bus) interrupted(stream string, cause error) {
-	if errors.Is(cause, jetstream.ErrConsumerDeleted) && !b.Embedded() {
+	if errors.Is(cause, jetstream.ErrConsumerDeleted) && !b.isEmbedded() {
 		b.abandon(fmt.Errorf("the stream %s or our consumer of it was deleted", stream))
 	}
 }

@@ -86,7 +86,7 @@ func (b *Bus) temporaryConsumer(ctx context.Context, from scan) (jetstream.Consu
 		settings.DeliverPolicy, settings.OptStartTime = jetstream.DeliverByStartTimePolicy, &from.since
 	}
 	var group *jetstream.ClusterInfo
-	if !from.follow && !b.Embedded() {
+	if !from.follow && !b.isEmbedded() {
 		asking, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
 		stream, err := b.js.Stream(asking, from.stream)
@@ -117,7 +117,7 @@ func (b *Bus) temporaryConsumer(ctx context.Context, from scan) (jetstream.Consu
 
 // forget drops a temporary consumer early. It would also expire by itself.
 func (b *Bus) forget(ctx context.Context, stream, consumer string) {
-	if !b.Embedded() {
+	if !b.isEmbedded() {
 		return // Permission to delete consumers cannot be narrowed to one's own.
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)

@@ -119,7 +119,7 @@ const (
 
 // explain adds what to do about a failure to provision, and marks one that may pass.
 func (b *Bus) explain(err error) error {
-	if b.Embedded() {
+	if b.isEmbedded() {
 		return err
 	}
 	var code jetstream.ErrorCode

@@ -26,8 +26,8 @@ var (
 
 // Table reads and writes records of one type in a bucket.
 //
-// On a cluster a read may be stale, so only a successful Put proves that what
-// was read is current.
+// On a cluster a read may be stale. Only a successful Put or Confirm proves that
+// what was read is current.
 type Table[T any] struct {
 	bus    *Bus
 	bucket Bucket
@@ -114,6 +114,15 @@ func (t Table[T]) Put(ctx context.Context, row *Row[T]) (err error) {
 	}
 	row.Revision = ack.Sequence
 	return nil
+}
+
+// Confirm proves that a row which needs no change was current when it was read, or
+// returns ErrConflict. Where a replica may trail, that takes writing it back.
+func (t Table[T]) Confirm(ctx context.Context, row *Row[T]) error {
+	if t.bus.isEmbedded() {
+		return nil
+	}
+	return t.Put(ctx, row)
 }
 
 // Update reads a key, lets change edit the row, and stores it if change says so.

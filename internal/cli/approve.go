@@ -7,8 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/task"
-	"github.com/sexton-hq/sexton/internal/task/action"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -46,10 +45,10 @@ func approveCommand() *cobra.Command {
 }
 
 // approvable returns the IDs of the tasks that a wholesale approval may cover.
-func approvable(cmd *cobra.Command, held []*task.Task) (ids []string) {
+func approvable(cmd *cobra.Command, held []*apiv1.Task) (ids []string) {
 	left := map[string]int{}
 	for _, t := range slices.Backward(held) {
-		if t.Approvable() != nil || t.Reason == action.Fenced {
+		if t.Approvable() != nil || t.Reason == policy.Fenced {
 			left[t.Reason]++
 		} else {
 			ids = append(ids, t.ID)
@@ -63,7 +62,7 @@ func approvable(cmd *cobra.Command, held []*task.Task) (ids []string) {
 
 func approve(cmd *cobra.Command, flags *clientFlags, client *apiv1.Client, names []string, yes, named bool) (failures error) {
 	out, changes := cmd.OutOrStdout(), 0
-	var tasks []*task.Task
+	var tasks []*apiv1.Task
 	for _, name := range names {
 		t, err := findTask(cmd, flags, client, name)
 		if err != nil {
@@ -71,7 +70,7 @@ func approve(cmd *cobra.Command, flags *clientFlags, client *apiv1.Client, names
 		}
 		if err := t.Approvable(); err != nil && named {
 			return err
-		} else if err != nil || t.Reason == action.Fenced && !named {
+		} else if err != nil || t.Reason == policy.Fenced && !named {
 			continue // It has moved on since the list.
 		}
 		say(out, "%s  %s  %s  %s: %s", t.ID, t.Hub, t.Rule, t.Owner, t.Message)
@@ -90,7 +89,7 @@ func approve(cmd *cobra.Command, flags *clientFlags, client *apiv1.Client, names
 	}
 	approved := 0
 	for _, t := range tasks {
-		_, err := apiv1.Post[task.Task](cmd.Context(), client, taskPath(t.ID)+"/approve", apiv1.Approval{Reason: t.Reason, Message: t.Message})
+		_, err := apiv1.Post[apiv1.Task](cmd.Context(), client, taskPath(t.ID)+"/approve", apiv1.Approval{Reason: t.Reason, Message: t.Message})
 		if failures = errors.Join(failures, err); err == nil {
 			approved++
 		}

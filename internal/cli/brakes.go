@@ -9,8 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/safety/brake"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -71,12 +70,13 @@ func brakeCommand(cmd *cobra.Command, before func(*apiv1.Client, apiv1.Scope) er
 		}
 		return show(cmd, output, status, func(out io.Writer, status apiv1.Status) {
 			for _, hub := range status.Hubs {
-				if printBrakes(out, hub); !hub.Brakes.On() {
+				printBrakes(out, hub)
+				if len(hub.Brakes.Pauses)+len(hub.Brakes.Breakers) == 0 {
 					say(out, "Hub %s: no brake is on.", hub.Name)
 				}
 			}
 			caught, err := apiv1.Get[apiv1.TaskList](cmd.Context(), client, "/v1/tasks", flags.query(nil, "state", "held", "rule", scope.Rule))
-			caught.Items = slices.DeleteFunc(caught.Items, func(t *task.Task) bool { return t.Reason != brake.BreakerOpen })
+			caught.Items = slices.DeleteFunc(caught.Items, func(t *apiv1.Task) bool { return t.Reason != policy.BreakerOpen })
 			if err == nil && len(caught.Items) > 0 {
 				say(out, "Held until \"sexton approve\": %s.", text.Count(len(caught.Items), "task"))
 			}
@@ -88,7 +88,7 @@ func brakeCommand(cmd *cobra.Command, before func(*apiv1.Client, apiv1.Scope) er
 func printBrakes(out io.Writer, hub apiv1.HubStatus) {
 	for _, rule := range slices.Sorted(maps.Keys(hub.Brakes.Pauses)) {
 		stop, what := hub.Brakes.Pauses[rule], "rule "+rule
-		if rule == brake.EveryRule {
+		if rule == apiv1.EveryRule {
 			what = "every rule"
 		}
 		say(out, "Hub %s: %s is paused, by %s %s ago%s.", hub.Name, what, stop.By, text.Age(stop.Since), mark(stop.Reason != "", stop.Reason))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/process"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -23,7 +24,7 @@ type configFlags struct {
 	cmd          *cobra.Command
 }
 
-func addConfigFlags(cmd *cobra.Command, parts Parts) *configFlags {
+func addConfigFlags(cmd *cobra.Command, parts process.Parts) *configFlags {
 	f := &configFlags{catalog: parts.Catalog(), cmd: cmd}
 	flags := cmd.Flags()
 	flags.StringVarP(&f.source.File, "config", "c", os.Getenv("SEXTON_CONFIG"), "configuration `file` (or SEXTON_CONFIG)")
@@ -35,15 +36,14 @@ func addConfigFlags(cmd *cobra.Command, parts Parts) *configFlags {
 }
 
 func (f *configFlags) load() (*config.Config, error) {
-	source := f.source
 	if f.cmd.Flags().Changed("gc-resource-list") {
 		override, err := resourceListOverride(f.resourceList)
 		if err != nil {
 			return nil, fmt.Errorf("--gc-resource-list: %w", err)
 		}
-		source.Overrides = map[string]string{"ocm": override}
+		f.source.Overrides = map[string]string{"ocm": override}
 	}
-	return config.Load(source, f.catalog)
+	return config.Load(f.source, f.catalog)
 }
 
 // resourceListOverride turns OCM's flag into the ocm preset's targets.
@@ -85,7 +85,7 @@ func chooseHub(c *config.Config, named string) (string, error) {
 	return hubs[0], nil
 }
 
-func configCommand(parts Parts) *cobra.Command {
+func configCommand(parts process.Parts) *cobra.Command {
 	sub := func(use, short string, run func(*cobra.Command, *config.Config) error) *cobra.Command {
 		cmd := &cobra.Command{Use: use + " [FILE]", Short: short, Args: cobra.MaximumNArgs(1)}
 		flags := addConfigFlags(cmd, parts)
@@ -107,8 +107,8 @@ func configCommand(parts Parts) *cobra.Command {
 	}
 	cmd.AddCommand(
 		sub("check", "Check the configuration, contacting nothing", func(cmd *cobra.Command, c *config.Config) error {
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "ok: %s (%s) on %s (%s)\n", text.Count(len(c.Rules), "rule"),
-				text.List(c.RuleNames(), 10), text.Count(len(c.Hubs), "hub"), text.List(c.HubNames(), 10))
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "ok: %s (%s) on %s (%s)\n", text.Count(len(c.Rules.Written()), "rule"),
+				text.List(c.Rules.Written().Names(), 10), text.Count(len(c.Hubs), "hub"), text.List(c.HubNames(), 10))
 			return err
 		}),
 		sub("show", "Print the configuration with presets and defaults expanded", func(cmd *cobra.Command, c *config.Config) error {

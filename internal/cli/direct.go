@@ -43,14 +43,14 @@ func (f *configFlags) direct(ctx context.Context, hubName string) (d direct, err
 		if err != nil {
 			return d, err
 		}
-		d.planners = append(d.planners, inspect.Planner{Config: c, Clients: clients, Hub: client})
+		d.planners = append(d.planners, inspect.Planner{Spec: c.Spec, Clients: clients, Hub: client})
 	}
 	if !f.given() {
 		d.fits, err = scan.Presets(ctx, f.catalog, d.planners[0].Hub)
 	}
 	for _, fit := range d.fits {
 		if fit.Rule != nil {
-			c.Rules = append(c.Rules, fit.Rule)
+			d.planners[0].Rules = append(d.planners[0].Rules, fit.Rule)
 		}
 	}
 	return d, err
@@ -66,7 +66,7 @@ func (d direct) find(ctx context.Context, args []string, namespace string) (foun
 	var places []string
 	var unknown error
 	for _, planner := range d.planners {
-		resource, err := owner.Lookup(ctx, planner.Config, planner.Hub, word)
+		resource, err := owner.Lookup(ctx, planner.Rules, planner.Hub, word)
 		if errors.Is(err, owner.ErrBadName) {
 			var elsewhere error
 			if resource, elsewhere = planner.Hub.Lookup(ctx, word); elsewhere != nil {

@@ -9,12 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/inspect"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/process"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
-func planCommand(parts Parts) *cobra.Command {
+func planCommand(parts process.Parts) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "plan RESOURCE/NAME", Short: "Show what deleting an object would do", Args: cobra.RangeArgs(1, 2),
 		Long: "Show what each rule would do if the object were deleted now. It changes nothing, and needs no server.\n" +
@@ -87,7 +88,7 @@ func printWaves(out io.Writer, plan inspect.RulePlan) {
 	switch {
 	case plan.Error != "":
 		say(out, "Incomplete: %s", plan.Error)
-	case plan.State != task.Done || len(plan.Waves) == 0:
+	case plan.State != apiv1.Done || len(plan.Waves) == 0:
 		say(out, "Then %s: %s", plan.State, plan.Message)
 		printList(out, "Blocked by", plan.Blockers, 0, inspect.Blocker)
 	}

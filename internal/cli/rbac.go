@@ -6,10 +6,10 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 
-	"github.com/sexton-hq/sexton/internal/process/rbac"
+	"github.com/sexton-hq/sexton/internal/process"
 )
 
-func rbacCommand(parts Parts) *cobra.Command {
+func rbacCommand(parts process.Parts) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "rbac", Short: "Print the least-privilege roles for the configuration", Args: cobra.NoArgs,
 		Long:    "Print a ClusterRole for each part that needs one. \"sexton run\" needs them all.",
@@ -27,7 +27,7 @@ func rbacCommand(parts Parts) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		for _, role := range rbac.Roles(c, parts.All(), hub, *readOnly) {
+		for _, role := range parts.Roles(c.Rules, hub, *readOnly) {
 			encoded, err := yaml.Marshal(role)
 			if err != nil {
 				return fmt.Errorf("encoding a role: %w", err)

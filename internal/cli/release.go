@@ -5,7 +5,6 @@ import (
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/inspect"
-	"github.com/sexton-hq/sexton/internal/task"
 )
 
 func releaseCommand() *cobra.Command {
@@ -42,7 +41,7 @@ func releaseCommand() *cobra.Command {
 		for _, blocker := range held {
 			request.Shown = append(request.Shown, blocker.UID)
 		}
-		if _, err := apiv1.Post[task.Task](cmd.Context(), client, taskPath(t.ID)+"/release", request); err != nil {
+		if _, err := apiv1.Post[apiv1.Task](cmd.Context(), client, taskPath(t.ID)+"/release", request); err != nil {
 			return err
 		}
 		say(out, "Task %s will remove it, and write forced receipts.", t.ID)

@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -117,16 +116,16 @@ func printStep(out io.Writer, step apiv1.ReplayStep) {
 // follow shows progress until every task has had an attempt, or none has for a while.
 func (r replaying) follow(pending []string) error {
 	const patience = 30 * time.Second
-	ctx, total, states := r.cmd.Context(), len(pending), map[task.State]int{}
+	ctx, total, states := r.cmd.Context(), len(pending), map[apiv1.State]int{}
 	for progressed := time.Now(); len(pending) > 0; {
 		// Tasks run roughly in order, so only the first few are worth asking about.
 		before := len(pending)
 		for i := 0; i < min(len(pending), 8); {
-			t, err := apiv1.Get[task.Task](ctx, r.client, taskPath(pending[i]), nil)
+			t, err := apiv1.Get[apiv1.Task](ctx, r.client, taskPath(pending[i]), nil)
 			if err != nil {
 				return fmt.Errorf("the tasks go on, but are no longer followed: %w", err)
 			}
-			if t.State == task.Pending {
+			if t.State == apiv1.Pending {
 				i++
 				continue
 			}
@@ -146,15 +145,15 @@ func (r replaying) follow(pending []string) error {
 			time.Sleep(200 * time.Millisecond)
 		}
 	}
-	if states[task.Held] > 0 {
+	if states[apiv1.Held] > 0 {
 		r.tell("\"sexton tasks --state held\" says why, and \"sexton approve\" lets held tasks run.")
 	}
 	return nil
 }
 
-func countStates(counts map[task.State]int) string {
+func countStates(counts map[apiv1.State]int) string {
 	var parts []string
-	for _, state := range task.States {
+	for _, state := range apiv1.States {
 		if counts[state] > 0 {
 			parts = append(parts, fmt.Sprint(counts[state], " ", state))
 		}

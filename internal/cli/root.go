@@ -9,37 +9,21 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
-	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
-	"github.com/sexton-hq/sexton/internal/config"
-	"github.com/sexton-hq/sexton/internal/service"
+	"github.com/sexton-hq/sexton/internal/process"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
 // version is set by the linker in a release build.
 var version string
 
-// Parts are the services that the binary is built from.
-type Parts struct {
-	Watcher, API service.Service
-	Workers      []service.Service
-}
-
-// All returns every part.
-func (p Parts) All() []service.Service {
-	return slices.Concat([]service.Service{p.Watcher, p.API}, p.Workers)
-}
-
-// Catalog returns what the workers add to the configuration.
-func (p Parts) Catalog() config.Catalog { return service.Catalog(p.Workers) }
-
 // Main runs the command line, and returns the exit status.
-func Main(parts Parts) int {
+func Main(parts process.Parts) int {
 	// Whatever client-go would log comes back as an error too.
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -54,7 +38,7 @@ func Main(parts Parts) int {
 	return 0
 }
 
-func newRoot(parts Parts) *cobra.Command {
+func newRoot(parts process.Parts) *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:   "sexton",

@@ -14,7 +14,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/inspect"
 	"github.com/sexton-hq/sexton/internal/inspect/scan"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/process"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -22,7 +22,7 @@ type scanResult struct {
 	Hubs []scan.Report `json:"hubs"`
 }
 
-func scanCommand(parts Parts) *cobra.Command {
+func scanCommand(parts process.Parts) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "scan", Short: "Find what is stuck or orphaned on a hub today", Args: cobra.NoArgs,
 		Long: "List objects that are stuck terminating, and dependents whose owner no longer exists. It only reads, and needs only\n" +
@@ -41,8 +41,8 @@ func scanCommand(parts Parts) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if c := hubs.planners[0].Config; options.Rule != "" && c.Rule(options.Rule) == nil {
-			return fmt.Errorf("there is no rule %q; %s", options.Rule, text.Suggest(options.Rule, c.RuleNames()))
+		if c := hubs.planners[0]; options.Rule != "" && c.Rules.Get(options.Rule) == nil {
+			return fmt.Errorf("there is no rule %q; %s", options.Rule, text.Suggest(options.Rule, c.Rules.Written().Names()))
 		}
 		var result scanResult
 		for _, planner := range hubs.planners {
@@ -138,13 +138,13 @@ func adoptOrphans(cmd *cobra.Command, out io.Writer, flags *clientFlags, result 
 				continue
 			}
 			request := apiv1.Orphan{Cluster: report.Cluster, Rule: orphan.Rule, Owner: orphan.Owner, ScannedAt: report.Time}
-			t, err := apiv1.Post[task.Task](cmd.Context(), client, "/v1/scan", request)
+			t, err := apiv1.Post[apiv1.Task](cmd.Context(), client, "/v1/scan", request)
 			switch problem, refused := errors.AsType[*apiv1.Problem](err); {
 			case err == nil:
 				opened++
 				say(out, "%s: opened task %s.", nameOf(orphan.Owner), t.ID)
 			case refused && problem.Status == http.StatusConflict:
-				say(out, "%s is left as it is: %s.", nameOf(orphan.Owner), task.Objection(err))
+				say(out, "%s is left as it is: %s.", nameOf(orphan.Owner), apiv1.Objection(err))
 			case refused && problem.Status != http.StatusUnauthorized && problem.Status != http.StatusForbidden:
 				failures = errors.Join(failures, fmt.Errorf("%s: %w", nameOf(orphan.Owner), err))
 			default:

@@ -11,46 +11,45 @@ import (
 
 	"github.com/sexton-hq/sexton/internal/process"
 	"github.com/sexton-hq/sexton/internal/process/datadir"
-	"github.com/sexton-hq/sexton/internal/service"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
-func serveCommands(parts Parts) []*cobra.Command {
-	only := func(services ...service.Service) func([]string) ([]service.Service, error) {
-		return func([]string) ([]service.Service, error) { return services, nil }
+func serveCommands(parts process.Parts) []*cobra.Command {
+	only := func(run process.Parts) func([]string) (process.Parts, error) {
+		return func([]string) (process.Parts, error) { return run, nil }
 	}
 	var names []string
 	for _, worker := range parts.Workers {
 		names = append(names, worker.Name)
 	}
-	workers := func(args []string) ([]service.Service, error) {
+	workers := func(args []string) (process.Parts, error) {
 		for _, name := range args {
 			if !slices.Contains(names, name) {
-				return nil, fmt.Errorf("there is no worker %q; %s", name, text.Suggest(name, names))
+				return process.Parts{}, fmt.Errorf("there is no worker %q; %s", name, text.Suggest(name, names))
 			}
 		}
-		return slices.DeleteFunc(slices.Clone(parts.Workers), func(w service.Service) bool { return !slices.Contains(args, w.Name) }), nil
+		return parts.Only(args...), nil
 	}
 	return []*cobra.Command{
-		serveCommand(parts, only(parts.All()...), &cobra.Command{
+		serveCommand(parts, only(parts), &cobra.Command{
 			Use: "run", Short: "Run everything in one process", Args: cobra.NoArgs,
 			Example: "  sexton run --preset ocm\n  sexton run --config sexton.yaml --dry-run",
 		}),
-		serveCommand(parts, only(parts.Watcher), &cobra.Command{
+		serveCommand(parts, only(parts.Only("watcher")), &cobra.Command{
 			Use: "watcher", Short: "Run only the watcher, on an outside bus", Args: cobra.NoArgs,
 		}),
 		serveCommand(parts, workers, &cobra.Command{
 			Use: "worker NAME...", Short: "Run only these workers, on an outside bus", Args: cobra.MinimumNArgs(1), ValidArgs: names,
 			Long: "Run only these workers, on an outside bus. The workers are " + strings.Join(names, ", ") + ".",
 		}),
-		serveCommand(parts, only(parts.API), &cobra.Command{
+		serveCommand(parts, only(parts.Only("api")), &cobra.Command{
 			Use: "api", Short: "Run only the API, on an outside bus", Args: cobra.NoArgs,
 		}),
 	}
 }
 
-func serveCommand(parts Parts, services func(args []string) ([]service.Service, error), cmd *cobra.Command) *cobra.Command {
-	var options process.Options
+func serveCommand(parts process.Parts, choose func(args []string) (process.Parts, error), cmd *cobra.Command) *cobra.Command {
+	options := process.Options{Build: parts}
 	configuration, flags := addConfigFlags(cmd, parts), cmd.Flags()
 	flags.StringVar(&options.DataDir, "data-dir", datadir.Default(), "`folder` for the embedded bus and the admin token (or SEXTON_DATA_DIR)")
 	flags.StringVar(&options.Listen, "listen", "127.0.0.1:8470", "`address` to serve HTTP on")
@@ -61,7 +60,7 @@ func serveCommand(parts Parts, services func(args []string) ([]service.Service, 
 		flags.StringVar(&options.TokensFile, "tokens-file", "", "YAML `file` of named API tokens, reloaded on change")
 		flags.IntVar(&options.RateLimit, "rate-limit", 500, "`requests` a second that the API takes from one token")
 	}
-	hubs := flags.StringSlice("hub", nil, "serve only these hubs")
+	flags.StringSliceVar(&options.Hubs, "hub", nil, "serve only these hubs")
 	level := flags.String("log-level", "info", "debug, info, warn or error")
 	format := flags.String("log-format", "text", "text or json")
 	complete(cmd, "log-level", "debug", "info", "warn", "error")
@@ -70,18 +69,21 @@ func serveCommand(parts Parts, services func(args []string) ([]service.Service, 
 		if err := setUpLogging(cmd, *level, *format); err != nil {
 			return err
 		}
-		if options.Services, err = services(args); err != nil {
+		options.Run, err = choose(args)
+		if err != nil {
 			return err
 		}
-		if options.Config, err = configuration.load(); err != nil {
+		options.Config, err = configuration.load()
+		if err != nil {
 			return err
 		}
 		if options.Config.Bus.URL == "" && cmd.Name() != "run" {
 			return errors.New("parts that run apart need bus.url in the configuration; \"sexton run\" has a bus of its own")
 		}
-		if options.Hubs, err = chooseHubs(options.Config, *hubs); err != nil {
+		if _, err := chooseHubs(options.Config, options.Hubs); err != nil {
 			return err
 		}
+		options.Command, options.Source = strings.Join(append([]string{cmd.Name()}, args...), " "), configuration.source
 		return process.Run(cmd.Context(), options)
 	}
 	return cmd

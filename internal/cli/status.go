@@ -3,11 +3,11 @@ package cli
 import (
 	"io"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/task"
 )
 
 func statusCommand() *cobra.Command {
@@ -47,8 +47,9 @@ func printStatus(out io.Writer, status apiv1.Status) {
 			health = "away"
 		}
 		for _, rule := range hub.Rules {
-			cells := []string{hub.Name, health, rule.Name + mark(rule.DryRun, "dry run") + mark(rule.Removed, "removed")}
-			for _, state := range task.States {
+			name := rule.Name + mark(rule.DryRun, "dry run") + mark(rule.Removed, "removed") + mark(rule.Problem != "", "refused")
+			cells := []string{hub.Name, health, name}
+			for _, state := range apiv1.States {
 				cells = append(cells, strconv.Itoa(rule.Tasks[state]))
 			}
 			table.row(append(cells, strconv.Itoa(rule.Stuck))...)
@@ -64,6 +65,22 @@ func printStatus(out io.Writer, status apiv1.Status) {
 				say(out, "Hub %s: waiting for %s to be installed.", hub.Name, watch.Resource)
 			}
 		}
+		for _, rule := range hub.Rules {
+			if rule.Problem != "" {
+				say(out, "Hub %s: rule %s is refused, and its tasks wait: %s", hub.Name, rule.Name, rule.Problem)
+			}
+		}
 		printBrakes(out, hub)
+	}
+	for _, problem := range status.Config {
+		if problem.Error != "" {
+			say(out, `"sexton %s" cannot load its configuration, so the last good one stays in force:`, problem.Process)
+		}
+		for line := range strings.Lines(problem.Error) {
+			say(out, "  %s", strings.TrimSpace(line))
+		}
+		if len(problem.Restart) > 0 {
+			say(out, `"sexton %s" needs a restart to take up %s.`, problem.Process, strings.Join(problem.Restart, ", "))
+		}
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -16,7 +15,7 @@ func retryCommand() *cobra.Command {
 		Long: "Try tasks again now, whatever their state. A TASK is an ID, the start of one, or RESOURCE/NAME.",
 	}
 	yes := addYesFlag(cmd)
-	return steerCommand(cmd, "will be tried again", func(tasks []*task.Task) error {
+	return steerCommand(cmd, "will be tried again", func(tasks []*apiv1.Task) error {
 		for _, t := range tasks {
 			if t.SkippedBy != "" {
 				return confirm(cmd, *yes, fmt.Sprintf("Task %s was skipped by %s. Undo that and do its work?", t.ID, t.SkippedBy))
@@ -32,7 +31,7 @@ func skipCommand() *cobra.Command {
 		Long: "End tasks with their work undone, and release their finalizers.\nA TASK is an ID, the start of one, or RESOURCE/NAME.",
 	}
 	yes := addYesFlag(cmd)
-	return steerCommand(cmd, "will be skipped", func(tasks []*task.Task) error {
+	return steerCommand(cmd, "will be skipped", func(tasks []*apiv1.Task) error {
 		printTasks(cmd.OutOrStdout(), tasks)
 		say(cmd.OutOrStdout(), "Skipping releases the rule's finalizer with the work undone: what is left stays behind.")
 		return confirm(cmd, *yes, "Skip "+text.Count(len(tasks), "task")+"?")
@@ -40,7 +39,7 @@ func skipCommand() *cobra.Command {
 }
 
 // steerCommand finds every task and asks, before it changes any.
-func steerCommand(cmd *cobra.Command, result string, ask func([]*task.Task) error) *cobra.Command {
+func steerCommand(cmd *cobra.Command, result string, ask func([]*apiv1.Task) error) *cobra.Command {
 	flags := addClientFlags(cmd)
 	flags.addNamespace(cmd)
 	cmd.Args, cmd.ValidArgsFunction = cobra.MinimumNArgs(1), completeTasks(flags)
@@ -49,7 +48,7 @@ func steerCommand(cmd *cobra.Command, result string, ask func([]*task.Task) erro
 		if err != nil {
 			return err
 		}
-		tasks := make([]*task.Task, len(args))
+		tasks := make([]*apiv1.Task, len(args))
 		for i, arg := range args {
 			if tasks[i], err = findTask(cmd, flags, client, arg); err != nil {
 				return err
@@ -59,7 +58,7 @@ func steerCommand(cmd *cobra.Command, result string, ask func([]*task.Task) erro
 			return err
 		}
 		for _, t := range tasks {
-			if _, err := apiv1.Post[task.Task](cmd.Context(), client, taskPath(t.ID)+"/"+cmd.Name(), apiv1.None{}); err != nil {
+			if _, err := apiv1.Post[apiv1.Task](cmd.Context(), client, taskPath(t.ID)+"/"+cmd.Name(), apiv1.None{}); err != nil {
 				return err
 			}
 			say(cmd.OutOrStdout(), "Task %s (%s) %s.", t.ID, t.Owner, result)

@@ -14,7 +14,6 @@ import (
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/inspect"
-	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -36,7 +35,7 @@ func tasksCommand() *cobra.Command {
 			return err
 		}
 		if len(args) == 1 && !strings.Contains(args[0], "/") {
-			t, err := apiv1.Get[*task.Task](cmd.Context(), client, taskPath(args[0]), nil)
+			t, err := apiv1.Get[*apiv1.Task](cmd.Context(), client, taskPath(args[0]), nil)
 			if err != nil {
 				return err
 			}
@@ -59,9 +58,9 @@ func taskPath(id string) string { return "/v1/tasks/" + url.PathEscape(id) }
 
 // findTask returns the task that an argument names: an ID, or the RESOURCE/NAME
 // of an owner that has one task, or one that has not ended.
-func findTask(cmd *cobra.Command, flags *clientFlags, client *apiv1.Client, arg string) (*task.Task, error) {
+func findTask(cmd *cobra.Command, flags *clientFlags, client *apiv1.Client, arg string) (*apiv1.Task, error) {
 	if !strings.Contains(arg, "/") {
-		t, err := apiv1.Get[*task.Task](cmd.Context(), client, taskPath(arg), nil)
+		t, err := apiv1.Get[*apiv1.Task](cmd.Context(), client, taskPath(arg), nil)
 		if err == nil && flags.hub != "" && flags.hub != t.Hub {
 			return nil, fmt.Errorf("task %s is on hub %s, not %s", t.ID, t.Hub, flags.hub)
 		}
@@ -72,12 +71,12 @@ func findTask(cmd *cobra.Command, flags *clientFlags, client *apiv1.Client, arg 
 		return nil, err
 	}
 	// A request that has been written only mirrors the work, which is what people steer.
-	if slices.ContainsFunc(list.Items, func(t *task.Task) bool { return t.Request == nil }) {
-		list.Items = slices.DeleteFunc(list.Items, func(t *task.Task) bool {
-			return t.Request != nil && (t.State == task.Waiting || t.State.Ended())
+	if slices.ContainsFunc(list.Items, func(t *apiv1.Task) bool { return t.Request == nil }) {
+		list.Items = slices.DeleteFunc(list.Items, func(t *apiv1.Task) bool {
+			return t.Request != nil && (t.State == apiv1.Waiting || t.State.Ended())
 		})
 	}
-	var open []*task.Task
+	var open []*apiv1.Task
 	var ids []string
 	for _, t := range list.Items {
 		if ids = append(ids, t.ID); !t.State.Ended() || len(list.Items) == 1 {
@@ -105,11 +104,11 @@ func completeTasks(flags *clientFlags) cobra.CompletionFunc {
 	}
 }
 
-func stateOf(t *task.Task) string {
+func stateOf(t *apiv1.Task) string {
 	return string(t.State) + mark(t.Stuck, "stuck") + mark(t.DryRun, "dry run")
 }
 
-func printTasks(out io.Writer, tasks []*task.Task) {
+func printTasks(out io.Writer, tasks []*apiv1.Task) {
 	table := newTable(out, "ID", "HUB", "RULE", "OWNER", "STATE", "AGE", "REASON", "MESSAGE")
 	defer table.end()
 	for _, t := range tasks {
@@ -117,7 +116,7 @@ func printTasks(out io.Writer, tasks []*task.Task) {
 	}
 }
 
-func printTask(out io.Writer, t *task.Task) {
+func printTask(out io.Writer, t *apiv1.Task) {
 	table := newTable(out)
 	field := func(name, value string) {
 		if value != "" {
@@ -147,7 +146,7 @@ func printTask(out io.Writer, t *task.Task) {
 	if t.LastError != t.Message {
 		field("Last error", t.LastError)
 	}
-	if t.State == task.Retrying {
+	if t.State == apiv1.Retrying {
 		field("Next attempt", "in "+text.Until(t.NextAttempt))
 	}
 	table.end()

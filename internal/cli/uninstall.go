@@ -12,12 +12,15 @@ import (
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/process"
+	"github.com/sexton-hq/sexton/internal/rule"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/safety/uninstall"
 	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
-func uninstallCommand(parts Parts) *cobra.Command {
+func uninstallCommand(parts process.Parts) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "uninstall", Short: "Take Sexton's finalizers off the hubs", Args: cobra.NoArgs,
 		Long: "Show which finalizers would go, ask, stop the watcher from adding them, and take them off.\n" +
@@ -68,12 +71,12 @@ func uninstallCommand(parts Parts) *cobra.Command {
 
 // serverView is what a server adds to an uninstall. It is empty if none answers.
 type serverView struct {
-	tasks     map[string]*task.Task
+	tasks     map[string]*apiv1.Task
 	leftovers []apiv1.Leftover
 }
 
 func askServer(cmd *cobra.Command, flags *clientFlags) serverView {
-	view := serverView{tasks: map[string]*task.Task{}}
+	view := serverView{tasks: map[string]*apiv1.Task{}}
 	var tasks apiv1.TaskList
 	var leftovers apiv1.LeftoverList
 	client, err := flags.connect()
@@ -100,16 +103,21 @@ func uninstallRequests(c *config.Config, view serverView, onlyHub, onlyRule stri
 	}
 	clients, known := hub.NewSet(c.Hubs), []string{}
 	for _, name := range hubs {
-		rules := c.RulesOn(name)
+		rules := c.Rules.On(name)
 		for _, leftover := range view.leftovers {
-			if leftover.Hub == name {
-				rules = append(rules, &config.Rule{
-					Name: leftover.Rule, Finalizer: leftover.Finalizer, Trigger: config.Trigger{Delete: true},
-					Watch: config.Watch{Resources: []hub.Resource{leftover.Resource}},
-				})
+			if leftover.Hub != name {
+				continue
 			}
+			resource, err := hub.ParseResource(leftover.Resource)
+			if err != nil {
+				return nil, fmt.Errorf("the server's list of leftovers: %w", err)
+			}
+			rules = append(rules, &rule.Rule{
+				Name: leftover.Rule, Finalizer: leftover.Finalizer, Trigger: policy.Trigger{Delete: true},
+				Watch: rule.Watch{Resources: []hub.Resource{resource}},
+			})
 		}
-		rules = slices.DeleteFunc(rules, func(rule *config.Rule) bool {
+		rules = slices.DeleteFunc(rules, func(rule *rule.Rule) bool {
 			if rule.Finalizer != "" {
 				known = append(known, rule.Name)
 			}
@@ -122,7 +130,7 @@ func uninstallRequests(c *config.Config, view serverView, onlyHub, onlyRule stri
 		if err != nil {
 			return nil, err
 		}
-		requests = append(requests, uninstall.Request{Hub: client, Rules: rules, Task: func(rule, uid string) *task.Task {
+		requests = append(requests, uninstall.Request{Hub: client, Rules: rules, Task: func(rule, uid string) *apiv1.Task {
 			return view.tasks[task.ID(name, events.Rule{Name: rule}, uid)]
 		}})
 	}

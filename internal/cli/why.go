@@ -9,9 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/process"
 )
 
-func whyCommand(parts Parts) *cobra.Command {
+func whyCommand(parts process.Parts) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "why RESOURCE/NAME | TASK", Short: "Explain why an object is still there", Args: cobra.RangeArgs(1, 2),
 		Long: "Show an object's finalizers, its tasks, what blocks them, and the command that would clear it.\n" +

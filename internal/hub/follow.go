@@ -33,14 +33,15 @@ type Follower struct {
 }
 
 // Follow runs the follower until ctx ends. It waits for a type that is not served.
-func (h *Hub) Follow(ctx context.Context, f Follower) {
+// If the watch was open at the end, it returns the resourceVersion to go on from.
+func (h *Hub) Follow(ctx context.Context, f Follower) (version string) {
 	delays := backoff.NewExponentialBackOff(backoff.WithInitialInterval(100*time.Millisecond),
 		backoff.WithMaxInterval(5*time.Second), backoff.WithMaxElapsedTime(0))
 	for {
 		started := time.Now()
-		err := h.follow(ctx, f)
+		version, err := h.follow(ctx, f)
 		if ctx.Err() != nil {
-			return
+			return version
 		}
 		f.Status(err)
 		if time.Since(started) > time.Minute {
@@ -48,45 +49,50 @@ func (h *Hub) Follow(ctx context.Context, f Follower) {
 		}
 		select {
 		case <-ctx.Done():
-			return
+			return ""
 		case <-time.After(delays.NextBackOff()):
 		}
 	}
 }
 
-func (h *Hub) follow(ctx context.Context, f Follower) error {
+// follow returns how far it came, and why it could not go on.
+func (h *Hub) follow(ctx context.Context, f Follower) (version string, _ error) {
 	verify := f.Verify
 	if verify == nil {
 		verify = func(context.Context) error { return nil }
 	}
 	if err := verify(ctx); err != nil {
-		return err
+		return "", err
 	}
 	kind, err := h.Resolve(ctx, f.Resource)
 	if err != nil {
-		return err
+		return "", err
 	}
-	version, err := f.Sync(ctx, kind)
-	for err == nil {
+	version, err = f.Sync(ctx, kind)
+	if err != nil {
+		return "", err
+	}
+	for {
 		opened, from := time.Now(), version
-		if version, err = kind.watch(ctx, f, from); err != nil {
-			break
+		if err := kind.watch(ctx, f, &version); err != nil {
+			return version, err
 		}
 		if version == from && time.Since(opened) < time.Second {
-			return fmt.Errorf("the watch of %s on hub %s was closed at once", f.Resource, h.Name)
+			return "", fmt.Errorf("the watch of %s on hub %s was closed at once", f.Resource, h.Name)
 		}
-		err = verify(ctx)
+		if err := verify(ctx); err != nil {
+			return version, err
+		}
 	}
-	return err
 }
 
-// watch reads one connection to its end, and returns the version to go on from.
-func (t *Type) watch(ctx context.Context, f Follower, version string) (string, error) {
+// watch reads one connection to its end, and keeps version at where to go on from.
+func (t *Type) watch(ctx context.Context, f Follower, version *string) error {
 	// The deadline ends a connection that a proxy keeps open after the server has gone.
 	ctx, cancel := context.WithTimeout(ctx, watchLifetime+time.Minute)
 	defer cancel()
 	options := metav1.ListOptions{
-		ResourceVersion: version, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(watchLifetime.Seconds())),
+		ResourceVersion: *version, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(watchLifetime.Seconds())),
 	}
 	open := t.Hub.metadata.Resource(t.at(t.stored)).Watch
 	if f.Content {
@@ -94,24 +100,25 @@ func (t *Type) watch(ctx context.Context, f Follower, version string) (string, e
 	}
 	stream, err := open(ctx, options)
 	if err != nil {
-		return "", t.explain(ctx, "watching", err)
+		return t.explain(ctx, "watching", err)
 	}
 	defer stream.Stop()
 	f.Status(nil)
 	for event := range stream.ResultChan() {
 		if event.Type == watch.Error {
-			return "", t.explain(ctx, "watching", apierrors.FromObject(event.Object))
+			return t.explain(ctx, "watching", apierrors.FromObject(event.Object))
 		}
 		object, err := t.Wrap(event.Object)
 		if err != nil {
-			return "", err
+			return err
 		}
-		if version = object.ResourceVersion; version == "" {
-			return "", errors.New("a watch event has no resourceVersion")
+		if object.ResourceVersion == "" {
+			return errors.New("a watch event has no resourceVersion")
 		}
+		*version = object.ResourceVersion
 		if event.Type != watch.Bookmark {
 			f.Changed(object, event.Type == watch.Deleted)
 		}
 	}
-	return version, ctx.Err()
+	return ctx.Err()
 }

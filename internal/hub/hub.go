@@ -13,8 +13,6 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-
-	"github.com/sexton-hq/sexton/internal/text"
 )
 
 // Hub is a client of one API server.
@@ -84,32 +82,4 @@ func (h *Hub) Identity(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("identifying hub %s: %w", h.Name, err)
 	}
 	return string(system.UID), nil
-}
-
-// Set opens the configured hubs as they are needed, so a process needs only the
-// credentials of those that it uses.
-type Set struct {
-	settings []Settings
-	mu       sync.Mutex
-	opened   map[string]*Hub
-}
-
-// NewSet returns the set of a configuration's hubs.
-func NewSet(settings []Settings) *Set { return &Set{settings: settings, opened: map[string]*Hub{}} }
-
-// Get returns the hub with this name.
-func (s *Set) Get(name string) (*Hub, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if opened := s.opened[name]; opened != nil {
-		return opened, nil
-	}
-	for _, settings := range s.settings {
-		if settings.Name == name {
-			opened, err := Open(settings)
-			s.opened[name] = opened
-			return opened, err
-		}
-	}
-	return nil, fmt.Errorf("there is no hub %q; %s", name, text.Suggest(name, Names(s.settings)))
 }

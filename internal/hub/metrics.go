@@ -11,12 +11,9 @@ func (s *Set) Describe(out chan<- *prometheus.Desc) { out <- requestsDesc }
 func (s *Set) Collect(out chan<- prometheus.Metric) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for name, h := range s.opened {
-		if h == nil {
-			continue
-		}
+	for _, h := range s.opened {
 		for verb, count := range h.transport.counts() {
-			out <- prometheus.MustNewConstMetric(requestsDesc, prometheus.CounterValue, float64(count), name, verb)
+			out <- prometheus.MustNewConstMetric(requestsDesc, prometheus.CounterValue, float64(count), h.Name, verb)
 		}
 	}
 }

@@ -11,9 +11,6 @@ import (
 	"github.com/sexton-hq/sexton/events"
 )
 
-// ProtectLabel keeps Sexton's hands off an object, when set to "true".
-const ProtectLabel = "sexton.dev/protect"
-
 // Object is a Kubernetes object as it was read.
 type Object struct {
 	metav1.ObjectMeta
@@ -58,9 +55,6 @@ func (o *Object) Blocker(detail string) events.Blocker {
 
 // Terminating reports whether the object's deletion has been asked for.
 func (o *Object) Terminating() bool { return o.DeletionTimestamp != nil }
-
-// Protected reports whether the object carries ProtectLabel.
-func (o *Object) Protected() bool { return o.Labels[ProtectLabel] == "true" }
 
 // HasFinalizer reports whether the object carries this finalizer.
 func (o *Object) HasFinalizer(name string) bool { return slices.Contains(o.Finalizers, name) }

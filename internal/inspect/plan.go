@@ -9,9 +9,12 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/manager"
+	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/task/action"
 	"github.com/sexton-hq/sexton/internal/text"
@@ -30,7 +33,7 @@ type RulePlan struct {
 	Terminating []events.Blocker `json:"terminating,omitempty"`
 	Kept        []events.Blocker `json:"kept,omitempty"`
 	// State is where the task would then stand. It is empty if Error cut the plan short.
-	State    task.State       `json:"state,omitempty"`
+	State    apiv1.State      `json:"state,omitempty"`
 	Reason   string           `json:"reason,omitempty"`
 	Message  string           `json:"message,omitempty"`
 	Blockers []events.Blocker `json:"blockers,omitempty"`
@@ -42,63 +45,71 @@ func (p RulePlan) Changes() []events.Receipt { return slices.Concat(p.Waves...) 
 
 // Planner runs rules on one hub as dry runs.
 type Planner struct {
-	Config  *config.Config
+	manager.Spec
 	Clients *hub.Set
 	Hub     *hub.Hub
 }
 
-// Rules returns the rules with tasks that watch a type, each after those that it
+// RulesFor returns the rules with tasks that watch a type, each after those that it
 // waits for.
-func (p Planner) Rules(resource string) (ordered []*config.Rule) {
-	rules := action.TaskRules(p.Config, p.Hub.Name)
+func (p Planner) RulesFor(resource string) (ordered rule.Set) {
+	rules := p.Rules.On(p.Hub.Name).WithTasks()
 	var add func(name string)
 	add = func(name string) {
-		rule := p.Config.Rule(name)
-		if !slices.Contains(rules, rule) || slices.Contains(ordered, rule) {
+		r := rules.Get(name)
+		if r == nil || slices.Contains(ordered, r) {
 			return
 		}
-		for _, first := range rule.After {
+		for _, first := range r.After {
 			add(first)
 		}
-		if _, watched := rule.Watched(resource); watched {
-			ordered = append(ordered, rule)
-		}
+		ordered = append(ordered, r)
 	}
-	for _, rule := range rules {
-		add(rule.Name)
+	for _, r := range rules {
+		add(r.Name)
 	}
-	return ordered
+	return ordered.Watching(resource)
 }
 
 // Attempt returns a dry attempt of a rule that has no owner yet.
-func (p Planner) Attempt(rule *config.Rule) *action.Attempt {
-	return &action.Attempt{Rule: rule, Hub: p.Hub, Guard: &guard.Guard{DryRun: true}, Runtime: &rehearsal{clients: p.Clients}}
+func (p Planner) Attempt(r *rule.Rule) *action.Attempt {
+	return &action.Attempt{Rule: r.ForAttempt(), Hub: p.Hub, Guard: &guard.Guard{DryRun: true}, Runtime: p.scratch()}
+}
+
+func (p Planner) scratch() *action.Scratch {
+	hubs := func(_ context.Context, name string) (*hub.Hub, error) { return p.Clients.Get(name) }
+	return &action.Scratch{Hubs: hubs, Watched: func(action.Interest) {}}
 }
 
 // Gone plans a rule's work for an owner that no longer exists. saved is what its
 // task has saved, if it has one.
-func (p Planner) Gone(ctx context.Context, rule *config.Rule, gone events.Object, fence time.Time, inferred bool, saved json.RawMessage) RulePlan {
+func (p Planner) Gone(ctx context.Context, rule *rule.Rule, gone events.Object, fence time.Time, inferred bool, saved json.RawMessage) RulePlan {
 	a := p.Attempt(rule)
 	a.Owner, a.Fence, a.Inferred = gone, fence, inferred
-	return p.run(ctx, a, saved)
+	return p.run(ctx, rule, a, saved)
 }
 
-func (p Planner) run(ctx context.Context, a *action.Attempt, saved json.RawMessage) RulePlan {
-	plan := RulePlan{Rule: a.Rule.Name, DryRun: a.Rule.DryRun, After: a.Rule.After, Waves: [][]events.Receipt{}}
-	// An action looks again after each wave, so its looks mark where they end.
+func (p Planner) run(ctx context.Context, r *rule.Rule, a *action.Attempt, saved json.RawMessage) RulePlan {
+	plan := RulePlan{Rule: r.Name, DryRun: r.DryRun, After: r.After, Waves: [][]events.Receipt{}}
+	// An action lists again after each wave, so its lists mark where they end.
 	start, ends, seen := len(a.Guard.Plan()), map[int]bool{}, map[string]bool{}
-	a.TaskID = task.ID(p.Hub.Name, a.Rule.Ref(), a.Owner.UID)
-	a.Runtime = &rehearsal{clients: p.Clients, saved: saved, looked: func() { ends[len(a.Guard.Plan())-start] = true }}
+	scratch := p.scratch()
+	scratch.Memory, scratch.Watched = saved, func(action.Interest) { ends[len(a.Guard.Plan())-start] = true }
+	a.Task, a.Runtime = &apiv1.Task{ID: task.ID(p.Hub.Name, r.Ref(), a.Owner.UID)}, scratch
 	a.Observe = func(dependent *hub.Object) {
 		if uid := string(dependent.UID); dependent.Terminating() && !seen[uid] {
 			seen[uid], plan.Terminating = true, append(plan.Terminating, dependent.Blocker(""))
 		}
 	}
-	outcome, err := a.Execute(ctx)
+	facts := r.Facts(a)
+	outcome, err := a.Plan(ctx, facts)
+	if outcome.Reason == policy.RuleRefused {
+		err = facts.Refused
+	}
 	if err != nil {
 		plan.Error = text.Redact(err.Error())
 	} else {
-		plan.State, plan.Reason, plan.Message, plan.Blockers = task.State(outcome.Verdict), outcome.Reason, outcome.Message, outcome.Blockers
+		plan.State, plan.Reason, plan.Message, plan.Blockers = outcome.State, outcome.Reason, outcome.Message, outcome.Blockers
 	}
 	changes := a.Guard.Plan()[start:]
 	for i, change := range changes {
@@ -109,28 +120,4 @@ func (p Planner) run(ctx context.Context, a *action.Attempt, saved json.RawMessa
 	}
 	plan.Kept = a.Kept()
 	return plan
-}
-
-// rehearsal is the action.Runtime of an attempt that has no task.
-type rehearsal struct {
-	clients *hub.Set
-	saved   json.RawMessage
-	looked  func()
-}
-
-func (r *rehearsal) OtherHub(_ context.Context, name string) (*hub.Hub, error) {
-	return r.clients.Get(name)
-}
-
-func (r *rehearsal) Watch(action.Interest) {
-	if r.looked != nil {
-		r.looked()
-	}
-}
-
-func (r *rehearsal) Saved() json.RawMessage { return r.saved }
-
-func (r *rehearsal) Save(_ context.Context, saved json.RawMessage) error {
-	r.saved = saved
-	return nil
 }

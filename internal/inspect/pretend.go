@@ -11,11 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/owner"
+	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
@@ -33,7 +33,7 @@ type Plan struct {
 func (p Planner) Pretend(ctx context.Context, live *hub.Object, state string) Plan {
 	plan := Plan{Hub: p.Hub.Name, Owner: live.Ref(), Maintenance: state, Rules: []RulePlan{}}
 	guards := map[string]*guard.Guard{}
-	for _, rule := range p.Rules(plan.Owner.Resource) {
+	for _, rule := range p.RulesFor(plan.Owner.Resource) {
 		a := p.Attempt(rule)
 		// What an earlier rule has planned away is gone for one that waits for it.
 		for _, first := range rule.After {
@@ -42,23 +42,23 @@ func (p Planner) Pretend(ctx context.Context, live *hub.Object, state string) Pl
 			}
 		}
 		guards[rule.Name] = a.Guard
-		plan.Rules = append(plan.Rules, p.pretend(ctx, a, live, state))
+		plan.Rules = append(plan.Rules, p.pretend(ctx, rule, a, live, state))
 	}
 	return plan
 }
 
-func (p Planner) pretend(ctx context.Context, a *action.Attempt, live *hub.Object, state string) RulePlan {
-	rule := a.Rule
+func (p Planner) pretend(ctx context.Context, rule *rule.Rule, a *action.Attempt, live *hub.Object, state string) RulePlan {
 	without := RulePlan{Rule: rule.Name, DryRun: rule.DryRun, Waves: [][]events.Receipt{}}
 	skipped := func(reason, message string) RulePlan {
-		without.State, without.Reason, without.Message = task.Skipped, reason, message
+		without.State, without.Reason, without.Message = apiv1.Skipped, reason, message
 		return without
 	}
 	switch {
-	case state == "" && !rule.Trigger.Delete:
-		return skipped(action.NotTriggered, "a deletion does not start this rule")
-	case state != "" && !rule.Trigger.OnState(state):
-		return skipped(action.NotTriggered, fmt.Sprintf("the state %q does not start this rule", state))
+	case rule.Trigger.Fires(state == "", state):
+	case state == "":
+		return skipped(policy.NotTriggered, "a deletion does not start this rule")
+	default:
+		return skipped(policy.NotTriggered, fmt.Sprintf("the state %q does not start this rule", state))
 	}
 	pretended, matches, err := p.after(rule, live, state)
 	switch {
@@ -66,14 +66,14 @@ func (p Planner) pretend(ctx context.Context, a *action.Attempt, live *hub.Objec
 		without.Error = err.Error()
 		return without
 	case !matches:
-		return skipped(action.NotMatched, "the rule's selector or where leaves this object out")
+		return skipped(policy.NotMatched, "the rule's selector or where leaves this object out")
 	}
-	a.Live, a.Owner = pretended, owner.Snapshot(pretended)
-	return p.run(ctx, a, nil)
+	a.Live, a.Owner = pretended, pretended.Summary()
+	return p.run(ctx, rule, a, nil)
 }
 
 // after returns a copy of the object as a task would find it after the change.
-func (p Planner) after(rule *config.Rule, live *hub.Object, state string) (_ *hub.Object, matches bool, err error) {
+func (p Planner) after(rule *rule.Rule, live *hub.Object, state string) (_ *hub.Object, matches bool, err error) {
 	changed := &unstructured.Unstructured{Object: runtime.DeepCopyJSON(live.Content)}
 	if state != "" {
 		if err := setState(changed, rule.Watch.Maintenance, state); err != nil {
@@ -84,7 +84,8 @@ func (p Planner) after(rule *config.Rule, live *hub.Object, state string) (_ *hu
 	if err != nil {
 		return nil, false, err
 	}
-	if matches, err = owner.Matches(rule, object); err != nil || !matches || live.Terminating() {
+	matches, err = rule.Matches(object)
+	if err != nil || !matches || live.Terminating() {
 		return object, matches, err
 	}
 	if rule.Finalizer != "" && !rule.DryRun && !live.HasFinalizer(rule.Finalizer) {
@@ -97,8 +98,8 @@ func (p Planner) after(rule *config.Rule, live *hub.Object, state string) (_ *hu
 	return object, true, err
 }
 
-// setState is the reverse of owner.State.
-func setState(object *unstructured.Unstructured, at *config.Maintenance, state string) error {
+// setState is the reverse of rule.Maintenance.Read.
+func setState(object *unstructured.Unstructured, at *rule.Maintenance, state string) error {
 	switch {
 	case at.Label != "":
 		return unstructured.SetNestedField(object.Object, state, "metadata", "labels", at.Label)

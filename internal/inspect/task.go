@@ -7,11 +7,8 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/config"
-	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/safety/brake"
-	"github.com/sexton-hq/sexton/internal/task"
-	"github.com/sexton-hq/sexton/internal/task/action"
+	"github.com/sexton-hq/sexton/internal/rule"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -43,12 +40,12 @@ func blockers(prefix string, listed []events.Blocker, total int) (nodes []apiv1.
 	return nodes
 }
 
-func (c Case) task(t *task.Task) apiv1.Node {
+func (c Case) task(t *apiv1.Task) apiv1.Node {
 	state := string(t.State)
 	switch {
 	case t.Stuck:
 		state += " for " + text.Age(t.WaitingSince) + " (stuck)"
-	case t.State == task.Waiting && !t.WaitingSince.IsZero():
+	case t.State == apiv1.Waiting && !t.WaitingSince.IsZero():
 		state += " for " + text.Age(t.WaitingSince)
 	}
 	if t.DryRun {
@@ -67,9 +64,9 @@ func (c Case) task(t *task.Task) apiv1.Node {
 		n.Children = append(n.Children, node(apiv1.NodeError, "last error: %s", t.LastError))
 	}
 	switch next := text.Until(t.NextAttempt); t.State {
-	case task.Retrying:
+	case apiv1.Retrying:
 		n.Children = append(n.Children, node(apiv1.NodeNote, "next attempt in %s, after %s", next, text.Count(t.Attempts, "attempt")))
-	case task.Waiting:
+	case apiv1.Waiting:
 		n.Children = append(n.Children, node(apiv1.NodeNote, "next attempt in %s, or as soon as something changes", next))
 	}
 	n.Children = append(n.Children, c.remedies(t)...)
@@ -77,24 +74,24 @@ func (c Case) task(t *task.Task) apiv1.Node {
 }
 
 // remedies returns the commands that would move an unfinished task on.
-func (c Case) remedies(t *task.Task) (nodes []apiv1.Node) {
+func (c Case) remedies(t *apiv1.Task) (nodes []apiv1.Node) {
 	skip := advice("to give up, with the work undone", "sexton", "skip", t.ID)
-	rule := c.Config.Rule(t.Rule)
+	rule := c.Rules.Get(t.Rule)
 	switch {
 	case rule == nil:
 		return []apiv1.Node{node(apiv1.NodeNote, "the rule is not configured any more; the task goes on when it is back")}
-	case t.State == task.Pending:
+	case t.State == apiv1.Pending:
 		return []apiv1.Node{advice("if it stays so, check that the "+t.Worker+" worker is running", "sexton", "status")}
-	case t.State == task.Retrying || t.State == task.Dead:
+	case t.State == apiv1.Retrying || t.State == apiv1.Dead:
 		return []apiv1.Node{advice("once the cause is fixed", "sexton", "retry", t.ID), skip}
-	case t.Reason == brake.Paused:
+	case t.Reason == policy.Paused:
 		resume := []string{"sexton", "resume", "--hub", t.Hub}
-		if _, all := c.Server.Hub.Brakes.Pauses[brake.EveryRule]; !all {
+		if _, all := c.Server.Hub.Brakes.Pauses[apiv1.EveryRule]; !all {
 			resume = append(resume, "--rule", t.Rule)
 		}
 		return []apiv1.Node{advice("to lift the pause", resume...)}
-	case t.Reason == action.Protected && t.Gone == nil:
-		return []apiv1.Node{advice("to let the work go ahead", kubectl("label", t.Owner.Ref, hub.ProtectLabel+"-")...), skip}
+	case t.Reason == policy.Protected && t.Gone == nil:
+		return []apiv1.Node{advice("to let the work go ahead", kubectl("label", t.Owner.Ref, policy.ProtectLabel+"-")...), skip}
 	case t.Approvable() == nil:
 		return []apiv1.Node{advice("to see its plan of "+text.Count(t.PlanCount, "change")+" and let it run", "sexton", "approve", t.ID), skip}
 	case t.Reason == "After" || t.DryRun:
@@ -117,9 +114,9 @@ func (c Case) remedies(t *task.Task) (nodes []apiv1.Node) {
 }
 
 // remaining describes a rule's work from a dry run, for want of a task.
-func remaining(rule *config.Rule, plan RulePlan) apiv1.Node {
+func remaining(rule *rule.Rule, plan RulePlan) apiv1.Node {
 	n := node(apiv1.NodeNote, "rule %s has %s left to make", rule.Name, text.Count(len(plan.Changes()), "change"))
-	if plan.State != task.Done && plan.Error == "" {
+	if plan.State != apiv1.Done && plan.Error == "" {
 		n.Text += ", and would then be " + string(plan.State) + ": " + plan.Message
 	}
 	waitedFor := slices.Clone(plan.Terminating)
@@ -159,7 +156,7 @@ func kubectl(verb string, object events.Ref, more ...string) []string {
 
 func (c Case) sexton(verb string) []string {
 	words := append([]string{"sexton", verb}, naming(c.Ref)...)
-	if len(c.Config.Hubs) > 1 {
+	if len(c.Hubs) > 1 {
 		words = append(words, "--hub", c.Hub.Name)
 	}
 	return words

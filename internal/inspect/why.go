@@ -12,12 +12,9 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
-	"github.com/sexton-hq/sexton/internal/owner"
-	"github.com/sexton-hq/sexton/internal/safety/brake"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -36,7 +33,7 @@ type Case struct {
 // Server is what a server knows about a name.
 type Server struct {
 	// Tasks are those of every holder of the name, newest first.
-	Tasks []*task.Task
+	Tasks []*apiv1.Task
 	Entry *inventory.Entry
 	Hub   apiv1.HubStatus
 }
@@ -81,7 +78,7 @@ func (c Case) Why(ctx context.Context) apiv1.Why {
 
 // identify settles which holder of the name is meant, and returns its tasks and
 // the IDs of the others'.
-func (c *Case) identify() (tasks []*task.Task, others []string) {
+func (c *Case) identify() (tasks []*apiv1.Task, others []string) {
 	switch {
 	case c.Live != nil:
 		c.Ref = c.Live.Ref()
@@ -104,15 +101,15 @@ func (c *Case) identify() (tasks []*task.Task, others []string) {
 	return tasks, others
 }
 
-func (c Case) condition(tasks []*task.Task) string {
+func (c Case) condition(tasks []*apiv1.Task) string {
 	switch {
 	case c.Unread != nil:
 		return "could not be read: " + text.Redact(c.Unread.Error())
 	case c.Live != nil && c.Live.Terminating():
 		return "has been terminating for " + text.Age(c.Live.DeletionTimestamp.Time)
 	case c.Live != nil:
-		for _, rule := range c.Rules(c.Ref.Resource) {
-			if state := owner.State(rule, c.Live); state != "" {
+		for _, rule := range c.RulesFor(c.Ref.Resource) {
+			if state := rule.State(c.Live); state != "" {
 				return fmt.Sprintf("is in the maintenance state %q, and is not being deleted", state)
 			}
 		}
@@ -120,9 +117,9 @@ func (c Case) condition(tasks []*task.Task) string {
 	case c.Ref.UID == "":
 		return "does not exist"
 	}
-	var gone *inventory.Gone
+	var gone *apiv1.Gone
 	if entry := c.Server.Entry; entry != nil && entry.Object.UID == c.Ref.UID {
-		gone = entry.Gone
+		gone = (*apiv1.Gone)(entry.Gone)
 	}
 	for _, t := range tasks {
 		gone = cmp.Or(gone, t.Gone)
@@ -135,7 +132,7 @@ func (c Case) condition(tasks []*task.Task) string {
 
 // finalizer says whose a finalizer is, and returns the rule's name if it is ours.
 func (c Case) finalizer(index int, name string) (_ apiv1.Node, rule string) {
-	for _, rule := range c.Rules(c.Ref.Resource) {
+	for _, rule := range c.RulesFor(c.Ref.Resource) {
 		if rule.Finalizer == name && !rule.DryRun {
 			ours := node(apiv1.NodeFinalizer, "finalizer %s: Sexton's, by rule %s", name, rule.Name)
 			if c.Server == nil {
@@ -167,25 +164,25 @@ type ruleWork struct {
 }
 
 // work returns a node for each task, and for each rule that has none.
-func (c Case) work(ctx context.Context, tasks []*task.Task) (work []ruleWork) {
+func (c Case) work(ctx context.Context, tasks []*apiv1.Task) (work []ruleWork) {
 	for _, t := range tasks {
 		work = append(work, ruleWork{t.Rule, c.task(t)})
 	}
-	for _, rule := range c.Rules(c.Ref.Resource) {
-		if c.Live != nil && !slices.ContainsFunc(tasks, func(t *task.Task) bool { return t.Rule == rule.Name }) {
+	for _, rule := range c.RulesFor(c.Ref.Resource) {
+		if c.Live != nil && !slices.ContainsFunc(tasks, func(t *apiv1.Task) bool { return t.Rule == rule.Name }) {
 			work = append(work, ruleWork{rule.Name, c.withoutTask(ctx, rule)})
 		}
 	}
 	return work
 }
 
-func (c Case) withoutTask(ctx context.Context, rule *config.Rule) apiv1.Node {
-	switch matches, err := owner.Matches(rule, c.Live); {
+func (c Case) withoutTask(ctx context.Context, rule *rule.Rule) apiv1.Node {
+	switch matches, err := rule.Matches(c.Live); {
 	case err != nil:
 		return node(apiv1.NodeError, "rule %s cannot tell whether it matches: %v", rule.Name, err)
 	case !matches:
 		return node(apiv1.NodeNote, "rule %s does not match it", rule.Name)
-	case !owner.Triggered(rule, c.Live):
+	case !rule.Triggered(c.Live):
 		idle := node(apiv1.NodeNote, "rule %s has no task: nothing has started it", rule.Name)
 		if rule.Trigger.Delete {
 			idle.Children = []apiv1.Node{advice("to see what a deletion would do", c.sexton("plan")...)}
@@ -193,17 +190,17 @@ func (c Case) withoutTask(ctx context.Context, rule *config.Rule) apiv1.Node {
 		return idle
 	case c.Server != nil:
 		due := node(apiv1.NodeNote, "rule %s should have a task, and has none yet", rule.Name)
-		due.Children = []apiv1.Node{advice("check that a watcher and the "+rule.Action.Worker+" worker are running", "sexton", "status")}
+		due.Children = []apiv1.Node{advice("check that a watcher and the "+rule.Worker+" worker are running", "sexton", "status")}
 		return due
 	}
 	a := c.Attempt(rule)
-	a.Live, a.Owner = c.Live, owner.Snapshot(c.Live)
-	return remaining(rule, c.run(ctx, a, nil))
+	a.Live, a.Owner = c.Live, c.Live.Summary()
+	return remaining(rule, c.run(ctx, rule, a, nil))
 }
 
 // surroundings returns what concerns the object without being part of it.
 func (c Case) surroundings() (nodes []apiv1.Node) {
-	switch watched := len(c.Rules(c.Ref.Resource)) > 0; {
+	switch watched := len(c.RulesFor(c.Ref.Resource)) > 0; {
 	case !watched:
 		nodes = append(nodes, node(apiv1.NodeNote, "no rule has tasks for %s", c.Ref.Resource))
 	case c.Live == nil && c.Unread == nil && (c.Server == nil || len(c.Server.Tasks) == 0):
@@ -218,7 +215,7 @@ func (c Case) surroundings() (nodes []apiv1.Node) {
 	if problem := c.Server.Hub.Problem; problem != "" {
 		nodes = append(nodes, node(apiv1.NodeError, "the hub is not being watched: %s", problem))
 	}
-	if stop, paused := c.Server.Hub.Brakes.Pauses[brake.EveryRule]; paused {
+	if stop, paused := c.Server.Hub.Brakes.Pauses[apiv1.EveryRule]; paused {
 		nodes = append(nodes, node(apiv1.NodeNote, "the hub was paused by %s %s ago", stop.By, text.Age(stop.Since)))
 	}
 	return nodes

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -17,12 +17,12 @@ var ErrBadName = errors.New("unknown or ambiguous type")
 
 // Lookup finds the watched type that a word names as kubectl would: by kind,
 // plural or short name, with or without its group.
-func Lookup(ctx context.Context, c *config.Config, h *hub.Hub, word string) (hub.Resource, error) {
+func Lookup(ctx context.Context, rules rule.Set, h *hub.Hub, word string) (hub.Resource, error) {
 	name, group, _ := strings.Cut(strings.ToLower(word), ".")
 	var known []string
 	var found []hub.Resource
 	var unreachable error
-	for _, rule := range c.RulesOn(h.Name) {
+	for _, rule := range rules.On(h.Name) {
 		for _, resource := range rule.Watch.Resources {
 			if slices.Contains(known, resource.String()) {
 				continue

@@ -7,13 +7,12 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/internal/process/health"
-	"github.com/sexton-hq/sexton/internal/service"
 )
 
 // newTLSConfig returns nil if the flags ask for plain HTTP. The files are read
 // again at most once a second. While they do not make a pair, as in the middle of
 // a renewal, the last good certificate is served.
-func newTLSConfig(flags service.Flags) (*tls.Config, error) {
+func newTLSConfig(flags Flags) (*tls.Config, error) {
 	if flags.TLSCert == "" && flags.TLSKey == "" {
 		return nil, nil
 	}
@@ -31,7 +30,8 @@ func newTLSConfig(flags service.Flags) (*tls.Config, error) {
 		defer mu.Unlock()
 		if time.Since(readAt) > time.Second {
 			renewed, err := tls.LoadX509KeyPair(flags.TLSCert, flags.TLSKey)
-			if log.Set("reloading the certificate", err); err == nil {
+			log.Set("reloading the certificate", err)
+			if err == nil {
 				current = renewed
 			}
 			readAt = time.Now()

@@ -4,14 +4,10 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"sync"
-	"time"
+	"unique"
 
-	"k8s.io/apimachinery/pkg/util/wait"
-
-	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/bus"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 )
 
 // Index is a copy of the tasks in memory, for lists and metrics. It trails the
@@ -20,50 +16,43 @@ type Index struct {
 	store *Store
 
 	mu   sync.RWMutex
-	hubs map[string]map[string]*Task
+	hubs map[string]map[string]*apiv1.Task
 }
 
 // NewIndex returns an index that is empty until it follows a hub.
-func NewIndex(store *Store) *Index { return &Index{store: store, hubs: map[string]map[string]*Task{}} }
-
-// Follow calls read with a hub's records and then with every change, until ctx
-// ends. After a gap it starts over with a new reader. health is given nil once
-// the reader has seen all that was stored.
-func (s *Store) Follow(ctx context.Context, hub string, health func(error), newReader func() (read func(id string, row bus.Row[Record]), caughtUp func())) {
-	prefix := events.EncodeToken(hub) + "."
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		read, caughtUp := newReader()
-		err := s.table.Follow(ctx, prefix+">",
-			func(row bus.Row[Record]) { read(strings.TrimPrefix(row.Key, prefix), row) },
-			func() { caughtUp(); health(nil) })
-		if ctx.Err() == nil {
-			health(err)
-		}
-	}, 500*time.Millisecond)
+func NewIndex(store *Store) *Index {
+	return &Index{store: store, hubs: map[string]map[string]*apiv1.Task{}}
 }
 
-// Follow keeps a hub's tasks in the index until ctx ends.
-func (x *Index) Follow(ctx context.Context, hub string, health func(error)) {
-	x.store.Follow(ctx, hub, health, func() (func(string, bus.Row[Record]), func()) {
-		tasks := map[string]*Task{}
-		read := func(id string, row bus.Row[Record]) {
-			x.mu.Lock()
-			defer x.mu.Unlock()
+// Follow keeps a hub's tasks in the index until ctx ends, and then drops them.
+func (x *Index) Follow(ctx context.Context, hub string, report func(error)) {
+	locked := func(change func()) {
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		change()
+	}
+	defer locked(func() { delete(x.hubs, hub) })
+	x.store.Follow(ctx, hub, report, func() Follower {
+		tasks := map[string]*apiv1.Task{}
+		read := func(id string, row Row) {
 			if row.Value == nil {
-				delete(tasks, id)
+				locked(func() { delete(tasks, id) })
 				return
 			}
-			brief := row.Value.Task
-			brief.Plan, brief.Owner.Labels, brief.Owner.Annotations = nil, nil, nil
-			brief.Intern()
-			tasks[id] = &brief
+			brief := brief(row.Value)
+			locked(func() { tasks[id] = brief })
 		}
-		return read, func() {
-			x.mu.Lock()
-			defer x.mu.Unlock()
-			x.hubs[hub] = tasks
-		}
+		return Follower{Read: read, CaughtUp: func() { locked(func() { x.hubs[hub] = tasks }) }}
 	})
+}
+
+// brief returns the task as the index keeps it. It shares the words that every pass
+// reads: with a copy in each task, most of a pass is spent waiting for memory.
+func brief(r *Record) *apiv1.Task {
+	t := r.View()
+	t.Plan, t.Owner.Labels, t.Owner.Annotations = nil, nil, nil
+	t.Hub, t.Rule, t.State = unique.Make(t.Hub).Value(), unique.Make(t.Rule).Value(), unique.Make(t.State).Value()
+	return t
 }
 
 // Loaded reports whether the index holds all of these hubs.
@@ -75,7 +64,7 @@ func (x *Index) Loaded(hubs []string) bool {
 
 // Each visits every task in no order. A task is never changed once it is in the
 // index, so visit may keep it, and must not change it.
-func (x *Index) Each(visit func(*Task)) {
+func (x *Index) Each(visit func(*apiv1.Task)) {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	for _, tasks := range x.hubs {
@@ -86,9 +75,9 @@ func (x *Index) Each(visit func(*Task)) {
 }
 
 // Select returns the tasks that pass, newest first.
-func (x *Index) Select(pass func(*Task) bool) []*Task {
-	selected := []*Task{}
-	x.Each(func(t *Task) {
+func (x *Index) Select(pass func(*apiv1.Task) bool) []*apiv1.Task {
+	selected := []*apiv1.Task{}
+	x.Each(func(t *apiv1.Task) {
 		if pass(t) {
 			selected = append(selected, t)
 		}
@@ -98,7 +87,7 @@ func (x *Index) Select(pass func(*Task) bool) []*Task {
 }
 
 // NewestFirst is the order of every list of tasks.
-func NewestFirst(a, b *Task) int {
+func NewestFirst(a, b *apiv1.Task) int {
 	if order := b.CreatedAt.Compare(a.CreatedAt); order != 0 {
 		return order
 	}

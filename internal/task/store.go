@@ -4,145 +4,160 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/bus"
-	"github.com/sexton-hq/sexton/internal/hub/inventory"
 )
 
-// ErrNotFound says that there is no such task.
-var ErrNotFound = errors.New("there is no such task")
+// Row is a record with its revision in the store.
+type Row = bus.Row[Record]
 
-// Store holds the task records, and queues the tasks.
+// Store holds the task records, and queues the tasks. It writes only what Apply returns.
 type Store struct {
-	bus    *bus.Bus
-	table  bus.Table[Record]
-	newest bus.Table[newestRequest]
+	bus   *bus.Bus
+	table bus.Table[Record]
 }
 
 // NewStore returns the store on a bus.
-func NewStore(b *bus.Bus) *Store {
-	return &Store{bus: b, table: bus.NewTable[Record](b, bus.Tasks), newest: bus.NewTable[newestRequest](b, bus.State)}
+func NewStore(b *bus.Bus) *Store { return &Store{bus: b, table: bus.NewTable[Record](b, bus.Tasks)} }
+
+// Read reads a task. The row's value is nil if there is none.
+func (s *Store) Read(ctx context.Context, hub, id string) (Row, error) {
+	return s.table.Get(ctx, Key(hub, id))
 }
 
-// Get reads a task.
+// Get is Read for a task that should exist.
 func (s *Store) Get(ctx context.Context, hub, id string) (*Record, error) {
-	row, err := s.table.Get(ctx, Key(hub, id))
+	row, err := s.Read(ctx, hub, id)
 	if err == nil && row.Value == nil {
 		err = ErrNotFound
 	}
 	return row.Value, err
 }
 
-// Update changes a task by compare-and-set; see bus.Table.Update.
-func (s *Store) Update(ctx context.Context, hub, id string, change func(*Record) (store bool, err error)) (bus.Row[Record], error) {
-	return s.table.Update(ctx, Key(hub, id), func(row *bus.Row[Record]) (bool, error) {
-		if row.Value == nil {
-			return false, ErrNotFound
-		}
-		store, err := change(row.Value)
-		row.TTL = s.lifetime(row.Value)
-		return store, err
-	})
+// Confirm proves that a row was current when it was read; see bus.Table.Confirm.
+func (s *Store) Confirm(ctx context.Context, row Row) error {
+	row.TTL = s.lifetime(row.Value)
+	return s.table.Confirm(ctx, &row)
 }
 
-// Put stores a row that was read before, or returns bus.ErrConflict.
-func (s *Store) Put(ctx context.Context, row *bus.Row[Record]) error {
-	row.TTL = s.lifetime(row.Value)
-	return s.table.Put(ctx, row)
+// Put applies an input to a row that was read before, and stores the result. It
+// returns bus.ErrConflict if the task has changed since.
+func (s *Store) Put(ctx context.Context, row Row, input Input, now time.Time) (Row, error) {
+	changed, err := s.apply(&row, input, now)
+	if changed {
+		err = s.table.Put(ctx, &row)
+	}
+	return row, err
+}
+
+// Update applies an input to a task as it is stored now.
+func (s *Store) Update(ctx context.Context, hub, id string, input Input, now time.Time) (Row, error) {
+	return s.table.Update(ctx, Key(hub, id), func(row *Row) (bool, error) { return s.apply(row, input, now) })
+}
+
+func (s *Store) apply(row *Row, input Input, now time.Time) (changed bool, _ error) {
+	after, err := Apply(row.Value, input, now)
+	changed = after != row.Value
+	row.Value, row.TTL = after, s.lifetime(after)
+	return changed, err
 }
 
 // lifetime keeps an ended task as long as the log. A person's skip also lasts as
 // long as the owner, or the next complete list would start the work after all.
 func (s *Store) lifetime(r *Record) time.Duration {
-	if !r.State.Ended() || r.Due() || r.SkippedBy != "" && r.Gone == nil {
+	if r == nil || !r.State.Ended() || r.Due() || r.SkippedBy != "" && r.Gone == nil {
 		return 0
 	}
 	return s.bus.Retention
 }
 
-// Wake queues the task, replacing any delay.
-func (s *Store) Wake(ctx context.Context, t *Task) error {
-	return s.bus.Enqueue(ctx, t.Hub, t.Worker, t.ID)
-}
-
-// Cause is a reason to look at an owner.
-type Cause struct {
-	Hub   string
-	Rule  events.Rule
-	Owner events.Object
-	// Starts is false for a cause that only concerns a task which exists already.
-	Starts bool
-	// Standing says that the owner matches the rule and calls for its work right now.
-	// That is no news to a task which is under way, and which the workers wake.
-	Standing bool
-	// Finalized says that the owner is terminating and carries the rule's finalizer.
-	Finalized bool
-	// Change identifies a change of the maintenance state.
-	Change string
-	// Request is the maintenance request that set the state, if one did.
-	Request *Task
-	Gone    *inventory.Gone
-	// LateArrivals has Gone reopen a task that is done.
-	LateArrivals bool
-	// Gate has a task that this cause creates wait for approval.
-	Gate *Gate
-}
-
-// Open creates or reopens the task for a cause, and queues it. Causes may come
-// twice and in any order.
-func (s *Store) Open(ctx context.Context, cause Cause) error {
-	id, news := ID(cause.Hub, cause.Rule, cause.Owner.UID), false
-	change := func(row *bus.Row[Record]) (bool, error) {
-		if row.Value == nil && !cause.Starts {
-			return false, nil
-		}
-		created := row.Value == nil
-		if created {
-			row.Value = newRecord(id, cause)
-		}
-		news = row.Value.note(cause) || created
+// Retain returns a task, and starts its time in the store afresh if it has ended.
+func (s *Store) Retain(ctx context.Context, hub, id string) (*Record, error) {
+	row, err := s.table.Update(ctx, Key(hub, id), func(row *Row) (bool, error) {
 		row.TTL = s.lifetime(row.Value)
-		return news, nil
-	}
-	row, err := s.table.Update(ctx, Key(cause.Hub, id), change)
+		return row.TTL > 0, nil
+	})
+	return row.Value, err
+}
+
+// Wake queues the task, replacing any delay.
+func (s *Store) Wake(ctx context.Context, r *Record) error {
+	return s.bus.Enqueue(ctx, r.Hub, r.Worker, r.ID)
+}
+
+// Open creates or reopens the task for a cause, and queues it.
+func (s *Store) Open(ctx context.Context, cause Cause) error {
+	var news bool
+	row, err := s.table.Update(ctx, Key(cause.Hub, cause.TaskID()), func(row *Row) (_ bool, err error) {
+		news, err = s.apply(row, cause, time.Now())
+		return news, err
+	})
 	if errors.Is(err, bus.ErrCorrupt) {
-		// The cause holds all that is needed to start afresh.
-		if _, err = change(&row); err == nil {
-			err = s.table.Put(ctx, &row)
-		}
+		row, err = s.Put(ctx, row, cause, time.Now()) // The cause holds all that is needed to start afresh.
 	}
 	if err != nil {
 		return fmt.Errorf("opening the %s task for %s: %w", cause.Rule.Name, cause.Owner.Ref, err)
 	}
-	if row.Value == nil || !row.Value.Due() || cause.Standing && !news && row.Value.State != Pending && row.Value.Reopened == row.Value.Handled {
+	r := row.Value
+	if r == nil || !r.Due() {
 		return nil
 	}
-	return s.Wake(ctx, &row.Value.Task)
+	if underWay := r.State != apiv1.Pending && r.Reopened == r.Handled; underWay && cause.Listed && !news {
+		return nil
+	}
+	return s.Wake(ctx, r)
 }
 
-func newRecord(id string, cause Cause) *Record {
-	now := time.Now().UTC()
-	return &Record{Gate: cause.Gate, Task: Task{
-		ID: id, Hub: cause.Hub, Rule: cause.Rule.Name, Worker: cause.Rule.Worker, DryRun: cause.Rule.DryRun,
-		Owner: cause.Owner, CreatedAt: now, Status: Status{State: Pending, Blockers: []events.Blocker{}, UpdatedAt: now},
-	}}
-}
-
-// ConfirmMissing returns nil only if the task certainly does not exist.
-func (s *Store) ConfirmMissing(ctx context.Context, hub, id string) error {
-	_, err := s.table.Update(ctx, Key(hub, id), func(row *bus.Row[Record]) (bool, error) {
-		if row.Value != nil {
-			return false, bus.ErrConflict
+// Steer logs a person's command, applies it and queues the task. The log hears first,
+// so that nothing is done in anyone's name without a record.
+func (s *Store) Steer(ctx context.Context, hub, id string, command Command) (*apiv1.Task, error) {
+	row, err := s.table.Update(ctx, Key(hub, id), func(row *Row) (bool, error) {
+		before := row.Value
+		if _, err := s.apply(row, command, time.Now()); err != nil {
+			return false, err
 		}
-		return true, nil
+		return true, s.bus.Publish(ctx, command.event(before, row.Value))
 	})
-	return err
+	if err != nil {
+		return nil, err
+	}
+	return row.Value.View(), s.Wake(ctx, row.Value)
 }
 
 // DropAll deletes every task of a hub, and counts them. Their queued messages go
 // when a worker finds no record behind them.
 func (s *Store) DropAll(ctx context.Context, hub string) (int, error) {
 	return s.table.DeleteAll(ctx, events.EncodeToken(hub)+".>")
+}
+
+// Follower is told of a hub's records, and then of every change. A row without a value
+// is a removal. CaughtUp, if set, is called once all that was stored has been read.
+type Follower struct {
+	Read     func(id string, row Row)
+	CaughtUp func()
+}
+
+// Follow feeds a follower until ctx ends. After a gap it starts over with a new one.
+// report is given nil once the follower has caught up.
+func (s *Store) Follow(ctx context.Context, hub string, report func(error), newFollower func() Follower) {
+	prefix := events.EncodeToken(hub) + "."
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		follower := newFollower()
+		read := func(row Row) { follower.Read(strings.TrimPrefix(row.Key, prefix), row) }
+		err := s.table.Follow(ctx, prefix+">", read, func() {
+			if follower.CaughtUp != nil {
+				follower.CaughtUp()
+			}
+			report(nil)
+		})
+		if ctx.Err() == nil {
+			report(err)
+		}
+	}, 500*time.Millisecond)
 }

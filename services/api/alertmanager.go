@@ -15,7 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/manager"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -46,9 +46,9 @@ func (a *api) takeAlerts(r *request) (results apiv1.AlertResults, failure error)
 	if len(group.Alerts) == 0 {
 		return results, apiv1.Errorf(http.StatusBadRequest, "the body has no alerts")
 	}
-	away := map[string]bool{}
+	away, mappings := map[string]bool{}, manager.Section[[]alertMapping](a.state().Spec, alertSection)
 	for _, alert := range group.Alerts {
-		result, err := a.takeAlert(r, alert, away)
+		result, err := a.takeAlert(r, mappings, alert, away)
 		if err != nil {
 			problem := problemFor(err)
 			result = apiv1.AlertResult{Result: "refused", Detail: problem.Detail}
@@ -64,15 +64,15 @@ func (a *api) takeAlerts(r *request) (results apiv1.AlertResults, failure error)
 }
 
 // takeAlert tries no hub that is in away, so one that hangs is waited for once.
-func (a *api) takeAlert(r *request, alert apiv1.Alert, away map[string]bool) (result apiv1.AlertResult, _ error) {
-	i := slices.IndexFunc(a.Config.Alertmanager, func(m config.AlertMapping) bool { return m.Matches(alert.Labels) })
+func (a *api) takeAlert(r *request, mappings []alertMapping, alert apiv1.Alert, away map[string]bool) (result apiv1.AlertResult, _ error) {
+	i := slices.IndexFunc(mappings, func(m alertMapping) bool { return m.Matches(alert.Labels) })
 	switch {
 	case alert.Status != "firing":
 		return apiv1.AlertResult{Result: "resolved"}, nil
 	case i < 0:
 		return apiv1.AlertResult{Result: "unmatched"}, nil
 	}
-	body, err := requestFor(a.Config.Alertmanager[i], alert)
+	body, err := requestFor(mappings[i], alert)
 	if err != nil {
 		return result, err
 	}
@@ -91,7 +91,7 @@ func (a *api) takeAlert(r *request, alert apiv1.Alert, away map[string]bool) (re
 	return result, nil
 }
 
-func requestFor(m config.AlertMapping, alert apiv1.Alert) (body apiv1.MaintenanceRequest, err error) {
+func requestFor(m alertMapping, alert apiv1.Alert) (body apiv1.MaintenanceRequest, err error) {
 	// A label that is missing must not stand for the only hub, or for no state.
 	label := func(name, otherwise string) string {
 		if name == "" {

@@ -6,46 +6,73 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/service"
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/hub/inventory"
+	"github.com/sexton-hq/sexton/internal/manager"
+	"github.com/sexton-hq/sexton/internal/process"
 	"github.com/sexton-hq/sexton/internal/task"
 )
 
 // Service is the api.
-var Service = service.Service{Name: "api", ReadOnly: true, Start: start, Access: access}
+var Service = process.Service{
+	Name: "api", Start: start, Access: access, Sections: map[string]config.CheckSection{alertSection: checkAlerts},
+}
 
 type api struct {
-	*service.Env
-	index  *task.Index
-	tokens *tokens
-	alerts *prometheus.CounterVec
+	process.Shared
+	Tasks     *task.Store
+	Inventory *inventory.Inventory
+	index     *task.Index
+	tokens    *tokens
+	alerts    *prometheus.CounterVec
 	// identifyOther, if set during the start, names the caller of a request that has
 	// no Authorization header. It returns errUnknownCaller if there is none.
 	identifyOther func(*http.Request) (caller, error)
 }
 
-func start(ctx context.Context, env *service.Env) error {
-	a := &api{Env: env, index: task.NewIndex(env.Tasks), alerts: newAlertCounter(env.Metrics)}
-	var err error
-	if a.tokens, err = newTokens(ctx, env); err != nil {
-		return err
+func start(ctx context.Context, shared process.Shared) (manager.Plan, error) {
+	tokens, err := newTokens(ctx, shared)
+	if err != nil {
+		return nil, err
 	}
-	for _, hub := range env.Hubs {
-		health := env.Part("hub " + hub + ": task list")
-		env.Loop(func() { a.index.Follow(ctx, hub, health) })
+	tasks := task.NewStore(shared.Bus)
+	a := &api{
+		Shared: shared, Tasks: tasks, Inventory: inventory.New(shared.Bus),
+		index: task.NewIndex(tasks), tokens: tokens, alerts: newAlertCounter(shared.Metrics),
 	}
-	env.Metrics.MustRegister(task.Collector{Index: a.index, Config: env.Config, Hubs: env.Hubs}, statusCollector{a})
-
+	a.Metrics.MustRegister(taskCollector{a}, statusCollector{a})
 	for _, route := range a.routes() {
-		env.Mux.Handle(route.method+" "+route.path, a.handler(route))
+		a.Mux.Handle(route.method+" "+route.path, a.handler(route))
 	}
-	env.Mux.Handle("/v1/", a.handler(route{role: viewer, serve: a.noRoute}))
+	a.Mux.Handle("/v1/", a.handler(route{role: viewer, serve: a.noRoute}))
 	a.startConsole()
-	return nil
+	return a.jobs, nil
 }
+
+// jobs need only the bus, so the api is ready whatever becomes of a hub.
+func (a *api) jobs(_ *manager.State, hubName string) []manager.Job {
+	start := func(ctx context.Context, job *manager.Scope) {
+		listed, inherited := job.Part("task list"), job.Part("pauses of every hub")
+		job.Go(func() { a.index.Follow(ctx, hubName, listed) })
+		// A hub's own parts may have no permission to read the other hubs' pauses.
+		job.Go(func() {
+			_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
+				err := a.Brakes.Inherit(ctx, hubName)
+				inherited(err)
+				return err == nil, nil
+			})
+		})
+	}
+	return []manager.Job{{Hub: hubName, Name: "api", BusOnly: true, Start: start}}
+}
+
+func (a *api) state() *manager.State { return a.Manager.Current() }
 
 func (a *api) noRoute(w http.ResponseWriter, r *request) error {
 	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodDelete} {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -37,9 +36,9 @@ func (a *api) activity(r *request) ([]activityBar, error) {
 	for i := range bars {
 		bars[i].Start = first.Add(time.Duration(i) * span.width)
 	}
-	a.index.Each(func(t *task.Task) {
+	a.index.Each(func(t *apiv1.Task) {
 		at := t.CreatedAt
-		if t.State.Ended() || t.State == task.Dead {
+		if t.State.Ended() || t.State == apiv1.Dead {
 			at = t.UpdatedAt
 		}
 		if at.Before(first) || !r.caller.sees(t.Hub) {
@@ -47,11 +46,11 @@ func (a *api) activity(r *request) ([]activityBar, error) {
 		}
 		// A worker's clock may be ahead of ours.
 		switch bar := &bars[min(int(at.Sub(first)/span.width), span.bars-1)]; {
-		case t.State == task.Done:
+		case t.State == apiv1.Done:
 			bar.Done++
-		case t.State == task.Skipped:
+		case t.State == apiv1.Skipped:
 			bar.Skipped++
-		case t.State == task.Held || t.State == task.Dead || t.Stuck:
+		case t.State == apiv1.Held || t.State == apiv1.Dead || t.Stuck:
 			bar.Needy++
 		default:
 			bar.Open++

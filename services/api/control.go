@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"crypto/rand"
 	"net/http"
 	"slices"
@@ -15,21 +16,21 @@ import (
 
 func (a *api) controlRoutes() []route {
 	return []route{
-		steer(a, "retry", "Try a task again now", func(r *request, t *task.Task, _ apiv1.None) (*task.Task, error) {
-			return a.Tasks.Retry(r.Context(), t.Hub, t.ID, r.caller.name)
-		}),
-		steer(a, "skip", "End a task with its work undone, and release its finalizer", func(r *request, t *task.Task, _ apiv1.None) (*task.Task, error) {
-			if !t.RunsUnder(a.Config.Rule(t.Rule)) {
-				return a.Tasks.SkipRemoved(r.Context(), t.Hub, t.ID, r.caller.name)
-			}
-			return a.Tasks.Skip(r.Context(), t.Hub, t.ID, r.caller.name)
-		}),
-		steer(a, "approve", "Let a held task go on", func(r *request, t *task.Task, shown apiv1.Approval) (*task.Task, error) {
-			return a.Tasks.Approve(r.Context(), t.Hub, t.ID, r.caller.name, shown.Reason, shown.Message)
-		}),
-		steer(a, "release", "Force one finalizer off the objects that block a task", func(r *request, t *task.Task, body apiv1.Release) (*task.Task, error) {
-			return a.Tasks.Release(r.Context(), t.Hub, t.ID, r.caller.name, body.Finalizer, body.Shown)
-		}),
+		steer(a, "retry", "Try a task again now",
+			func(actor string, _ *apiv1.Task, _ apiv1.None) task.Command { return task.Retry{Actor: actor} }),
+		steer(a, "skip", "End a task with its work undone, and release its finalizer",
+			func(actor string, t *apiv1.Task, _ apiv1.None) task.Command {
+				inForce := a.state().Rules.Get(t.Rule).Covers(t.Hub, t.Worker, t.Owner.Resource)
+				return task.Skip{Actor: actor, RuleRemoved: !inForce}
+			}),
+		steer(a, "approve", "Let a held task go on",
+			func(actor string, _ *apiv1.Task, shown apiv1.Approval) task.Command {
+				return task.Approve{Actor: actor, Reason: shown.Reason, Message: shown.Message}
+			}),
+		steer(a, "release", "Force one finalizer off the objects that block a task",
+			func(actor string, _ *apiv1.Task, body apiv1.Release) task.Command {
+				return task.Release{Actor: actor, Finalizer: body.Finalizer, Shown: body.Shown}
+			}),
 		post(route{path: "/v1/pause", summary: "Stop changes: everywhere, on a hub, or of a rule", role: admin}, a.pause),
 		post(route{path: "/v1/resume", summary: "Lift pauses and close breakers", role: admin}, a.resume),
 		get(route{path: "/v1/status", summary: "Get each hub's health, brakes and task counts", query: map[string]string{"hub": "Only this hub"}},
@@ -38,28 +39,33 @@ func (a *api) controlRoutes() []route {
 				if err != nil {
 					return apiv1.Status{}, err
 				}
-				return a.status(r.Context(), hubs)
+				return a.status(r, hubs)
 			}),
 	}
 }
 
-// steer returns the route for something that an admin does to one task.
-func steer[Body any](a *api, verb, summary string, do func(*request, *task.Task, Body) (*task.Task, error)) route {
-	return post(route{path: "/v1/tasks/{id}/" + verb, summary: summary, role: admin}, func(r *request, body Body) (*task.Task, error) {
+// steer returns the route for a command that an admin gives one task.
+func steer[Body any](a *api, verb, summary string, command func(actor string, t *apiv1.Task, body Body) task.Command) route {
+	rt := route{path: "/v1/tasks/{id}/" + verb, summary: summary, role: admin}
+	return post(rt, func(r *request, body Body) (*apiv1.Task, error) {
 		t, err := a.getTask(r)
 		if err != nil {
 			return nil, err
 		}
-		return do(r, t, body)
+		return a.Tasks.Steer(r.Context(), t.Hub, t.ID, command(r.caller.name, t, body))
 	})
 }
 
 func (a *api) pause(r *request, scope apiv1.Scope) (apiv1.Status, error) {
-	if scope.Rule != "" && a.Config.Rule(scope.Rule) == nil {
+	if scope.Rule != "" && a.state().Rules.Get(scope.Rule) == nil {
 		return apiv1.Status{}, a.unknownRule(scope.Rule)
 	}
-	return a.brake(r, scope, events.OperatorPause, func(hub, rule string, log func() error) error {
-		stop := brake.Stop{Since: time.Now().UTC(), By: r.caller.name, Reason: text.Clip(scope.Reason, maxReason)}
+	state := a.state()
+	stop := brake.Stop{
+		Since: time.Now().UTC(), By: r.caller.name, Reason: text.Clip(scope.Reason, maxReason),
+		EveryHub: scope.Hub == "" && len(r.caller.hubs) == 0 && len(state.Served) == len(state.Hubs),
+	}
+	status, err := a.brake(r, scope, events.OperatorPause, func(hub, rule string, log func() error) error {
 		if _, err := a.Brakes.Pause(r.Context(), hub, rule, stop); err != nil {
 			return err
 		}
@@ -69,6 +75,13 @@ func (a *api) pause(r *request, scope apiv1.Scope) (apiv1.Status, error) {
 		}
 		return nil
 	})
+	// A hub that was added just now may have looked for such a pause too early.
+	for _, name := range a.state().Served {
+		if !slices.Contains(state.Served, name) {
+			err = cmp.Or(err, a.Brakes.Inherit(r.Context(), name))
+		}
+	}
+	return status, err
 }
 
 func (a *api) resume(r *request, scope apiv1.Scope) (apiv1.Status, error) {
@@ -78,7 +91,7 @@ func (a *api) resume(r *request, scope apiv1.Scope) (apiv1.Status, error) {
 			return err
 		}
 		_, paused := state.Pauses[rule]
-		if _, open := state.Breakers[rule]; scope.Rule != "" && !paused && !open && a.Config.Rule(rule) == nil {
+		if _, open := state.Breakers[rule]; scope.Rule != "" && !paused && !open && a.state().Rules.Get(rule) == nil {
 			return a.unknownRule(rule)
 		}
 		if err := log(); err != nil {
@@ -92,7 +105,7 @@ func (a *api) resume(r *request, scope apiv1.Scope) (apiv1.Status, error) {
 const maxReason = 500
 
 func (a *api) unknownRule(name string) error {
-	return apiv1.Errorf(http.StatusNotFound, "there is no rule %q; %s", name, text.Suggest(name, a.Config.RuleNames()))
+	return apiv1.Errorf(http.StatusNotFound, "there is no rule %q; %s", name, text.Suggest(name, a.state().Rules.Written().Names()))
 }
 
 // brake applies a change to every hub in scope, also past one that fails.
@@ -101,11 +114,11 @@ func (a *api) brake(r *request, scope apiv1.Scope, kind events.Type, change func
 	if err != nil {
 		return apiv1.Status{}, err
 	}
-	data, rule := events.Data{Actor: r.caller.name, Detail: text.Clip(scope.Reason, maxReason)}, brake.EveryRule
+	data, rule := events.Data{Actor: r.caller.name, Detail: text.Clip(scope.Reason, maxReason)}, apiv1.EveryRule
 	if scope.Rule != "" {
 		data.Task, rule = &events.Task{Rule: scope.Rule}, scope.Rule
 	}
-	if configured := a.Config.Rule(scope.Rule); configured != nil && scope.Hub == "" {
+	if configured := a.state().Rules.Get(scope.Rule); configured != nil && scope.Hub == "" {
 		hubs = slices.DeleteFunc(hubs, func(hub string) bool { return !configured.AppliesTo(hub) })
 	}
 	for _, data.Hub = range hubs {
@@ -117,5 +130,5 @@ func (a *api) brake(r *request, scope apiv1.Scope, kind events.Type, change func
 	if err != nil {
 		return apiv1.Status{}, err
 	}
-	return a.status(r.Context(), hubs)
+	return a.status(r, hubs)
 }

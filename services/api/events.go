@@ -26,8 +26,13 @@ func (a *api) eventRoutes() []route {
 		get(route{path: "/v1/deadletters", summary: "List the messages that could not be read"},
 			func(r *request) (apiv1.DeadLetterList, error) {
 				letters, err := a.Bus.DeadLetters(r.Context())
-				hidden := func(letter bus.DeadLetter) bool { return !r.caller.sees(letter.Hub) }
-				return apiv1.DeadLetterList{Items: slices.DeleteFunc(letters, hidden)}, err
+				list := apiv1.DeadLetterList{Items: []apiv1.DeadLetter{}}
+				for _, letter := range letters {
+					if r.caller.sees(letter.Hub) {
+						list.Items = append(list.Items, apiv1.DeadLetter(letter))
+					}
+				}
+				return list, err
 			}),
 	}
 }

@@ -23,8 +23,12 @@ func (a *api) leftovers(r *request) (apiv1.LeftoverList, error) {
 	hubs, err := a.hubsFor(r, "")
 	for _, hub := range hubs {
 		err = errors.Join(err, a.Inventory.Holds.Scan(r.Context(), inventory.HoldsOf(hub), func(row bus.Row[inventory.Hold]) {
-			if row.Value.Removed {
-				list.Items = append(list.Items, *row.Value)
+			if hold := row.Value; hold.Removed {
+				resource, _ := hold.Resource.MarshalText() // It cannot fail.
+				list.Items = append(list.Items, apiv1.Leftover{
+					Hub: hold.Hub, Rule: hold.Rule, Resource: string(resource), Finalizer: hold.Finalizer,
+					Removed: true, Owners: hold.Owners, Problem: hold.Problem,
+				})
 			}
 		}))
 	}

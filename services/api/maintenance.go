@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -17,14 +16,13 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/maintenance"
 	"github.com/sexton-hq/sexton/internal/owner"
+	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
 	"github.com/sexton-hq/sexton/internal/task"
-	"github.com/sexton-hq/sexton/internal/task/action"
 	"github.com/sexton-hq/sexton/internal/text"
+	"github.com/sexton-hq/sexton/services/maintenance/requests"
 )
 
 const (
@@ -61,7 +59,7 @@ func (a *api) submit(r *request, body apiv1.MaintenanceRequest, key string, anyB
 		[]string{body.Hub, body.Resource, body.Namespace, body.Name, *body.State, body.Reason, body.Batch})))[:32]
 	t, err := a.earlierRequest(r, key)
 	if accepted.Repeat = t != nil; t == nil && err == nil {
-		t, err = a.newRequest(r, body, task.RequestID(body.Hub, r.caller.name, key), digest)
+		t, err = a.newRequest(r, body, requests.ID(body.Hub, r.caller.name, key), digest)
 	}
 	if err != nil {
 		return accepted, err
@@ -87,7 +85,7 @@ func (a *api) checkRequest(r *request, body apiv1.MaintenanceRequest) (string, e
 		return bad("the reason is longer than %d bytes", maxRequestReason)
 	case len(content.IsPathSegmentName(body.Name))+len(content.IsPathSegmentName(body.Namespace)) > 0:
 		return bad("%q cannot be an object's name, or %q its namespace", body.Name, body.Namespace)
-	case !config.IsState(*body.State):
+	case !rule.IsState(*body.State):
 		return bad("%q is not a state: one has at most 63 letters, digits and any of . _ -", text.Clip(*body.State, 100))
 	case len(r.caller.states) > 0 && !slices.Contains(r.caller.states, *body.State):
 		return "", apiv1.Errorf(http.StatusForbidden, "the token %q may not ask for the state %q, only for %q", r.caller.name, *body.State, r.caller.states)
@@ -104,22 +102,22 @@ func (a *api) checkRequest(r *request, body apiv1.MaintenanceRequest) (string, e
 
 // earlierRequest returns the request that has this key, on any hub, or nil. A key
 // lasts for the log's retention after its latest use.
-func (a *api) earlierRequest(r *request, key string) (*task.Task, error) {
+func (a *api) earlierRequest(r *request, key string) (*apiv1.Task, error) {
 	hubs, _ := a.hubsFor(r, "") // Only a named hub is refused.
 	for _, name := range hubs {
-		row, err := a.Tasks.Update(r.Context(), name, task.RequestID(name, r.caller.name, key),
-			func(record *task.Record) (bool, error) { return record.State.Ended(), nil })
-		if err == nil {
-			return &row.Value.Task, a.Tasks.Resubmit(r.Context(), row.Value)
-		} else if !errors.Is(err, task.ErrNotFound) {
+		earlier, err := a.Tasks.Retain(r.Context(), name, requests.ID(name, r.caller.name, key))
+		if err != nil {
 			return nil, err
+		}
+		if earlier != nil {
+			return earlier.View(), requests.NewStore(a.Bus).Resubmit(r.Context(), earlier)
 		}
 	}
 	return nil, nil
 }
 
 // newRequest binds a request to the object that has the name now.
-func (a *api) newRequest(r *request, body apiv1.MaintenanceRequest, id, digest string) (*task.Task, error) {
+func (a *api) newRequest(r *request, body apiv1.MaintenanceRequest, id, digest string) (*apiv1.Task, error) {
 	reading, cancel := context.WithTimeout(r.Context(), hubPatience)
 	defer cancel()
 	object, err := a.requestedObject(reading, body)
@@ -132,23 +130,24 @@ func (a *api) newRequest(r *request, body apiv1.MaintenanceRequest, id, digest s
 	}
 	place := rule.Watch.Maintenance
 	if !rule.DryRun {
-		if err := rehearse(reading, object, maintenance.Write{Mark: maintenance.ByRequest(id, *body.State), Place: place, Reason: body.Reason}); err != nil {
+		if err := rehearse(reading, object, requests.Write{Mark: requests.ByRequest(id, *body.State), Place: place, Reason: body.Reason}); err != nil {
 			return nil, err
 		}
 	}
-	change := events.Maintenance{Source: place.Source(), State: *body.State, Previous: owner.State(rule, object)}
+	change := events.Maintenance{Source: place.Source(), State: *body.State, Previous: rule.State(object)}
 	// Once begun, the request is stored whole even if its sender hangs up.
-	return a.Tasks.Submit(context.WithoutCancel(r.Context()), task.Cause{Hub: body.Hub, Rule: rule.Ref(), Owner: owner.Snapshot(object)},
-		task.Request{Maintenance: change, Reason: body.Reason, Digest: digest},
-		action.Origin{Request: events.Request{ID: id, Batch: body.Batch}, Actor: r.caller.name})
+	return requests.NewStore(a.Bus).Submit(context.WithoutCancel(r.Context()),
+		task.Subject{Hub: body.Hub, Rule: rule.Ref(), Owner: object.Summary()},
+		apiv1.Request{Maintenance: change, Reason: body.Reason, Digest: digest},
+		apiv1.Origin{Request: events.Request{ID: id, Batch: body.Batch}, Actor: r.caller.name})
 }
 
 func (a *api) requestedObject(ctx context.Context, body apiv1.MaintenanceRequest) (*hub.Object, error) {
-	client, err := a.Clients.Get(body.Hub)
+	client, err := a.Manager.Clients.Get(body.Hub)
 	if err != nil {
 		return nil, err
 	}
-	resource, err := owner.Lookup(ctx, a.Config, client, body.Resource)
+	resource, err := owner.Lookup(ctx, a.state().Rules, client, body.Resource)
 	if err != nil {
 		return nil, err
 	}
@@ -175,20 +174,17 @@ func (a *api) requestedObject(ctx context.Context, body apiv1.MaintenanceRequest
 
 // requestRule picks where the state goes. Of the rules that match, one that acts
 // comes before a dry run, and then one that the state triggers.
-func (a *api) requestRule(object *hub.Object, state string) (best *config.Rule, _ error) {
-	better := func(rule *config.Rule) bool {
+func (a *api) requestRule(object *hub.Object, state string) (best *rule.Rule, _ error) {
+	better := func(rule *rule.Rule) bool {
 		if rule.DryRun != best.DryRun {
 			return best.DryRun
 		}
-		return rule.Serves.Trigger.OnState(state) && !best.Serves.Trigger.OnState(state)
+		return rule.Parent.Trigger.Fires(false, state) && !best.Parent.Trigger.Fires(false, state)
 	}
-	for _, rule := range a.Config.RequestRules(object.Type.Hub.Name) {
-		if _, watched := rule.Watched(object.Ref().Resource); !watched {
-			continue
-		}
-		matches, err := owner.Matches(rule.Serves, object)
+	for _, rule := range requests.Rules(a.state().Rules).On(object.Type.Hub.Name).Watching(object.Ref().Resource) {
+		matches, err := rule.Parent.Matches(object)
 		if err != nil {
-			return nil, apiv1.Errorf(http.StatusUnprocessableEntity, "rule %s: %v", rule.Serves.Name, err)
+			return nil, apiv1.Errorf(http.StatusUnprocessableEntity, "rule %s: %v", rule.Parent.Name, err)
 		}
 		if matches && (best == nil || better(rule)) {
 			best = rule
@@ -202,7 +198,7 @@ func (a *api) requestRule(object *hub.Object, state string) (best *config.Rule, 
 
 // rehearse asks the hub whether it would take the write, so that the sender hears
 // of a refusal at once.
-func rehearse(ctx context.Context, object *hub.Object, write maintenance.Write) error {
+func rehearse(ctx context.Context, object *hub.Object, write requests.Write) error {
 	result, err := guard.Rehearse(ctx, object, write.Fields(object))
 	if cause, unknown := apierrors.StatusCause(err, metav1.CauseTypeFieldValueNotSupported); unknown {
 		return apiv1.Errorf(http.StatusUnprocessableEntity, "unknown state %q: %s", write.State, cause.Message)
@@ -212,7 +208,7 @@ func rehearse(ctx context.Context, object *hub.Object, write maintenance.Write) 
 		return apiv1.Errorf(http.StatusConflict, "the hub forbids the state %q: %v", write.State, err)
 	case err != nil:
 		return fmt.Errorf("trying the state on %s: %w", object.Ref(), err)
-	case owner.StateAt(write.Place, result) != write.State:
+	case write.Place.Read(result) != write.State:
 		return apiv1.Errorf(http.StatusConflict, "%s would not keep the state %q in %s", object.Ref(), write.State, write.Place.Source())
 	}
 	return nil

@@ -157,7 +157,15 @@ func schemaName(t reflect.Type) string {
 	if t.Name() == "" {
 		return ""
 	}
-	return path.Base(t.PkgPath()) + "." + notWord.ReplaceAllString(t.Name(), "_")
+	name := path.Base(t.PkgPath()) + "." + notWord.ReplaceAllString(t.Name(), "_")
+	return cmp.Or(releasedNames[name], name)
+}
+
+// releasedNames keeps the names under which generated clients know these schemas.
+var releasedNames = map[string]string{
+	"apiv1.Task": "task.Task", "apiv1.Request": "task.Request", "apiv1.Origin": "apiv1.Origin",
+	"apiv1.Gone": "inventory.Gone", "apiv1.Watch": "inventory.Checkpoint", "apiv1.Leftover": "inventory.Hold",
+	"apiv1.Brakes": "brake.State", "apiv1.Stop": "brake.Stop", "apiv1.DeadLetter": "bus.DeadLetter",
 }
 
 // ownEncoding describes the types whose JSON does not follow from their fields.

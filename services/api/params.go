@@ -17,7 +17,7 @@ const maxSubject = 1024
 // hubsFor returns the hubs that a request covers: the named one, or all that the
 // caller may see.
 func (a *api) hubsFor(r *request, named string) ([]string, error) {
-	visible := slices.DeleteFunc(slices.Clone(a.Hubs), func(hub string) bool { return !r.caller.sees(hub) })
+	visible := slices.DeleteFunc(slices.Clone(a.state().Served), func(hub string) bool { return !r.caller.sees(hub) })
 	switch {
 	case named == "":
 		return visible, nil
@@ -32,11 +32,11 @@ func (a *api) hubsFor(r *request, named string) ([]string, error) {
 // resourceFor returns the "plural.group" that a word names on these hubs.
 func (a *api) resourceFor(r *request, hubs []string, word string) (resource string, err error) {
 	for _, name := range hubs {
-		client, failure := a.Clients.Get(name)
+		client, failure := a.Manager.Clients.Get(name)
 		if failure != nil {
 			return "", failure
 		}
-		found, failure := owner.Lookup(r.Context(), a.Config, client, word)
+		found, failure := owner.Lookup(r.Context(), a.state().Rules, client, word)
 		if failure == nil {
 			return found.String(), nil
 		}

@@ -11,7 +11,6 @@ import (
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/inspect/replay"
-	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -37,7 +36,7 @@ func (a *api) replayRoutes() []route {
 }
 
 func (a *api) replay(r *request) (func(func(apiv1.ReplayStep) error) error, error) {
-	if rule := r.param("rule"); rule != "" && a.Config.Rule(rule) == nil {
+	if rule := r.param("rule"); rule != "" && a.state().Rules.Get(rule) == nil {
 		return nil, a.unknownRule(rule)
 	}
 	hubs, err := a.hubsFor(r, r.param("hub"))
@@ -115,11 +114,11 @@ func (a *api) replayOn(r *request, hubName string) (*replay.Replay, error) {
 	if err := a.Inventory.Verify(verifying, planner.Hub); err != nil {
 		return nil, err
 	}
-	on := &replay.Replay{Planner: planner, Tasks: a.Tasks, Inventory: a.Inventory, Rule: r.param("rule"), Skipped: map[string][]*task.Task{}}
+	on := &replay.Replay{Planner: planner, Tasks: a.Tasks, Inventory: a.Inventory, Rule: r.param("rule"), Skipped: map[string][]*apiv1.Task{}}
 	if r.Method == http.MethodPost {
 		on.Actor = r.caller.name
 	}
-	skipped, err := a.selectTasks([]string{hubName}, func(t *task.Task) bool { return t.SkippedBy != "" })
+	skipped, err := a.selectTasks([]string{hubName}, func(t *apiv1.Task) bool { return t.SkippedBy != "" })
 	for _, t := range skipped {
 		on.Skipped[t.Owner.UID] = append(on.Skipped[t.Owner.UID], t)
 	}

@@ -162,7 +162,7 @@ func problemFor(err error) *apiv1.Problem {
 	switch {
 	case errors.Is(err, task.ErrNotFound):
 		status = http.StatusNotFound
-	case errors.Is(err, task.ErrWrongState):
+	case errors.Is(err, apiv1.ErrWrongState):
 		status = http.StatusConflict
 	case errors.Is(err, owner.ErrBadName):
 		status = http.StatusBadRequest

@@ -13,11 +13,11 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
+	"github.com/sexton-hq/sexton/internal/rule"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/task"
-	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 func (a *api) scanRoutes() []route {
@@ -26,11 +26,11 @@ func (a *api) scanRoutes() []route {
 
 // adopt opens a held task for an orphan. The client's scan is only a reason to
 // look: the owner's absence is confirmed here, and again by every attempt.
-func (a *api) adopt(r *request, orphan apiv1.Orphan) (*task.Task, error) {
+func (a *api) adopt(r *request, orphan apiv1.Orphan) (*apiv1.Task, error) {
 	if orphan.Cluster == "" || orphan.ScannedAt.IsZero() || orphan.Owner.Name+orphan.Owner.UID == "" {
 		return nil, apiv1.Errorf(http.StatusBadRequest, "give the cluster, the time of the scan, and the owner's name or uid")
 	}
-	rule := a.Config.Rule(orphan.Rule)
+	rule := a.state().Rules.Get(orphan.Rule)
 	if rule == nil {
 		return nil, a.unknownRule(orphan.Rule)
 	}
@@ -39,7 +39,7 @@ func (a *api) adopt(r *request, orphan apiv1.Orphan) (*task.Task, error) {
 		return nil, err
 	}
 	resource, watched := rule.Watched(orphan.Owner.Resource)
-	if _, traces := rule.Spec.(action.Tracer); !watched || !traces || !rule.Trigger.Delete {
+	if !watched || rule.Action.Trace == nil || !rule.Replayable() {
 		return nil, apiv1.Errorf(http.StatusBadRequest, "rule %s does not clean up after deleted %s", rule.Name, orphan.Owner.Resource)
 	}
 	kind, err := h.Resolve(r.Context(), resource)
@@ -51,16 +51,17 @@ func (a *api) adopt(r *request, orphan apiv1.Orphan) (*task.Task, error) {
 		return nil, err
 	}
 	fence := slices.MinFunc([]time.Time{orphan.ScannedAt, h.Now()}, time.Time.Compare).Truncate(time.Second).UTC()
-	return a.Tasks.Revive(r.Context(), task.Cause{
-		Hub: h.Name, Rule: rule.Ref(), Owner: gone, Gone: &inventory.Gone{Fence: fence, Inferred: true},
-		Gate: &task.Gate{Reason: task.Orphaned, Message: "a scan at " + fence.Format(time.RFC3339) +
+	subject := task.Subject{Hub: h.Name, Rule: rule.Ref(), Owner: gone}
+	return a.Tasks.Steer(r.Context(), h.Name, subject.TaskID(), task.Revive{
+		Subject: subject, Actor: r.caller.name, Type: events.OperatorScan, Gone: inventory.Gone{Fence: fence, Inferred: true},
+		Gate: &policy.Gate{Reason: policy.Orphaned, Message: "a scan at " + fence.Format(time.RFC3339) +
 			" found its dependents without it; \"sexton approve\" lets this task run"},
-	}, events.OperatorScan, r.caller.name)
+	})
 }
 
 // hubOfCluster goes by the cluster's identity, as a scan with only a kubeconfig
 // does not know the hub's name, and may have been of another cluster altogether.
-func (a *api) hubOfCluster(r *request, cluster string, rule *config.Rule) (*hub.Hub, error) {
+func (a *api) hubOfCluster(r *request, cluster string, rule *rule.Rule) (*hub.Hub, error) {
 	hubs, err := a.hubsFor(r, "")
 	if err != nil {
 		return nil, err
@@ -71,7 +72,7 @@ func (a *api) hubOfCluster(r *request, cluster string, rule *config.Rule) (*hub.
 			return nil, err
 		}
 		if known == cluster && rule.AppliesTo(name) {
-			h, err := a.Clients.Get(name)
+			h, err := a.Manager.Clients.Get(name)
 			if err != nil {
 				return nil, err
 			}
@@ -120,7 +121,7 @@ func (a *api) identifyOrphan(ctx context.Context, kind *hub.Type, found events.R
 		return gone, nil
 	case entry.Gone == nil:
 		return gone, apiv1.Errorf(http.StatusConflict, "the watcher has yet to record the deletion of %s", gone.Ref)
-	case cmp.Or(gone.UID, entry.Object.UID) != entry.Object.UID:
+	case gone.UID != "" && policy.IsSuperseded(gone.UID, "", entry.Object.UID):
 		return gone, apiv1.Errorf(http.StatusConflict, "the name of %s has passed to a newer one since", gone.Ref)
 	default:
 		return entry.Object, nil

@@ -3,48 +3,53 @@ package api
 import (
 	"cmp"
 	"context"
+	"reflect"
 	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
-	"github.com/sexton-hq/sexton/internal/safety/brake"
-	"github.com/sexton-hq/sexton/internal/task"
-	"github.com/sexton-hq/sexton/internal/task/action"
+	"github.com/sexton-hq/sexton/internal/process"
 )
 
 // silence is how long a watcher may go without a checkpoint before it counts as gone.
 const silence = 35 * time.Second
 
 // status reads only the bus, so a hub that is away delays no answer.
-func (a *api) status(ctx context.Context, hubs []string) (status apiv1.Status, err error) {
+func (a *api) status(r *request, hubs []string) (status apiv1.Status, err error) {
 	counts := map[string]map[string]*apiv1.RuleStatus{}
 	for _, hub := range hubs {
 		counts[hub] = map[string]*apiv1.RuleStatus{}
-		for _, rule := range a.Config.RulesOn(hub) {
-			counts[hub][rule.Name] = &apiv1.RuleStatus{Name: rule.Name, DryRun: rule.DryRun, Tasks: map[task.State]int{}}
+		for _, rule := range a.state().Rules.On(hub) {
+			counts[hub][rule.Name] = &apiv1.RuleStatus{Name: rule.Name, DryRun: rule.DryRun, Tasks: map[apiv1.State]int{}}
 		}
 	}
-	a.index.Each(func(t *task.Task) {
+	a.index.Each(func(t *apiv1.Task) {
 		rules := counts[t.Hub]
 		if rules != nil && rules[t.Rule] == nil && !t.State.Ended() {
-			rules[t.Rule] = &apiv1.RuleStatus{Name: t.Rule, Removed: true, Tasks: map[task.State]int{}}
+			rules[t.Rule] = &apiv1.RuleStatus{Name: t.Rule, Removed: true, Tasks: map[apiv1.State]int{}}
 		}
 		if rule := rules[t.Rule]; rule != nil {
-			if rule.Tasks[t.State]++; t.Stuck {
+			rule.Tasks[t.State]++
+			if t.Stuck {
 				rule.Stuck++
 			}
 		}
 	})
 	status.Hubs = []apiv1.HubStatus{}
 	for _, name := range hubs {
-		hub, err := a.hubStatus(ctx, name)
+		hub, reports, err := a.hubStatus(r.Context(), name)
 		if err != nil {
 			return status, err
 		}
+		status.Config = addConfigProblems(status.Config, reports, r.caller)
 		for _, rule := range counts[name] {
+			for _, watch := range hub.Watches {
+				rule.Problem = cmp.Or(rule.Problem, watch.Refused[rule.Name])
+			}
 			hub.Rules = append(hub.Rules, *rule)
 		}
 		slices.SortFunc(hub.Rules, func(x, y apiv1.RuleStatus) int { return cmp.Compare(x.Name, y.Name) })
@@ -53,30 +58,52 @@ func (a *api) status(ctx context.Context, hubs []string) (status apiv1.Status, e
 	return status, nil
 }
 
-func (a *api) hubStatus(ctx context.Context, name string) (hub apiv1.HubStatus, err error) {
-	hub = apiv1.HubStatus{Name: name, Watches: []inventory.Checkpoint{}, Rules: []apiv1.RuleStatus{}}
-	if hub.Brakes, err = a.Brakes.Read(ctx, name); err != nil {
-		return hub, err
-	}
-	var resources []string
-	for _, rule := range action.TaskRules(a.Config, name) {
-		for _, resource := range rule.Watch.Resources {
-			resources = append(resources, resource.String())
+// addConfigProblems adds each problem once, however many hubs and replicas report it.
+func addConfigProblems(problems []apiv1.ConfigProblem, reports []process.Report, who caller) []apiv1.ConfigProblem {
+	for _, report := range reports {
+		if report.Config == nil {
+			continue
+		}
+		problem := *report.Config
+		if problem.Error != "" && len(who.hubs) > 0 {
+			problem.Error = "the file has a mistake; a token for every hub can see which"
+		}
+		if !slices.ContainsFunc(problems, func(other apiv1.ConfigProblem) bool { return reflect.DeepEqual(other, problem) }) {
+			problems = append(problems, problem)
 		}
 	}
-	slices.Sort(resources)
-	for _, resource := range slices.Compact(resources) {
-		row, err := a.Inventory.Checkpoints.Get(ctx, inventory.CheckpointKey(name, resource))
+	return problems
+}
+
+// hubStatus returns all but a hub's rules, and what the processes report about it.
+func (a *api) hubStatus(ctx context.Context, name string) (apiv1.HubStatus, []process.Report, error) {
+	status := apiv1.HubStatus{Name: name, Watches: []apiv1.Watch{}, Rules: []apiv1.RuleStatus{}}
+	brakes, err := a.Brakes.Read(ctx, name)
+	if err != nil {
+		return status, nil, err
+	}
+	status.Brakes = brakes.View()
+	reports, err := process.Reports(ctx, a.Bus, name)
+	if err != nil {
+		return status, nil, err
+	}
+	for _, report := range reports {
+		status.Problem = cmp.Or(status.Problem, report.Unopened)
+	}
+	resources := a.state().Rules.On(name).WithTasks().Resources()
+	slices.SortFunc(resources, func(x, y hub.Resource) int { return cmp.Compare(x.String(), y.String()) })
+	for _, resource := range resources {
+		row, err := a.Inventory.Checkpoints.Get(ctx, inventory.CheckpointKey(name, resource.String()))
 		if err != nil {
-			return hub, err
+			return status, nil, err
 		}
-		watch := cmp.Or(row.Value, &inventory.Checkpoint{Hub: name, Resource: resource})
+		watch := apiv1.Watch(*cmp.Or(row.Value, &inventory.Checkpoint{Hub: name, Resource: resource.String()}))
 		if time.Since(watch.WrittenAt) > silence {
 			watch.Problem = "no watcher is reporting"
 		}
-		hub.Watches, hub.Problem = append(hub.Watches, *watch), cmp.Or(hub.Problem, watch.Problem)
+		status.Watches, status.Problem = append(status.Watches, watch), cmp.Or(status.Problem, watch.Problem)
 	}
-	return hub, nil
+	return status, reports, nil
 }
 
 var (
@@ -103,14 +130,14 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 		}
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	}
-	for _, name := range c.Hubs {
-		hub, err := c.hubStatus(ctx, name)
+	for _, name := range c.state().Served {
+		hub, _, err := c.hubStatus(ctx, name)
 		if err != nil {
 			return // Without the bus nothing is known; sexton_problems shows that.
 		}
 		flag(hubUpDesc, hub.Problem == "", name)
-		_, all := hub.Brakes.Pauses[brake.EveryRule]
-		for _, rule := range c.Config.RulesOn(name) {
+		_, all := hub.Brakes.Pauses[apiv1.EveryRule]
+		for _, rule := range c.state().Rules.On(name) {
 			_, paused := hub.Brakes.Pauses[rule.Name]
 			_, open := hub.Brakes.Breakers[rule.Name]
 			flag(pausedDesc, all || paused, name, rule.Name)

@@ -42,11 +42,11 @@ func (a *api) indexReady(hubs []string) error {
 	return a.Bus.Connected()
 }
 
-func (a *api) selectTasks(hubs []string, pass func(*task.Task) bool) ([]*task.Task, error) {
+func (a *api) selectTasks(hubs []string, pass func(*apiv1.Task) bool) ([]*apiv1.Task, error) {
 	if err := a.indexReady(hubs); err != nil {
 		return nil, err
 	}
-	return a.index.Select(func(t *task.Task) bool { return slices.Contains(hubs, t.Hub) && pass(t) }), nil
+	return a.index.Select(func(t *apiv1.Task) bool { return slices.Contains(hubs, t.Hub) && pass(t) }), nil
 }
 
 func (a *api) listTasks(r *request) (list apiv1.TaskList, _ error) {
@@ -61,12 +61,12 @@ func (a *api) listTasks(r *request) (list apiv1.TaskList, _ error) {
 	if err := a.indexReady(hubs); err != nil {
 		return list, err
 	}
-	return a.page(func(t *task.Task) bool { return slices.Contains(hubs, t.Hub) && pass(t) }, r.param("continue"), r.param("limit"))
+	return a.page(func(t *apiv1.Task) bool { return slices.Contains(hubs, t.Hub) && pass(t) }, r.param("continue"), r.param("limit"))
 }
 
-func (a *api) taskFilter(r *request, hubs []string) (_ func(*task.Task) bool, err error) {
+func (a *api) taskFilter(r *request, hubs []string) (_ func(*apiv1.Task) bool, err error) {
 	known := []string{"stuck"}
-	for _, state := range task.States {
+	for _, state := range apiv1.States {
 		known = append(known, string(state))
 	}
 	states := strings.FieldsFunc(r.param("state"), func(c rune) bool { return c == ',' })
@@ -84,7 +84,7 @@ func (a *api) taskFilter(r *request, hubs []string) (_ func(*task.Task) bool, er
 	rule, namespace, name, search := r.param("rule"), r.param("namespace"), r.param("name"), r.param("search")
 	batch := r.param("batch")
 	is := func(wanted, value string) bool { return wanted == "" || wanted == value }
-	return func(t *task.Task) bool {
+	return func(t *apiv1.Task) bool {
 		return is(rule, t.Rule) && is(resource, t.Owner.Resource) && is(namespace, t.Owner.Namespace) &&
 			is(name, t.Owner.Name) && strings.Contains(t.Owner.Name, search) && (batch == "" || t.Origin != nil && t.Origin.Batch == batch) &&
 			(len(states) == 0 || slices.Contains(states, string(t.State)) || t.Stuck && slices.Contains(states, "stuck"))
@@ -92,15 +92,15 @@ func (a *api) taskFilter(r *request, hubs []string) (_ func(*task.Task) bool, er
 }
 
 // page cuts by position in the order, so tasks that come or go shift nothing.
-func (a *api) page(pass func(*task.Task) bool, after, limit string) (list apiv1.TaskList, err error) {
-	var previous *task.Task
+func (a *api) page(pass func(*apiv1.Task) bool, after, limit string) (list apiv1.TaskList, err error) {
+	var previous *apiv1.Task
 	if after != "" {
 		created, id, _ := strings.Cut(after, "-")
 		nanoseconds, err := strconv.ParseInt(created, 10, 64)
 		if err != nil {
 			return list, apiv1.Errorf(http.StatusBadRequest, "continue: %q did not come from an earlier page", after)
 		}
-		previous = &task.Task{ID: id, CreatedAt: time.Unix(0, nanoseconds)}
+		previous = &apiv1.Task{ID: id, CreatedAt: time.Unix(0, nanoseconds)}
 	}
 	size := math.MaxInt
 	if limit != "" {
@@ -116,12 +116,12 @@ func (a *api) page(pass func(*task.Task) bool, after, limit string) (list apiv1.
 	return list, nil
 }
 
-func (a *api) getTask(r *request) (*task.Task, error) {
+func (a *api) getTask(r *request) (*apiv1.Task, error) {
 	record, err := a.findTask(r, r.PathValue("id"))
 	if err != nil {
 		return nil, err
 	}
-	return &record.Task, nil
+	return record.View(), nil
 }
 
 // findTask reads a task from the store, by its ID or an unambiguous start of it.
@@ -130,7 +130,7 @@ func (a *api) findTask(r *request, id string) (*task.Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	found, err := a.selectTasks(hubs, func(t *task.Task) bool { return len(id) >= minPrefix && strings.HasPrefix(t.ID, id) })
+	found, err := a.selectTasks(hubs, func(t *apiv1.Task) bool { return len(id) >= minPrefix && strings.HasPrefix(t.ID, id) })
 	switch {
 	case err != nil:
 		return nil, err

@@ -1,59 +1,55 @@
 package api
 
 import (
-	"bytes"
 	"context"
 	"crypto/subtle"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/sexton-hq/sexton/internal/config/yamlfile"
+	"github.com/sexton-hq/sexton/internal/manager"
+	"github.com/sexton-hq/sexton/internal/process"
 	"github.com/sexton-hq/sexton/internal/process/datadir"
 	"github.com/sexton-hq/sexton/internal/process/health"
-	"github.com/sexton-hq/sexton/internal/service"
 )
 
-const (
-	minTokenLength = 16
-	reloadEvery    = 500 * time.Millisecond
-)
+const minTokenLength = 16
 
 // tokens knows the data folder's admin token, and those of the tokens file.
 type tokens struct {
-	env     *service.Env
+	flags   process.Flags
+	manager *manager.Manager
 	local   []caller
 	callers atomic.Pointer[[]caller]
 }
 
-func newTokens(ctx context.Context, env *service.Env) (*tokens, error) {
-	if env.RateLimit < 1 {
+func newTokens(ctx context.Context, shared process.Shared) (*tokens, error) {
+	flags := shared.Flags
+	if flags.RateLimit < 1 {
 		return nil, errors.New("--rate-limit must be at least 1")
 	}
-	t := &tokens{env: env}
-	token, err := datadir.AdminToken(env.DataDir)
+	t := &tokens{flags: flags, manager: shared.Manager}
+	token, err := datadir.AdminToken(flags.DataDir)
 	if err == nil {
-		t.local = []caller{{name: "admin", role: admin, key: keyOf(token), usage: newUsage(env.RateLimit)}}
-		err = datadir.Advertise(env.DataDir, env.URL)
+		t.local = []caller{{name: "admin", role: admin, key: keyOf(token), usage: newUsage(flags.RateLimit)}}
+		err = datadir.Advertise(flags.DataDir, shared.URL)
 	}
 	t.callers.Store(&t.local)
-	if env.TokensFile == "" {
+	if flags.TokensFile == "" {
 		return t, err
 	}
 	if err != nil {
 		slog.Info("commands on this machine need --server and a token from the tokens file", "cause", err)
 	}
-	content, err := os.ReadFile(env.TokensFile)
+	content, err := yamlfile.Read(flags.TokensFile)
 	if err == nil {
 		err = t.load(content)
 	}
@@ -63,8 +59,16 @@ func newTokens(ctx context.Context, env *service.Env) (*tokens, error) {
 	stale := prometheus.NewGauge(prometheus.GaugeOpts{
 		Name: "sexton_tokens_stale", Help: "1 while the tokens file cannot be loaded, so that its last good version applies.",
 	})
-	env.Metrics.MustRegister(stale)
-	env.Loop(func() { t.follow(ctx, content, stale) })
+	shared.Metrics.MustRegister(stale)
+	var log health.Board
+	go yamlfile.Follow(ctx, flags.TokensFile, nil, t.load, func(err error) {
+		log.Set("reloading the tokens", err)
+		if err != nil {
+			stale.Set(1)
+		} else {
+			stale.Set(0)
+		}
+	})
 	return t, nil
 }
 
@@ -78,40 +82,16 @@ func (t *tokens) lookup(key tokenKey) (who caller, known bool) {
 	return who, known
 }
 
-// follow loads new content once it has read the same twice: half a file could
-// hold a token without its limits.
-func (t *tokens) follow(ctx context.Context, loaded []byte, stale prometheus.Gauge) {
-	var log health.Board
-	seen := loaded
-	wait.UntilWithContext(ctx, func(context.Context) {
-		content, err := os.ReadFile(t.env.TokensFile)
-		settled := bytes.Equal(content, seen)
-		if seen = content; !settled {
-			return
-		}
-		if err == nil && !bytes.Equal(content, loaded) {
-			if err = t.load(content); err == nil {
-				loaded = content
-				slog.Info("reloaded the tokens", "file", t.env.TokensFile)
-			}
-		}
-		if log.Set("reloading the tokens", err); err != nil {
-			stale.Set(1)
-		} else {
-			stale.Set(0)
-		}
-	}, reloadEvery)
-}
-
 // load replaces the file's tokens, and ends the streams of those that went or changed.
 func (t *tokens) load(content []byte) error {
-	file, err := parseTokens(t.env.TokensFile, content, t.env.Config.HubNames())
+	file, err := parseTokens(t.flags.TokensFile, content, t.manager.Current().HubNames())
 	if err != nil {
 		return err
 	}
+	slog.Info("loaded the tokens", "file", t.flags.TokensFile)
 	callers := slices.Clone(t.local)
 	for _, entry := range file.Tokens {
-		who := caller{name: entry.Name, role: *entry.Role, hubs: entry.Hubs, states: entry.States, key: entry.key(), usage: newUsage(t.env.RateLimit)}
+		who := caller{name: entry.Name, role: *entry.Role, hubs: entry.Hubs, states: entry.States, key: entry.key(), usage: newUsage(t.flags.RateLimit)}
 		if old, known := t.lookup(who.key); known && old.role == who.role && slices.Equal(old.hubs, who.hubs) {
 			who.usage = old.usage
 		}

@@ -17,7 +17,6 @@ import (
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
 	"github.com/sexton-hq/sexton/internal/inspect"
 	"github.com/sexton-hq/sexton/internal/owner"
-	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -38,8 +37,8 @@ func (a *api) whyRoutes() []route {
 }
 
 func (a *api) planner(hubName string) (inspect.Planner, error) {
-	client, err := a.Clients.Get(hubName)
-	return inspect.Planner{Config: a.Config, Clients: a.Clients, Hub: client}, err
+	client, err := a.Manager.Clients.Get(hubName)
+	return inspect.Planner{Spec: a.state().Spec, Clients: a.Manager.Clients, Hub: client}, err
 }
 
 func (a *api) why(r *request) (why apiv1.Why, err error) {
@@ -65,7 +64,8 @@ func (a *api) why(r *request) (why apiv1.Why, err error) {
 	if err != nil {
 		return why, err
 	}
-	if found.Server.Hub, err = a.hubStatus(r.Context(), found.Hub.Name); err != nil {
+	found.Server.Hub, _, err = a.hubStatus(r.Context(), found.Hub.Name)
+	if err != nil {
 		return why, err
 	}
 	return found.Why(r.Context()), nil
@@ -114,14 +114,14 @@ func (a *api) casesOn(ctx context.Context, hubName string, named events.Ref) (ca
 	defer cancel()
 	resource, err := hub.ParseResource(named.Resource)
 	if named.UID == "" { // A task's owner may be of a type that no rule watches any more.
-		resource, err = owner.Lookup(reading, a.Config, planner.Hub, named.Resource)
+		resource, err = owner.Lookup(reading, a.state().Rules, planner.Hub, named.Resource)
 	}
 	if err != nil {
 		return nil, err
 	}
 	named.Resource = resource.String()
 	live, unread := a.readNamed(reading, planner.Hub, resource, &named)
-	tasks, err := a.selectTasks([]string{hubName}, func(t *task.Task) bool {
+	tasks, err := a.selectTasks([]string{hubName}, func(t *apiv1.Task) bool {
 		return t.Owner.Resource == named.Resource && t.Owner.Name == named.Name && cmp.Or(named.Namespace, t.Owner.Namespace) == t.Owner.Namespace
 	})
 	if err != nil {

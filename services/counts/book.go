@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub/mirror"
+	"github.com/sexton-hq/sexton/internal/rule"
 )
 
 const (
@@ -245,7 +245,7 @@ func (b *book) written(key mirror.Key, made step) {
 }
 
 // failed records a write that failed, and returns how many have in a row.
-func (b *book) failed(now time.Time, key mirror.Key, retry config.Retry) (failures int) {
+func (b *book) failed(now time.Time, key mirror.Key, retry rule.Retry) (failures int) {
 	e := b.entries[key]
 	if e == nil {
 		return 0

@@ -1,9 +1,12 @@
 package counts
 
 import (
+	"context"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/sexton-hq/sexton/internal/hub/mirror"
 )
@@ -18,14 +21,27 @@ var (
 // collector builds each scrape from the books, so a Cluster's series go when it
 // does, on every replica.
 type collector struct {
-	counters []*counter
-	writes   *prometheus.CounterVec
+	writes *prometheus.CounterVec
+
+	mu       sync.Mutex
+	counters sets.Set[*counter]
 }
 
 func newCollector() *collector {
-	return &collector{writes: prometheus.NewCounterVec(prometheus.CounterOpts{
+	return &collector{counters: sets.New[*counter](), writes: prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "sexton_fleet_count_writes_total", Help: "Writes of a Fleet Cluster's counts, by result: written, conflict or failed.",
 	}, []string{"hub", "result"})}
+}
+
+// include exports a counter's series until ctx ends.
+func (c *collector) include(ctx context.Context, counter *counter) {
+	c.mu.Lock()
+	c.counters.Insert(counter)
+	c.mu.Unlock()
+	<-ctx.Done()
+	c.mu.Lock()
+	c.counters.Delete(counter)
+	c.mu.Unlock()
 }
 
 // Describe implements prometheus.Collector.
@@ -43,7 +59,10 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	}
 	// Two rules may select one Cluster, and a repeated series would fail the scrape.
 	sums, contested := map[name]counts{}, map[name]bool{}
-	for _, counter := range c.counters {
+	c.mu.Lock()
+	counters := c.counters.UnsortedList()
+	c.mu.Unlock()
+	for _, counter := range counters {
 		counter.withBook(func(now time.Time) {
 			if !counter.current() {
 				return

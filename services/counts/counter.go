@@ -12,12 +12,12 @@ import (
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/hub/mirror"
-	"github.com/sexton-hq/sexton/internal/owner"
+	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
-	"github.com/sexton-hq/sexton/internal/service"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
+	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 const (
@@ -30,9 +30,9 @@ const (
 
 // counter runs one rule on one hub: it feeds the book, and makes the writes that it asks for.
 type counter struct {
-	env    *service.Env
+	guard  *guard.Guard
 	hub    *hub.Hub
-	rule   *config.Rule
+	rule   *rule.Rule
 	spec   *Spec
 	writes *prometheus.CounterVec
 
@@ -43,7 +43,7 @@ type counter struct {
 	book *book
 }
 
-func (c *counter) start(ctx context.Context) {
+func (c *counter) start(ctx context.Context, host action.Host) {
 	c.clusters = mirror.Mirror[cluster]{
 		Resource: c.rule.Watch.Resources[0], Content: true, Keep: c.describe,
 		Changed: func(key mirror.Key, _, after *cluster) {
@@ -57,10 +57,11 @@ func (c *counter) start(ctx context.Context) {
 			c.withBook(func(now time.Time) { c.book.deploymentChanged(now, key.Namespace, before, after) })
 		},
 	}
-	c.clusters.Start(ctx, c.env, c.hub, c.rule)
-	c.deployments.Start(ctx, c.env, c.hub, c.rule)
+	ofClusters, ofDeployments := host.Part(c.clusters.Resource.String()), host.Part(deploymentResource.String())
+	host.Go(func() { c.clusters.Follow(ctx, c.hub, host.Verify, ofClusters) })
+	host.Go(func() { c.deployments.Follow(ctx, c.hub, host.Verify, ofDeployments) })
 	if c.spec.Write != writeNone {
-		c.env.Loop(func() { c.writeAsDue(ctx) })
+		host.Go(func() { c.writeAsDue(ctx) })
 	}
 }
 
@@ -75,14 +76,15 @@ func (c *counter) withBook(use func(now time.Time)) {
 func (c *counter) current() bool { return c.clusters.State().Current && c.deployments.State().Current }
 
 func (c *counter) describe(object *hub.Object) cluster {
-	matches, err := owner.Matches(c.rule, object)
+	matches, err := c.rule.Matches(object)
 	if err != nil {
 		slog.Warn("not counting a Cluster that watch.where fails on", "hub", c.hub.Name, "rule", c.rule.Name, "error", err)
 	}
 	if !matches {
 		return cluster{}
 	}
-	described := cluster{uid: object.UID, resourceVersion: object.ResourceVersion, protected: object.Protected()}
+	described := cluster{uid: object.UID, resourceVersion: object.ResourceVersion}
+	described.protected = !policy.Object(&object.ObjectMeta).Allows()
 	described.namespace, _ = statusField(object.Content, "namespace").(string)
 	if c.spec.Write == writeStatus {
 		described.stored.counts, described.stored.ok = fromStatus(object.Content)
@@ -135,16 +137,15 @@ func (c *counter) attend(ctx context.Context, key mirror.Key) {
 		Type:       c.clusters.State().Type,
 		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, UID: next.uid, ResourceVersion: next.resourceVersion},
 	}
-	door := c.env.Guard(c.hub, c.rule)
 	if next.backOff {
-		c.reportOverwrite(ctx, door, object, next)
+		c.reportOverwrite(ctx, object, next)
 		return
 	}
 	var err error
 	if c.spec.Write == writeStatus {
-		err = door.SetStatus(ctx, object, map[string]any{"resourceCounts": next.right.fields()})
+		err = c.guard.SetStatus(ctx, object, map[string]any{"resourceCounts": next.right.fields()})
 	} else {
-		err = door.Annotate(ctx, object, annotation, next.right.String())
+		err = c.guard.Annotate(ctx, object, annotation, next.right.String())
 	}
 	if ctx.Err() == nil {
 		c.withBook(func(now time.Time) { c.record(now, key, next, err) })
@@ -175,7 +176,7 @@ func (c *counter) record(now time.Time, key mirror.Key, made step, err error) {
 	}
 }
 
-func (c *counter) reportOverwrite(ctx context.Context, door *guard.Guard, object *hub.Object, next step) {
+func (c *counter) reportOverwrite(ctx context.Context, object *hub.Object, next step) {
 	message := "Something keeps replacing the annotation " + annotation + "."
 	if c.spec.Write == writeStatus {
 		message = "Fleet has put its own numbers back in status.resourceCounts. Only a Fleet upgrade corrects that field for good."
@@ -187,5 +188,5 @@ func (c *counter) reportOverwrite(ctx context.Context, door *guard.Guard, object
 	}
 	slog.Warn("a Cluster's counts were overwritten; backing off", "hub", c.hub.Name, "rule", c.rule.Name,
 		"cluster", object.Namespace+"/"+object.Name, "message", message)
-	door.Event(ctx, object, guard.Warning, "CountsOverwritten", message)
+	c.guard.Event(ctx, object, guard.Warning, "CountsOverwritten", message)
 }

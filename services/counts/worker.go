@@ -6,10 +6,12 @@ import (
 	"context"
 	"embed"
 
-	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/sexton-hq/sexton/internal/config/yamlfile"
 	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/service"
+	"github.com/sexton-hq/sexton/internal/process"
+	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
@@ -21,12 +23,17 @@ budget: none
 counts: {write: annotation, backoff: 1m}
 `
 
-// Worker is the counts worker.
-var Worker = service.Service{
-	Name:    "counts",
-	Presets: presets,
-	Actions: []config.Action{{Key: "counts", Defaults: defaults, New: func() config.Spec { return &Spec{} }}},
-	Start:   start,
+// Worker declares the counts worker.
+func Worker() process.Worker {
+	series := newCollector()
+	build := func(s *Spec, r *rule.Rule, at yamlfile.Place) action.Action {
+		s.check(r, at)
+		return s.action(r, series)
+	}
+	return process.Worker{
+		Name: "counts", Presets: presets, Metrics: []prometheus.Collector{series},
+		Actions: []rule.AnyKind{rule.Kind[Spec]{Key: "counts", Defaults: defaults, Build: build}},
+	}
 }
 
 var (
@@ -49,46 +56,29 @@ type Spec struct {
 	Backoff yamlfile.Duration `yaml:"backoff"`
 }
 
-// Check implements config.Spec.
-func (s *Spec) Check(rule *config.Rule, at yamlfile.Place) {
+func (s *Spec) check(r *rule.Rule, at yamlfile.Place) {
 	at.Key("write").OneOf(s.Write, writeAnnotation, writeStatus, writeNone)
 	at.Key("backoff").Positive(s.Backoff)
-	if _, watched := rule.Watched(clusterResource.String()); !watched || len(rule.Watch.Resources) > 1 {
-		rule.Place.Key("watch").Key("resources").Errorf("a counts rule watches %s and nothing else", clusterResource)
+	if !r.Watches(clusterResource.String()) || len(r.Watch.Resources) > 1 {
+		r.Place.Key("watch").Key("resources").Errorf("a counts rule watches %s and nothing else", clusterResource)
 	}
-	if rule.Finalizer != "" || len(rule.After) > 0 || len(rule.Trigger.Maintenance) > 0 {
-		rule.Place.Errorf("a counts rule has no tasks, so it takes no finalizer, after or trigger")
+	if r.Finalizer != "" || len(r.After) > 0 || len(r.Trigger.Maintenance) > 0 {
+		r.Place.Errorf("a counts rule has no tasks, so it takes no finalizer, after or trigger")
 	}
 }
 
-// Access implements config.Spec.
-func (s *Spec) Access(*config.Rule) []hub.Access {
-	access := append(action.HubAccess(), clusterResource.Can("list", "watch"), deploymentResource.Can("list", "watch"))
+func (s *Spec) action(r *rule.Rule, series *collector) action.Action {
+	does := action.Action{Uses: []action.Use{{Resource: clusterResource}, {Resource: deploymentResource}}}
 	switch s.Write {
 	case writeAnnotation:
-		return append(access, clusterResource.Can("patch"), hub.CanRecordEvents())
+		does.Access = []hub.Access{clusterResource.Can("patch"), hub.CanRecordEvents()}
 	case writeStatus:
-		return append(access, clusterResource.CanWriteStatus(), hub.CanRecordEvents())
+		does.Access = []hub.Access{clusterResource.CanWriteStatus(), hub.CanRecordEvents()}
 	}
-	return access
-}
-
-func start(ctx context.Context, env *service.Env) error {
-	series := newCollector()
-	for _, name := range env.Hubs {
-		for _, rule := range env.Config.RulesOn(name) {
-			spec, ours := rule.Spec.(*Spec)
-			if !ours {
-				continue
-			}
-			client, err := env.Clients.Get(name)
-			if err != nil {
-				return err
-			}
-			c := &counter{env: env, hub: client, rule: rule, spec: spec, book: newBook(spec), writes: series.writes}
-			c.start(ctx)
-			series.counters = append(series.counters, c)
-		}
+	does.Serve = func(ctx context.Context, host action.Host) {
+		c := &counter{hub: host.Hub, guard: host.Guard, rule: r, spec: s, book: newBook(s), writes: series.writes}
+		c.start(ctx, host)
+		host.Go(func() { series.include(ctx, c) })
 	}
-	return env.Metrics.Register(series)
+	return does
 }

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/sexton-hq/sexton/internal/config"
-	"github.com/sexton-hq/sexton/internal/service"
+	"github.com/sexton-hq/sexton/internal/process"
 )
 
 func TestBadRulesAreRefused(t *testing.T) {
@@ -16,7 +16,7 @@ func TestBadRulesAreRefused(t *testing.T) {
 		"finalizer: sexton.dev/counts": "takes no finalizer",
 	} {
 		file := "{version: 1, rules: [{preset: fleet-counts, " + keys + "}]}"
-		if _, err := config.Parse([]byte(file), config.Source{}, service.Catalog([]service.Service{Worker})); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := config.Parse([]byte(file), config.Source{}, process.Parts{Workers: []process.Worker{Worker()}}.Catalog()); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", keys, err, want)
 		}
 	}

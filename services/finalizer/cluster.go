@@ -9,11 +9,8 @@ import (
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
-// Cluster API's annotations. Each counts by its presence, whatever the value.
-const (
-	moveMarker       = "clusterctl.cluster.x-k8s.io/delete-for-move"
-	pausedAnnotation = "cluster.x-k8s.io/paused"
-)
+// pausedAnnotation counts by its presence, whatever the value.
+const pausedAnnotation = "cluster.x-k8s.io/paused"
 
 // resume deals with a Cluster that is deleting and paused, and so would never go.
 func (f *Flux) resume(ctx context.Context, p *pass) error {

@@ -7,11 +7,11 @@ import (
 
 	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/config/yamlfile"
-	"github.com/sexton-hq/sexton/internal/service"
+	"github.com/sexton-hq/sexton/internal/process"
 )
 
 func load(rules string) (*config.Config, error) {
-	return config.Parse([]byte("version: 1\nrules: ["+rules+"]"), config.Source{File: "sexton.yaml"}, service.Catalog([]service.Service{Worker}))
+	return config.Parse([]byte("version: 1\nrules: ["+rules+"]"), config.Source{File: "sexton.yaml"}, process.Parts{Workers: []process.Worker{Worker()}}.Catalog())
 }
 
 func TestDefaults(t *testing.T) {
@@ -20,10 +20,14 @@ func TestDefaults(t *testing.T) {
 		t.Fatal(err)
 	}
 	minutes := func(n time.Duration) yamlfile.Duration { return yamlfile.Duration{Duration: n * time.Minute} }
-	if got, want := *c.Rules[0].Spec.(*Flux), (Flux{Grace: minutes(2), ForceAfter: minutes(5), Live: liveLeave}); got != want {
+	var flux Flux
+	var release Release
+	yamlfile.Decode(c.Rules[0].Place.Key("flux"), &flux)
+	yamlfile.Decode(c.Rules[1].Place.Key("release"), &release)
+	if got, want := flux, (Flux{Grace: minutes(2), ForceAfter: minutes(5), Live: liveLeave}); got != want {
 		t.Errorf("capi-flux is %+v, want %+v", got, want)
 	}
-	if got := c.Rules[1].Spec.(*Release).ForceAfter; got != minutes(5) {
+	if got := release.ForceAfter; got != minutes(5) {
 		t.Errorf("stuck-namespace forces after %s", got)
 	}
 	for _, rule := range c.Rules {

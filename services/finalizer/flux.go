@@ -8,9 +8,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/config/yamlfile"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
@@ -47,46 +47,40 @@ type Flux struct {
 	Unpause         bool `yaml:"unpause"`
 }
 
-// Check implements config.Spec.
-func (f *Flux) Check(rule *config.Rule, at yamlfile.Place) {
+func (f *Flux) build(r *rule.Rule, at yamlfile.Place) action.Action {
 	at.Key("live").OneOf(f.Live, liveLeave, liveSuspend, liveDelete)
 	if f.ForceAfter.Duration < f.Grace.Duration {
 		at.Key("forceAfter").Errorf("%s is shorter than grace, %s; both count from the same moment", f.ForceAfter, f.Grace)
 	}
-	if len(rule.Trigger.Maintenance) > 0 {
-		rule.Place.Key("trigger").Key("maintenance").Errorf("the flux action is only for a cluster that is being deleted")
+	if len(r.Trigger.Maintenance) > 0 {
+		r.Place.Key("trigger").Key("maintenance").Errorf("the flux action is only for a cluster that is being deleted")
+	}
+	verbs, access := []string{"patch"}, []hub.Access{hub.CanRecordEvents()}
+	if f.Live == liveDelete {
+		verbs = append(verbs, "delete")
+	}
+	if f.Unpause {
+		for _, resource := range r.Watch.Resources {
+			access = append(access, resource.Can("patch"))
+		}
+	}
+	return action.Action{
+		Run: f.run, Trace: f.trace, CheckScope: f.checkScope, Replayable: true, LateArrivals: true, SparesMoved: true,
+		Access: access, Uses: []action.Use{
+			{Resource: helmReleases, Verbs: verbs}, {Resource: kustomizations, Verbs: verbs},
+			{Resource: helmCharts, Verbs: []string{"patch", "delete"}},
+		},
 	}
 }
 
-// CheckScope implements config.ScopeChecker.
-func (f *Flux) CheckScope(namespacedOwner bool) error {
+func (f *Flux) checkScope(namespacedOwner bool) error {
 	if !namespacedOwner {
 		return errors.New("the flux action finds releases in their cluster's namespace, and this owner has none")
 	}
 	return nil
 }
 
-// Access implements config.Spec.
-func (f *Flux) Access(rule *config.Rule) []hub.Access {
-	verbs := []string{"list", "watch", "patch"}
-	access := []hub.Access{helmCharts.Can(verbs...), helmCharts.Can("delete"), hub.CanRecordEvents()}
-	if f.Live == liveDelete {
-		verbs = append(verbs, "delete")
-	}
-	access = append(access, helmReleases.Can(verbs...), kustomizations.Can(verbs...))
-	if f.Unpause {
-		for _, resource := range rule.Watch.Resources {
-			access = append(access, resource.Can("patch"))
-		}
-	}
-	return access
-}
-
-// Run implements action.Action.
-func (f *Flux) Run(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
-	if _, moved := a.Owner.Annotations[moveMarker]; moved {
-		return action.Skip("Moved", "clusterctl move deleted the Cluster here, and the cluster itself lives on"), nil
-	}
+func (f *Flux) run(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
 	p, err := converge(ctx, a, f.look)
 	if err == nil {
 		err = f.resume(ctx, p)

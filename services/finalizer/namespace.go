@@ -8,9 +8,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/config/yamlfile"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
@@ -33,9 +33,9 @@ func (r *Release) groups() []string {
 	return groups
 }
 
-func (r *Release) checkGroups(rule *config.Rule, at yamlfile.Place) {
+func (r *Release) checkGroups(of *rule.Rule, at yamlfile.Place) {
 	other := func(resource hub.Resource) bool { return resource.String() != "namespaces" }
-	if r.searchesNamespace() && slices.ContainsFunc(rule.Watch.Resources, other) {
+	if r.searchesNamespace() && slices.ContainsFunc(of.Watch.Resources, other) {
 		at.Errorf("selects a Namespace's contents, so the rule must watch only namespaces; for other owners, list targets")
 	}
 	for i, group := range r.APIGroups {

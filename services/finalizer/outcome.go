@@ -24,9 +24,9 @@ func (p *pass) outcome() (action.Outcome, error) {
 		p.wakeAt(time.Now().Add(failingRecheck))
 		outcome = action.Wait("PartlyFailing", p.failure().Error(), blockers...)
 	case len(p.withheld) > 0:
-		outcome = action.Hold("Inferred", fmt.Sprintf(
-			"the %s's deletion was not seen, so it may have been moved or protected at the last moment; approve this task to go on with %s",
-			p.Owner.Kind, action.Describe(p.withheld)), p.withheld...)
+		held := p.missedDeletion()
+		message := held.Message + "; approve this task to go on with " + action.Describe(p.withheld)
+		outcome = action.Hold(held.Reason, message, p.withheld...)
 	case len(p.paused) > 0:
 		outcome = action.Wait("ClusterPaused", p.Owner.String()+" is "+p.paused[0].Detail, blockers...)
 	case len(p.releasing) > 0:

@@ -14,6 +14,7 @@ import (
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
@@ -143,10 +144,13 @@ func (p *pass) tolerateRead(err error) error {
 	return p.tolerate(err)
 }
 
-// permitted returns the objects, or none after an inferred deletion that nobody
-// has approved: the owner's last changes were not seen, and may forbid the work.
+func (p *pass) missedDeletion() policy.Decision {
+	return policy.MissedDeletion(p.Owner.Kind, p.Inferred, p.Approval)
+}
+
+// permitted returns the objects, or none if changing them needs an approval.
 func (p *pass) permitted(objects []*hub.Object) []*hub.Object {
-	if !p.Inferred || p.Approved {
+	if p.missedDeletion().Allows() {
 		return objects
 	}
 	for _, object := range objects {

@@ -8,9 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/config/yamlfile"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/rule/target"
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
@@ -23,22 +23,23 @@ type Release struct {
 	APIGroups  []string          `yaml:"apiGroups"`
 	Finalizers []string          `yaml:"finalizers"`
 	ForceAfter yamlfile.Duration `yaml:"forceAfter"`
+
+	at yamlfile.Place
 }
 
-// Check implements config.Spec.
-func (r *Release) Check(rule *config.Rule, at yamlfile.Place) {
+func (r *Release) build(of *rule.Rule, at yamlfile.Place) action.Action {
+	r.at = at
 	// An empty list of targets must not fall back on the whole Namespace.
 	if !r.searchesNamespace() || at.Key("targets").IsSet() {
-		r.Targets.Check(rule, at.Key("targets"))
+		r.Targets.Check(of, at.Key("targets"))
 	}
-	r.checkGroups(rule, at.Key("apiGroups"))
+	r.checkGroups(of, at.Key("apiGroups"))
 	if len(r.Finalizers) == 0 {
 		at.Key("finalizers").Errorf("is missing or empty; list the finalizers to remove in the configuration file, " +
 			"as in release: {finalizers: [example.com/cleanup]}")
 	}
 	for i, name := range r.Finalizers {
 		at := at.Key("finalizers").Index(i)
-		holder := slices.IndexFunc(rule.Config.Rules, func(other *config.Rule) bool { return other.Finalizer == name })
 		switch {
 		case strings.ContainsAny(name, "*?"):
 			at.Errorf("%q has a wildcard; name each finalizer in full", name)
@@ -46,39 +47,42 @@ func (r *Release) Check(rule *config.Rule, at yamlfile.Place) {
 			at.Errorf("%q is a Namespace's own finalizer, and removing it would orphan the contents; list theirs instead", name)
 		case slices.Index(r.Finalizers, name) < i:
 			at.Errorf("%q is listed twice", name)
-		case holder >= 0 && name != "":
-			at.Errorf("%q belongs to rule %q, which removes it when its work is done", name, rule.Config.Rules[holder].Name)
 		default:
 			at.QualifiedName(name)
 		}
 	}
+	return action.Action{
+		Run: r.run, Trace: r.trace, CheckScope: r.Targets.CheckScope, Replayable: true, LateArrivals: true,
+		Uses: r.Targets.Uses("patch"), Access: r.access(),
+	}
 }
 
-// CheckScope implements config.ScopeChecker.
-func (r *Release) CheckScope(namespacedOwner bool) error {
-	return r.Targets.CheckScope(namespacedOwner)
-}
-
-// Access implements config.Spec.
-func (r *Release) Access(*config.Rule) []hub.Access {
-	verbs := []string{"list", "watch", "patch"}
-	access := r.Targets.Access(verbs...)
-	if r.searchesNamespace() {
-		for _, group := range r.groups() {
-			access = append(access, hub.Resource{Group: group, Plural: "*"}.Can(verbs...))
+func (r *Release) checkAmong(all rule.Set) {
+	for _, other := range all {
+		if i := slices.Index(r.Finalizers, other.Finalizer); i >= 0 {
+			r.at.Key("finalizers").Index(i).Errorf("%q belongs to rule %q, which removes it when its work is done",
+				other.Finalizer, other.Name)
 		}
 	}
+}
+
+func (r *Release) access() (access []hub.Access) {
 	// An Event is recorded on the hub of the object that was forced.
-	for _, on := range slices.Clone(access) {
+	for _, target := range r.Targets {
 		recording := hub.CanRecordEvents()
-		recording.Hub = on.Hub
+		recording.Hub = target.Hub
 		access = append(access, recording)
+	}
+	if r.searchesNamespace() {
+		for _, group := range r.groups() {
+			contents := hub.Resource{Group: group, Plural: "*"}
+			access = append(access, contents.Can("list", "watch", "patch"), hub.CanRecordEvents())
+		}
 	}
 	return access
 }
 
-// Run implements action.Action.
-func (r *Release) Run(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
+func (r *Release) run(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
 	if r.searchesNamespace() && a.Live == nil {
 		return action.Done("Released", "the Namespace is gone"), nil
 	}

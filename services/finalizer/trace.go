@@ -11,8 +11,8 @@ import (
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
-// Trace implements action.Tracer. Only the kubeconfig Secret leads back to a cluster.
-func (f *Flux) Trace(ctx context.Context, a *action.Attempt, owners *hub.Type) (traces []action.Trace, failures error) {
+// trace follows the only thing that leads back to a cluster, its kubeconfig Secret.
+func (f *Flux) trace(ctx context.Context, a *action.Attempt, owners *hub.Type) (traces []action.Trace, failures error) {
 	note := func(release *hub.Object) (bool, error) {
 		name, found := strings.CutSuffix(field(release, "spec", "kubeConfig", "secretRef", "name"), kubeconfigSuffix)
 		if !found || name == "" {
@@ -35,9 +35,8 @@ func (f *Flux) Trace(ctx context.Context, a *action.Attempt, owners *hub.Type) (
 	return traces, failures
 }
 
-// Trace implements action.Tracer. A Namespace has no targets, as its contents cannot
-// outlive it.
-func (r *Release) Trace(ctx context.Context, a *action.Attempt, owners *hub.Type) ([]action.Trace, error) {
+// trace finds nothing for a Namespace, whose contents cannot outlive it.
+func (r *Release) trace(ctx context.Context, a *action.Attempt, owners *hub.Type) ([]action.Trace, error) {
 	traces, err := r.Targets.Trace(ctx, a, owners)
 	return slices.DeleteFunc(traces, func(trace action.Trace) bool { return !r.concerns(trace.Dependent) }), err
 }

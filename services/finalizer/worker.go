@@ -5,25 +5,23 @@ package finalizer
 import (
 	"embed"
 
-	"github.com/sexton-hq/sexton/internal/config"
-	"github.com/sexton-hq/sexton/internal/service"
+	"github.com/sexton-hq/sexton/internal/process"
+	"github.com/sexton-hq/sexton/internal/rule"
 )
 
 //go:embed presets
 var presets embed.FS
 
-// Worker is the finalizer worker.
-var Worker = service.Service{
-	Name:    "finalizer",
-	Presets: presets,
-	Actions: []config.Action{
-		{
-			Key: "flux", LateArrivals: true, New: func() config.Spec { return &Flux{} },
+// Worker declares the finalizer worker.
+func Worker() process.Worker {
+	return process.Worker{Name: "finalizer", Presets: presets, Actions: []rule.AnyKind{
+		rule.Kind[Flux]{
+			Key: "flux", Build: (*Flux).build,
 			Defaults: "flux: {grace: 2m, forceAfter: 5m, live: leave, includeLabelled: false, unpause: false}",
 		},
-		{
-			Key: "release", LateArrivals: true, New: func() config.Spec { return &Release{} },
+		rule.Kind[Release]{
+			Key: "release", Build: (*Release).build, CheckAmong: (*Release).checkAmong,
 			Defaults: "release: {forceAfter: 5m}",
 		},
-	},
+	}}
 }

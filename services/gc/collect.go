@@ -15,8 +15,7 @@ import (
 // maxRounds ends an attempt in which something re-creates objects as they go.
 const maxRounds = 200
 
-// Run implements action.Action.
-func (s *Spec) Run(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
+func (s *Spec) run(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
 	outcome, err := s.collect(ctx, a)
 	return outcome, s.report(ctx, a, outcome, err)
 }

@@ -6,6 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
 	"github.com/sexton-hq/sexton/internal/task/action"
@@ -27,7 +28,7 @@ func (s *Spec) report(ctx context.Context, a *action.Attempt, outcome action.Out
 		condition.Reason, condition.Message = "DeletingError", failure.Error()
 	case failure != nil:
 		return failure
-	case outcome.Verdict == action.Finished:
+	case outcome.State == apiv1.Done:
 		condition.Status, eventReason = metav1.ConditionTrue, s.Events.Completed
 	}
 	var err error

@@ -7,8 +7,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/owner"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/task/action"
 	"github.com/sexton-hq/sexton/services/hypervisor/openstack"
 )
@@ -55,16 +55,20 @@ func (s *Spec) begin(a *action.Attempt) (*decommission, error) {
 	return &decommission{Spec: s, a: a, saved: saved}, err
 }
 
-// Run implements action.Action.
-func (s *Spec) Run(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
+func (s *Spec) attempt(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
 	d, err := s.begin(a)
-	switch {
-	case err != nil:
+	if err != nil {
 		return action.Outcome{}, err
-	case a.Live == nil && (d.saved.ServiceID == "" || d.saved.Withdrawn):
-		return action.Skip("OwnerGone", "the owner went with no decommission under way, so its host is left alone"), nil
-	case a.Live != nil && !d.requested():
-		return d.standDown(ctx, "NotInTermination", "the owner was deleted while not in termination, so its host is left alone")
+	}
+	decision := policy.Host(policy.HostFacts{
+		Live: a.Live != nil, Terminated: a.Live != nil && d.requested(),
+		UnderWay: d.saved.ServiceID != "" && !d.saved.Withdrawn,
+	})
+	if decision.Verdict == policy.Withdraw {
+		return d.standDown(ctx, decision.Reason, decision.Message)
+	}
+	if !decision.Allows() {
+		return action.Decided(decision)
 	}
 	outcome, err := d.run(ctx)
 	return outcome, d.report(ctx, outcome, err)
@@ -72,7 +76,7 @@ func (s *Spec) Run(ctx context.Context, a *action.Attempt) (action.Outcome, erro
 
 // requested reports whether a live owner that triggers the rule wants its host gone.
 func (d *decommission) requested() bool {
-	return d.OnAnyDelete || d.a.Rule.Trigger.OnState(owner.State(d.a.Rule, d.a.Live)) ||
+	return d.OnAnyDelete || d.rule.InMaintenance(d.a.Live) ||
 		d.a.Live.Condition("Terminating").Status == metav1.ConditionTrue
 }
 

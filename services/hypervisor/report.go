@@ -8,6 +8,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/task/action"
 	"github.com/sexton-hq/sexton/internal/text"
 	"github.com/sexton-hq/sexton/services/hypervisor/openstack"
@@ -43,20 +45,20 @@ func (d *decommission) report(ctx context.Context, outcome action.Outcome, failu
 		return failure
 	case outcome.Reason == reinstalled:
 		return d.setCondition(ctx, reinstalled, outcome.Message)
-	case outcome.Verdict == action.Finished:
+	case outcome.State == apiv1.Done:
 		return d.setCondition(ctx, offboarded, outcome.Message)
 	}
 	return d.setCondition(ctx, offboarding, outcome.Reason+": "+outcome.Message)
 }
 
-// Withdraw implements action.Withdrawer. It undoes nothing: only a person knows
+// withdraw undoes nothing: only a person knows
 // whether the host is fit for servers again.
-func (s *Spec) Withdraw(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
+func (s *Spec) withdraw(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
 	d, err := s.begin(a)
 	if err != nil {
 		return action.Outcome{}, err
 	}
-	return d.standDown(ctx, action.NotTriggered, "termination was withdrawn")
+	return d.standDown(ctx, policy.NotTriggered, "termination was withdrawn")
 }
 
 // standDown skips the task, and says what it has done so far.

@@ -4,11 +4,11 @@ package hypervisor
 import (
 	"embed"
 
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/config/yamlfile"
-	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/process"
+	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/rule/expr"
-	"github.com/sexton-hq/sexton/internal/service"
+	"github.com/sexton-hq/sexton/internal/task/action"
 	"github.com/sexton-hq/sexton/services/hypervisor/openstack"
 )
 
@@ -24,11 +24,11 @@ decommission:
   timeout: 45s
 `
 
-// Worker is the hypervisor worker.
-var Worker = service.Service{
-	Name:    "hypervisor",
-	Presets: presets,
-	Actions: []config.Action{{Key: "decommission", Defaults: defaults, New: func() config.Spec { return &Spec{} }}},
+// Worker declares the hypervisor worker.
+func Worker() process.Worker {
+	return process.Worker{Name: "hypervisor", Presets: presets, Actions: []rule.AnyKind{
+		rule.Kind[Spec]{Key: "decommission", Defaults: defaults, Build: (*Spec).build},
+	}}
 }
 
 // Spec is the decommission section of a rule.
@@ -54,12 +54,13 @@ type Spec struct {
 	Recheck yamlfile.Duration `yaml:"recheck"`
 	Timeout yamlfile.Duration `yaml:"timeout"`
 
+	rule *rule.Rule
 	// cloud is shared by the rule's tasks, and so is its token.
 	cloud *openstack.Client
 }
 
-// Check implements config.Spec.
-func (s *Spec) Check(_ *config.Rule, at yamlfile.Place) {
+func (s *Spec) build(r *rule.Rule, at yamlfile.Place) action.Action {
+	s.rule = r
 	if s.Interface != "" {
 		at.Key("interface").OneOf(s.Interface, "public", "internal", "admin")
 	}
@@ -73,20 +74,18 @@ func (s *Spec) Check(_ *config.Rule, at yamlfile.Place) {
 	}
 	at.Key("agentSilence").Positive(s.AgentSilence)
 	at.Key("recheck").Positive(s.Recheck)
-	if at.Key("timeout").Positive(s.Timeout); s.Timeout.Duration >= openstack.CellTimeout {
+	at.Key("timeout").Positive(s.Timeout)
+	if s.Timeout.Duration >= openstack.CellTimeout {
 		at.Key("timeout").Errorf("must be under 1m: after that long, Nova lists no servers for a cell that hangs")
 	}
 	s.cloud = &openstack.Client{Timeout: s.Timeout.Duration, Source: openstack.Source{
 		Cloud: s.Cloud, CloudsFile: string(s.CloudsFile), Region: s.Region, Interface: s.Interface, CAFile: string(s.CAFile),
 	}}
-}
-
-// Access implements config.Spec.
-func (s *Spec) Access(rule *config.Rule) (access []hub.Access) {
-	if s.Condition != "" && !rule.DryRun {
-		for _, resource := range rule.Watch.Resources {
-			access = append(access, resource.CanWriteStatus())
+	does := action.Action{Run: s.attempt, Withdraw: s.withdraw}
+	if s.Condition != "" {
+		for _, resource := range r.Watch.Resources {
+			does.Access = append(does.Access, resource.CanWriteStatus())
 		}
 	}
-	return access
+	return does
 }

@@ -9,12 +9,12 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/maintenance"
-	"github.com/sexton-hq/sexton/internal/owner"
+	"github.com/sexton-hq/sexton/internal/rule"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/task/action"
 	"github.com/sexton-hq/sexton/internal/text"
+	"github.com/sexton-hq/sexton/services/maintenance/requests"
 )
 
 const (
@@ -31,14 +31,15 @@ type held struct {
 	UID  string `json:"uid"`
 }
 
-func holder(a *action.Attempt) string { return path.Join(a.Rule.Name, a.Owner.Namespace, a.Owner.Name) }
+func (s *Spec) holder(a *action.Attempt) string {
+	return path.Join(s.rule.Name, a.Owner.Namespace, a.Owner.Name)
+}
 
 func holders(target *hub.Object) []string { return strings.Fields(target.Annotations[holdersKey]) }
 
-// Run implements action.Action.
-func (s *Spec) Run(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
-	if a.Live == nil || !a.Rule.Trigger.OnState(owner.State(a.Rule, a.Live)) || s.Undo && a.Deleting() {
-		return s.Withdraw(ctx, a)
+func (s *Spec) run(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
+	if a.Live == nil || !s.rule.InMaintenance(a.Live) || s.Undo && a.Deleting() {
+		return s.withdraw(ctx, a)
 	}
 	name, err := s.targetName(a)
 	if err != nil {
@@ -56,7 +57,7 @@ func (s *Spec) Run(ctx context.Context, a *action.Attempt) (action.Outcome, erro
 	case err != nil:
 		return action.Outcome{}, err
 	case len(a.Kept()) > 0:
-		return patiently("TargetProtected", action.Describe(a.Kept())+" has the label "+hub.ProtectLabel), nil
+		return patiently("TargetProtected", action.Describe(a.Kept())+" has the label "+policy.ProtectLabel), nil
 	case target == nil:
 		return action.Skip("NoTarget", fmt.Sprintf("%s has nothing named %q for this signal", s.Resource, name)), nil
 	}
@@ -67,26 +68,26 @@ func (s *Spec) Run(ctx context.Context, a *action.Attempt) (action.Outcome, erro
 }
 
 func (s *Spec) hold(ctx context.Context, a *action.Attempt, target *hub.Object) (action.Outcome, error) {
-	state, signals := owner.StateAt(s.place(), target), holders(target)
-	write := maintenance.Write{
-		Mark: maintenance.Mark{Writer: writer, State: s.State}, Place: s.place(),
-		Reason: text.Clip(fmt.Sprintf("%s is %s (rule %s)", a.Owner.Ref, owner.State(a.Rule, a.Live), a.Rule.Name), 1024),
+	state, signals := s.place().Read(target), holders(target)
+	write := requests.Write{
+		Mark: requests.Mark{Writer: writer, State: s.State}, Place: s.place(),
+		Reason: text.Clip(fmt.Sprintf("%s is %s (rule %s)", a.Owner.Ref, s.rule.State(a.Live), s.rule.Name), 1024),
 	}
-	if !slices.Contains(signals, holder(a)) {
-		ours := state == s.State && maintenance.ReadMark(target.Annotations) == write.Mark
+	if !slices.Contains(signals, s.holder(a)) {
+		ours := state == s.State && requests.ReadMark(target.Annotations) == write.Mark
 		if s.Undo && state != "" && !ours {
 			return patiently("OtherState", fmt.Sprintf("%s is in the state %s, which someone else set", target.Ref(), state)), nil
 		}
 		if s.Undo && !ours {
 			signals = nil // Their state is gone. Those that still hold join again.
 		}
-		write.Annotations = map[string]string{holdersKey: strings.Join(append(signals, holder(a)), " ")}
+		write.Annotations = map[string]string{holdersKey: strings.Join(append(signals, s.holder(a)), " ")}
 		if err := write.Apply(ctx, a.Guard, target, !s.Undo); err != nil {
 			return action.Outcome{}, err
 		}
 		state = s.State
 	}
-	message := fmt.Sprintf("%s is in the state %s", target.Ref(), maintenance.Describe(state))
+	message := fmt.Sprintf("%s is in the state %s", target.Ref(), requests.Describe(state))
 	if state != s.State {
 		message += "; someone changed it after this signal, and that stands"
 	}
@@ -96,12 +97,11 @@ func (s *Spec) hold(ctx context.Context, a *action.Attempt, target *hub.Object) 
 	return patiently("Signalling", message), nil
 }
 
-// Withdraw implements action.Withdrawer.
-func (s *Spec) Withdraw(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
+func (s *Spec) withdraw(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
 	outcome, err := s.release(ctx, a)
-	if !a.Deleting() && owner.Triggered(a.Rule, a.Live) {
+	if !a.Deleting() && s.rule.Triggered(a.Live) {
 		// The owner has left the rule. Only this reason lets it come back.
-		outcome = action.Skip(action.NotMatched, outcome.Message)
+		outcome = action.Skip(policy.NotMatched, outcome.Message)
 	}
 	return outcome, err
 }
@@ -120,30 +120,33 @@ func (s *Spec) release(ctx context.Context, a *action.Attempt) (action.Outcome, 
 	if err != nil && !hub.IsAbsent(err) {
 		return action.Outcome{}, err
 	}
-	if target == nil || !slices.Contains(holders(target), holder(a)) {
+	if target == nil || !slices.Contains(holders(target), s.holder(a)) {
 		return action.Done("Cleared", "the signal has cleared, and holds nothing"), nil
 	}
-	others := slices.DeleteFunc(holders(target), func(name string) bool { return name == holder(a) })
-	state, mark := owner.StateAt(s.place(), target), maintenance.ReadMark(target.Annotations)
-	write := maintenance.Write{Mark: mark, Place: s.place(), Annotations: map[string]string{holdersKey: strings.Join(others, " ")}}
-	outcome := action.Done("Cleared", fmt.Sprintf("the signal has cleared; %s stays in the state %s", target.Ref(), maintenance.Describe(state)))
+	others := slices.DeleteFunc(holders(target), func(name string) bool { return name == s.holder(a) })
+	state, mark := s.place().Read(target), requests.ReadMark(target.Annotations)
+	write := requests.Write{Mark: mark, Place: s.place(), Annotations: map[string]string{holdersKey: strings.Join(others, " ")}}
+	outcome := action.Done("Cleared", fmt.Sprintf("the signal has cleared; %s stays in the state %s", target.Ref(), requests.Describe(state)))
 	switch {
 	case mark.State != state:
-		write.Mark = maintenance.Mark{State: state}
-	case s.Undo && len(others) == 0 && mark == maintenance.Mark{Writer: writer, State: s.State}:
-		write.Mark, outcome = maintenance.Mark{}, action.Done("Undone", fmt.Sprintf("%s has left the state %s", target.Ref(), state))
+		write.Mark = requests.Mark{State: state}
+	case s.Undo && len(others) == 0 && mark == requests.Mark{Writer: writer, State: s.State}:
+		write.Mark, outcome = requests.Mark{}, action.Done("Undone", fmt.Sprintf("%s has left the state %s", target.Ref(), state))
 	}
 	return outcome, write.Apply(ctx, a.Guard, target, false)
 }
 
-func (s *Spec) targetName(a *action.Attempt) (name string, err error) {
+func (s *Spec) targetName(a *action.Attempt) (string, error) {
 	if s.NameField == "" {
-		name, err = s.Name.Render(a.Vars())
-	} else if name = owner.StateAt(&config.Maintenance{Field: s.NameField}, a.Live); name == "" {
-		err = fmt.Errorf("%s has nothing in %s", a.Owner.Ref, s.NameField)
+		name, err := s.Name.Render(a.Vars())
+		if err != nil {
+			return "", action.Permanent(err)
+		}
+		return name, nil
 	}
-	if err != nil {
-		return "", action.Permanent(err)
+	name := (&rule.Maintenance{Field: s.NameField}).Read(a.Live)
+	if name == "" {
+		return "", action.Permanent(fmt.Errorf("%s has nothing in %s", a.Owner.Ref, s.NameField))
 	}
 	return name, nil
 }

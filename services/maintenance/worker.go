@@ -5,12 +5,13 @@ package maintenance
 import (
 	"embed"
 
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/config/yamlfile"
 	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/maintenance"
+	"github.com/sexton-hq/sexton/internal/process"
+	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/rule/expr"
-	"github.com/sexton-hq/sexton/internal/service"
+	"github.com/sexton-hq/sexton/internal/task/action"
+	"github.com/sexton-hq/sexton/services/maintenance/requests"
 )
 
 //go:embed presets
@@ -28,13 +29,15 @@ maintenance:
   undo: true
 `
 
-// Worker is the maintenance worker.
-var Worker = service.Service{
-	Name:     "maintenance",
-	Presets:  presets,
-	Actions:  []config.Action{{Key: "maintenance", Defaults: defaults, New: func() config.Spec { return &Spec{} }}},
-	Requests: true,
-	Access:   maintenance.RequestAccess,
+// Worker declares the maintenance worker.
+func Worker() process.Worker {
+	served := &requestWorker{}
+	return process.Worker{
+		Name:    "maintenance",
+		Presets: presets,
+		Actions: []rule.AnyKind{rule.Kind[Spec]{Key: "maintenance", Defaults: defaults, Build: (*Spec).build}},
+		Implies: served.imply, Queue: requests.Queue, Origin: requests.Behind, Start: served.start,
+	}
 }
 
 // Spec is the maintenance section of a rule: the rule's owner is a signal, and
@@ -48,28 +51,26 @@ type Spec struct {
 	State     string        `yaml:"state"`
 	// Undo clears the state when the last signal does, if signals set it.
 	Undo bool `yaml:"undo"`
+
+	rule *rule.Rule
 }
 
-func (s *Spec) place() *config.Maintenance { return &config.Maintenance{Field: s.Field} }
+func (s *Spec) place() *rule.Maintenance { return &rule.Maintenance{Field: s.Field} }
 
-// Check implements config.Spec.
-func (s *Spec) Check(rule *config.Rule, at yamlfile.Place) {
+func (s *Spec) build(r *rule.Rule, at yamlfile.Place) action.Action {
+	s.rule = r
 	s.place().Check(at)
 	switch {
 	case s.Resource.Plural == "":
 		at.Key("resource").Errorf("is missing")
-	case s.State == "" || !config.IsState(s.State):
+	case s.State == "" || !rule.IsState(s.State):
 		at.Key("state").Errorf("must be a state, such as auto")
 	case s.State == "termination" && s.Undo:
 		at.Key("state").Errorf("termination cannot be undone, so a signal that clears must not set it")
 	case s.NameField == "" && s.Name.IsLiteral():
 		at.Key("name").Errorf("must depend on the owner, as ${owner.name} does")
-	case len(rule.Trigger.Maintenance) == 0:
-		rule.Place.Key("trigger").Errorf("needs maintenance, which lists the owner's states that are a signal")
+	case len(r.Trigger.Maintenance) == 0:
+		r.Place.Key("trigger").Errorf("needs maintenance, which lists the owner's states that are a signal")
 	}
-}
-
-// Access implements config.Spec.
-func (s *Spec) Access(*config.Rule) []hub.Access {
-	return []hub.Access{s.Resource.Can("list", "watch", "patch")}
+	return action.Action{Run: s.run, Withdraw: s.withdraw, Uses: []action.Use{{Resource: s.Resource, Verbs: []string{"patch"}}}}
 }

@@ -11,10 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/hub/mirror"
-	"github.com/sexton-hq/sexton/internal/service"
+	"github.com/sexton-hq/sexton/internal/rule"
+	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 const (
@@ -31,11 +31,12 @@ type census struct {
 	verify  func(context.Context) error
 }
 
-func startCensus(ctx context.Context, env *service.Env, client *hub.Hub, rule *config.Rule) *census {
-	c := &census{verify: func(ctx context.Context) error { return env.Inventory.Verify(ctx, client) }}
-	for _, resource := range rule.Watch.Resources {
+func startCensus(ctx context.Context, host action.Host, r *rule.Rule) *census {
+	c := &census{verify: host.Verify}
+	for _, resource := range r.Watch.Resources {
 		m := &mirror.Mirror[struct{}]{Resource: resource, Keep: func(*hub.Object) struct{} { return struct{}{} }}
-		m.Start(ctx, env, client, rule)
+		report := host.Part(resource.String())
+		host.Go(func() { m.Follow(ctx, host.Hub, host.Verify, report) })
 		c.mirrors = append(c.mirrors, m)
 	}
 	return c
@@ -107,7 +108,7 @@ func (j *judge) missing(subjects sets.Set[subject]) (missing map[subject][]*hub.
 			// Its kind is not known yet, so any subject could be of it.
 			return nil, fmt.Errorf("%s has not been listed yet", m.Resource)
 		}
-		if err := j.spec.CheckScope(state.Type.Namespaced); err != nil {
+		if err := j.spec.checkScope(state.Type.Namespaced); err != nil {
 			return nil, err
 		}
 		for about := range subjects {

@@ -16,7 +16,6 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/process/health"
 )
 
@@ -39,8 +38,8 @@ type proxyStats struct {
 	gone    *prometheus.GaugeVec
 }
 
-func newProxyStats(registry prometheus.Registerer) proxyStats {
-	stats := proxyStats{
+func newProxyStats() proxyStats {
+	return proxyStats{
 		scrapes: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "sexton_proxy_scrapes_total", Help: "Scrapes through the proxy, by result: filtered, unsure or failed.",
 		}, []string{"proxy", "result"}),
@@ -48,8 +47,6 @@ func newProxyStats(registry prometheus.Registerer) proxyStats {
 			Name: "sexton_proxy_deleted_objects", Help: "Deleted objects that the upstream still exported in its latest scrape.",
 		}, []string{"proxy"}),
 	}
-	registry.MustRegister(stats.scrapes, stats.gone)
-	return stats
 }
 
 // proxy serves one upstream's metrics, less the series of deleted objects.
@@ -64,13 +61,12 @@ type proxy struct {
 	problems health.Board
 }
 
-func newProxy(name string, rule *config.Rule, objects *census, stats proxyStats) *proxy {
+func newProxy(name string, spec *Spec, objects *census, stats proxyStats) *proxy {
 	for _, result := range []string{resultFiltered, resultUnsure, resultFailed} {
 		stats.scrapes.WithLabelValues(name, result)
 	}
-	spec := specOf(rule)
 	return &proxy{
-		name: name, spec: spec, dryRun: rule.DryRun, judge: judge{census: objects, spec: spec},
+		name: name, spec: spec, dryRun: spec.rule.DryRun, judge: judge{census: objects, spec: spec},
 		stats: stats, slots: make(chan struct{}, maxScrapes),
 	}
 }

@@ -6,10 +6,10 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/sexton-hq/sexton/internal/config"
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/sexton-hq/sexton/internal/config/yamlfile"
-	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/task/action"
+	"github.com/sexton-hq/sexton/internal/rule"
 )
 
 // Spec is the metrics section of a rule.
@@ -25,6 +25,11 @@ type Spec struct {
 	// Timeout and MaxSize bound each request to an upstream or a Pushgateway.
 	Timeout yamlfile.Duration `yaml:"timeout"`
 	MaxSize yamlfile.Size     `yaml:"maxSize"`
+
+	rule *rule.Rule
+	at   yamlfile.Place
+	// hubsByGateway holds, for each Pushgateway, the hubs of all the rules that use it.
+	hubsByGateway map[string]sets.Set[string]
 }
 
 // Labels names the labels that identify an object, in a series or a grouping key.
@@ -36,50 +41,34 @@ type Labels struct {
 	Hub string `yaml:"hub"`
 }
 
-func specOf(rule *config.Rule) *Spec {
-	switch spec := rule.Spec.(type) {
-	case *Spec:
-		return spec
-	case *sweep:
-		return spec.Spec
-	}
-	return nil
-}
-
-func hubsOf(c *config.Config, rule *config.Rule) []string {
-	return slices.DeleteFunc(c.HubNames(), func(name string) bool { return !rule.AppliesTo(name) })
-}
-
 var (
 	proxyName  = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
 	familyName = regexp.MustCompile(`^[\pL\pN_:.-]+$`)
 )
 
-// Check implements config.Spec.
-func (s *Spec) Check(rule *config.Rule, at yamlfile.Place) {
-	s.Labels.check(rule, at.Key("labels"))
+func (s *Spec) check() {
+	r, at := s.rule, s.at
+	s.Labels.check(r, at.Key("labels"))
 	at.Key("timeout").Positive(s.Timeout)
-	if rule.Finalizer != "" {
-		rule.Place.Key("finalizer").Errorf("metrics go only after the object has, so a finalizer would hold it for ever")
+	if r.Finalizer != "" {
+		r.Place.Key("finalizer").Errorf("metrics go only after the object has, so a finalizer would hold it for ever")
 	}
-	if len(rule.Trigger.Maintenance) > 0 {
-		rule.Place.Key("trigger").Errorf("metrics go on deletion only")
+	if len(r.Trigger.Maintenance) > 0 {
+		r.Place.Key("trigger").Errorf("metrics go on deletion only")
 	}
 	if len(s.Proxy) > 0 {
-		s.checkProxy(rule, at)
+		s.checkProxy(r, at)
 	}
 	if len(s.Pushgateways) > 0 {
-		s.checkPushgateways(rule, at)
-		// The proxy describes the present. Only a Pushgateway makes the rule one with tasks.
-		rule.Spec = &sweep{Spec: s, config: rule.Config}
+		s.checkPushgateways(r, at)
 	}
 }
 
-func (l Labels) check(rule *config.Rule, at yamlfile.Place) {
+func (l Labels) check(r *rule.Rule, at yamlfile.Place) {
 	if l.Name == "" {
 		at.Key("name").Errorf("is missing; say which label holds the object's name")
 	}
-	if l.Kind == "" && len(rule.Watch.Resources) > 1 {
+	if l.Kind == "" && len(r.Watch.Resources) > 1 {
 		at.Key("kind").Errorf("is missing; with more than one watched type, say which label holds the kind")
 	}
 	names := []string{l.Kind, l.Namespace, l.Name, l.Hub}
@@ -90,10 +79,9 @@ func (l Labels) check(rule *config.Rule, at yamlfile.Place) {
 	}
 }
 
-func (s *Spec) checkProxy(rule *config.Rule, at yamlfile.Place) {
-	c := rule.Config
-	if len(hubsOf(c, rule)) != 1 {
-		rule.Place.Key("hubs").Errorf("a rule with a proxy names exactly one hub: the one that its controllers run on")
+func (s *Spec) checkProxy(r *rule.Rule, at yamlfile.Place) {
+	if len(r.Hubs) != 1 {
+		r.Place.Key("hubs").Errorf("a rule with a proxy names exactly one hub: the one that its controllers run on")
 	}
 	if len(s.Families) == 0 {
 		at.Key("families").Errorf("is missing; list the metric families to filter")
@@ -107,15 +95,10 @@ func (s *Spec) checkProxy(rule *config.Rule, at yamlfile.Place) {
 		if !proxyName.MatchString(name) {
 			at.Key("proxy").Key(name).Errorf("a proxy's name is at most 63 letters, digits, dashes, dots and underscores")
 		}
-		for _, earlier := range c.Rules[:slices.Index(c.Rules, rule)] {
-			if other := specOf(earlier); other != nil && other.Proxy[name].url != nil {
-				at.Key("proxy").Key(name).Errorf("rule %q also has a proxy of this name", earlier.Name)
-			}
-		}
 	}
 }
 
-func (s *Spec) checkPushgateways(rule *config.Rule, at yamlfile.Place) {
+func (s *Spec) checkPushgateways(r *rule.Rule, at yamlfile.Place) {
 	for i, gateway := range s.Pushgateways {
 		if gateway.url.RawQuery != "" {
 			at.Key("pushgateways").Index(i).Errorf("must be the gateway's base URL, without a query")
@@ -124,23 +107,32 @@ func (s *Spec) checkPushgateways(rule *config.Rule, at yamlfile.Place) {
 			at.Key("pushgateways").Index(i).Errorf("%s is listed twice", gateway)
 		}
 	}
-	if _, fixed := s.MatchLabels[s.Labels.Hub]; fixed && len(hubsOf(rule.Config, rule)) > 1 {
+	if _, fixed := s.MatchLabels[s.Labels.Hub]; fixed && len(r.Hubs) > 1 {
 		at.Key("matchLabels").Key(s.Labels.Hub).Errorf("this label tells the hubs apart, so only a rule with one hub can fix its value")
 	}
-	for _, other := range rule.Config.Rules {
-		if other.Finalizer != "" && slices.Contains(other.After, rule.Name) {
-			other.Place.Key("after").Errorf("%q waits until the owner is gone, which this rule's finalizer would prevent", rule.Name)
+}
+
+func (s *Spec) checkAmong(all rule.Set) {
+	s.hubsByGateway = map[string]sets.Set[string]{}
+	for i, other := range all {
+		for _, name := range slices.Sorted(maps.Keys(s.Proxy)) {
+			if i < slices.Index(all, s.rule) && slices.Contains(other.Action.Endpoints, proxyPath(name)) {
+				s.at.Key("proxy").Key(name).Errorf("rule %q also has a proxy of this name", other.Name)
+			}
+		}
+		for _, endpoint := range other.Action.Endpoints {
+			s.hubsByGateway[endpoint] = s.hubsByGateway[endpoint].Union(sets.New(other.Hubs...))
+		}
+		if len(s.Pushgateways) > 0 && other.Finalizer != "" && slices.Contains(other.After, s.rule.Name) {
+			other.Place.Key("after").Errorf("%q waits until the owner is gone, which this rule's finalizer would prevent",
+				s.rule.Name)
 		}
 	}
 }
 
-// CheckScope implements config.ScopeChecker.
-func (s *Spec) CheckScope(namespacedOwner bool) error {
+func (s *Spec) checkScope(namespacedOwner bool) error {
 	if namespacedOwner && s.Labels.Namespace == "" {
 		return errors.New("the watched type is namespaced, so metrics.labels.namespace must say which label holds the namespace")
 	}
 	return nil
 }
-
-// Access implements config.Spec.
-func (s *Spec) Access(rule *config.Rule) []hub.Access { return action.OwnerAccess(rule) }

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/sexton-hq/sexton/internal/config"
-	"github.com/sexton-hq/sexton/internal/service"
+	"github.com/sexton-hq/sexton/internal/process"
 )
 
 func TestBadRulesAreRefused(t *testing.T) {
@@ -30,7 +30,7 @@ func TestBadRulesAreRefused(t *testing.T) {
 		{"{name: a, watch: {resources: [pods, nodes]}, metrics: {labels: {name: a}}}", "labels.kind: is missing"},
 	} {
 		_, err := config.Parse([]byte("version: 1\nhubs: [{name: eu}, {name: us}]\nrules: ["+c.rules+"]"),
-			config.Source{File: "sexton.yaml"}, service.Catalog([]service.Service{Worker}))
+			config.Source{File: "sexton.yaml"}, process.Parts{Workers: []process.Worker{Worker()}}.Catalog())
 		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v, want %q", c.rules, err, c.want)
 		}
@@ -39,7 +39,7 @@ func TestBadRulesAreRefused(t *testing.T) {
 
 func TestANamespacedTypeNeedsTheNamespaceLabel(t *testing.T) {
 	spec := &Spec{Labels: Labels{Name: "name"}}
-	if spec.CheckScope(true) == nil || spec.CheckScope(false) != nil {
-		t.Errorf("namespaced: %v; otherwise: %v", spec.CheckScope(true), spec.CheckScope(false))
+	if spec.checkScope(true) == nil || spec.checkScope(false) != nil {
+		t.Errorf("namespaced: %v; otherwise: %v", spec.checkScope(true), spec.checkScope(false))
 	}
 }

@@ -8,10 +8,14 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"slices"
+	"sync"
 
-	"github.com/sexton-hq/sexton/internal/config"
-	"github.com/sexton-hq/sexton/internal/service"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
+	"github.com/sexton-hq/sexton/internal/process"
+	"github.com/sexton-hq/sexton/internal/rule"
+	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 //go:embed presets
@@ -22,43 +26,82 @@ budget: none
 metrics: {labels: {hub: hub}, timeout: 10s, maxSize: 64Mi}
 `
 
-// Worker is the metrics worker.
-var Worker = service.Service{
-	Name:    "metrics",
-	Presets: presets,
-	Actions: []config.Action{{Key: "metrics", Defaults: defaults, New: func() config.Spec { return &Spec{} }}},
-	Start:   start,
+// Worker declares the metrics worker.
+func Worker() process.Worker {
+	served := &proxies{stats: newProxyStats(), byName: map[string]*proxy{}}
+	build := func(s *Spec, r *rule.Rule, at yamlfile.Place) action.Action {
+		s.rule, s.at = r, at
+		s.check()
+		return s.action(served)
+	}
+	return process.Worker{
+		Name: "metrics", Presets: presets,
+		Actions: []rule.AnyKind{rule.Kind[Spec]{Key: "metrics", Defaults: defaults, Build: build, CheckAmong: (*Spec).checkAmong}},
+		Metrics: []prometheus.Collector{served.stats.scrapes, served.stats.gone},
+		Routes:  map[string]http.HandlerFunc{"GET /proxy/{name}/metrics": served.route},
+	}
 }
 
-func start(ctx context.Context, env *service.Env) error {
-	proxies, stats := map[string]*proxy{}, newProxyStats(env.Metrics)
-	for _, rule := range env.Config.Rules {
-		spec := specOf(rule)
-		if spec == nil {
-			continue
-		}
-		if len(spec.Proxy) == 0 && len(spec.Pushgateways) == 0 {
-			slog.Warn("a metrics rule does nothing without metrics.proxy or metrics.pushgateways", "rule", rule.Name)
-		}
-		hubName := hubsOf(env.Config, rule)[0]
-		if len(spec.Proxy) == 0 || !slices.Contains(env.Hubs, hubName) {
-			continue
-		}
-		client, err := env.Clients.Get(hubName)
-		if err != nil {
-			return err
-		}
-		objects := startCensus(ctx, env, client, rule)
-		for name := range spec.Proxy {
-			proxies[name] = newProxy(name, rule, objects, stats)
+func (s *Spec) action(served *proxies) action.Action {
+	does := action.Action{CheckScope: s.checkScope}
+	for _, resource := range s.rule.Watch.Resources {
+		does.Uses = append(does.Uses, action.Use{Resource: resource, Verbs: []string{"get"}})
+	}
+	for name := range s.Proxy {
+		does.Endpoints = append(does.Endpoints, proxyPath(name))
+	}
+	does.Serve = func(ctx context.Context, host action.Host) {
+		if len(s.Proxy) > 0 {
+			served.add(ctx, host, s)
+		} else if len(s.Pushgateways) == 0 {
+			slog.Warn("a metrics rule does nothing without metrics.proxy or metrics.pushgateways", "rule", s.rule.Name)
 		}
 	}
-	env.Mux.HandleFunc("GET /proxy/{name}/metrics", func(w http.ResponseWriter, r *http.Request) {
-		if found := proxies[r.PathValue("name")]; found != nil {
-			found.ServeHTTP(w, r)
-			return
-		}
-		http.Error(w, fmt.Sprintf("no rule on this process's hubs has a proxy named %q", r.PathValue("name")), http.StatusNotFound)
-	})
-	return nil
+	// The proxy describes the present. Only a Pushgateway makes the rule one with tasks.
+	for _, gateway := range s.Pushgateways {
+		does.Run, does.Replayable, does.Endpoints = s.deleteGroups, true, append(does.Endpoints, gateway.String())
+	}
+	return does
+}
+
+func proxyPath(name string) string { return "/proxy/" + name + "/metrics" }
+
+// proxies holds those of the rules that are in force.
+type proxies struct {
+	stats proxyStats
+
+	mu     sync.Mutex
+	byName map[string]*proxy
+}
+
+// add serves a rule's proxies until ctx ends.
+func (p *proxies) add(ctx context.Context, host action.Host, spec *Spec) {
+	objects := startCensus(ctx, host, spec.rule)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for name := range spec.Proxy {
+		added := newProxy(name, spec, objects, p.stats)
+		p.byName[name] = added
+		host.Go(func() {
+			<-ctx.Done()
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			if p.byName[name] == added { // Another rule may have taken the name over.
+				delete(p.byName, name)
+				p.stats.gone.DeleteLabelValues(name)
+			}
+		})
+	}
+}
+
+func (p *proxies) route(w http.ResponseWriter, r *http.Request) {
+	name := r.PathValue("name")
+	p.mu.Lock()
+	found := p.byName[name]
+	p.mu.Unlock()
+	if found == nil {
+		http.Error(w, fmt.Sprintf("no rule on this process's hubs has a proxy named %q", name), http.StatusNotFound)
+		return
+	}
+	found.ServeHTTP(w, r)
 }

@@ -18,7 +18,7 @@ func (t *tracker) checkpointKey() string {
 }
 
 func (t *tracker) readCheckpoint(ctx context.Context) error {
-	row, err := t.env.Inventory.Checkpoints.Get(ctx, t.checkpointKey())
+	row, err := t.inventory.Checkpoints.Get(ctx, t.checkpointKey())
 	if row.Value != nil {
 		t.advance(row.Value.At)
 	}
@@ -54,14 +54,17 @@ func (t *tracker) writeCheckpoints(ctx context.Context) {
 		case <-t.statusChanged:
 		}
 		t.mu.Lock()
-		problem := t.problem
+		problem, relisting, refused := t.problem, t.relisting, t.refused
 		t.mu.Unlock()
 		written := inventory.Checkpoint{Hub: t.hub.Name, Resource: t.resource.String(), WrittenAt: time.Now().UTC()}
+		written.Refused = refused
 		switch {
 		case hub.IsAbsent(problem):
 			written.NotInstalled, watchingAt = true, time.Time{}
 		case problem != nil:
 			written.Problem, watchingAt = text.Clip(problem.Error(), 1024), time.Time{}
+		case relisting:
+			watchingAt = time.Time{}
 		case ticked:
 			t.advance(watchingAt)
 			watchingAt = t.hub.Now()
@@ -74,7 +77,7 @@ func (t *tracker) writeCheckpoints(ctx context.Context) {
 			}
 		})
 		// A checkpoint that is not written only makes a later fence earlier.
-		_, _ = t.env.Inventory.Checkpoints.Update(ctx, t.checkpointKey(), func(row *bus.Row[inventory.Checkpoint]) (bool, error) {
+		_, _ = t.inventory.Checkpoints.Update(ctx, t.checkpointKey(), func(row *bus.Row[inventory.Checkpoint]) (bool, error) {
 			if row.Value != nil && row.Value.At.After(written.At) {
 				written.At = row.Value.At
 			}

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
+	"github.com/sexton-hq/sexton/internal/rule"
 )
 
 const (
@@ -20,13 +20,13 @@ const (
 	maxUnpublished = 16
 )
 
-// succeed returns the entry for a name's new owner, and buries the one before.
-func (t *tracker) succeed(earlier *inventory.Entry, seen sighting) *inventory.Entry {
+// replaceOwner returns the entry for a name's new owner, and marks the one before as gone.
+func (t *tracker) replaceOwner(earlier *inventory.Entry, seen sighting) *inventory.Entry {
 	if earlier == nil {
 		return &inventory.Entry{}
 	}
 	if earlier.Gone == nil {
-		t.bury(earlier, seen, true)
+		t.markGone(earlier, seen, true)
 	}
 	return &inventory.Entry{
 		Earlier:     append([]string{earlier.Object.UID}, earlier.Earlier[:min(len(earlier.Earlier), maxEarlier-1)]...),
@@ -39,10 +39,10 @@ func (t *tracker) update(entry *inventory.Entry, seen sighting) {
 	wasDeleting, previous := !entry.Object.DeletingAt.IsZero(), entry.States
 	rules := slices.Clone(seen.rules)
 	for _, name := range entry.Rules {
-		i := slices.IndexFunc(t.rules, func(rule *config.Rule) bool { return rule.Name == name })
+		known := t.rules().Get(name)
 		// A rule that we do not know may be a newer watcher's; a list clears it away.
 		// One with a finalizer stays matched when it has released that finalizer.
-		if i < 0 && !seen.listed || i >= 0 && wasDeleting && t.rules[i].Finalizer != "" {
+		if known == nil && !seen.listed || known != nil && wasDeleting && known.Finalizer != "" {
 			rules = append(rules, name)
 		}
 	}
@@ -57,17 +57,16 @@ func (t *tracker) update(entry *inventory.Entry, seen sighting) {
 			continue
 		}
 		entry.Changes++
-		t.addFact(entry, events.MaintenanceChanged, events.Data{Maintenance: &change, Rules: t.starting(entry, func(rule *config.Rule) bool {
-			return rule.Trigger.OnState(change.State) && rule.Watch.Maintenance.Source() == source
-		})}, strconv.Itoa(entry.Changes), source, change.State)
+		data := events.Data{Maintenance: &change, Rules: t.starting(entry, false, map[string]string{source: change.State})}
+		t.addFact(entry, events.MaintenanceChanged, data, strconv.Itoa(entry.Changes), source, change.State)
 	}
 	if !wasDeleting && !seen.object.DeletingAt.IsZero() && !seen.deleted {
-		t.addFact(entry, events.ObjectDeleting, events.Data{Rules: t.starting(entry, onDelete)}, second(seen.object.DeletingAt))
+		t.addFact(entry, events.ObjectDeleting, events.Data{Rules: t.starting(entry, true, nil)}, second(seen.object.DeletingAt))
 	}
 }
 
-// bury marks the entry's owner as gone.
-func (t *tracker) bury(entry *inventory.Entry, seen sighting, inferred bool) {
+// markGone marks the entry's owner as gone.
+func (t *tracker) markGone(entry *inventory.Entry, seen sighting, inferred bool) {
 	// The hub's clock was read just now, by the request that confirmed the deletion.
 	// Whole seconds of our own delay come off. The checkpoint bounds what we cannot
 	// measure: downtime, or a watch that delivered late.
@@ -77,7 +76,8 @@ func (t *tracker) bury(entry *inventory.Entry, seen sighting, inferred bool) {
 		fence = latest
 	}
 	entry.Gone = &inventory.Gone{Fence: fence.Truncate(time.Second).UTC(), Inferred: inferred}
-	t.addFact(entry, events.ObjectDeleted, events.Data{Fence: entry.Gone.Fence, Inferred: inferred, Rules: t.starting(entry, onDelete)}, second(entry.Gone.Fence))
+	data := events.Data{Fence: entry.Gone.Fence, Inferred: inferred, Rules: t.starting(entry, true, nil)}
+	t.addFact(entry, events.ObjectDeleted, data, second(entry.Gone.Fence))
 }
 
 // second tells a deletion from an earlier one of the same UID, which a restore of the
@@ -90,14 +90,18 @@ func (t *tracker) addFact(entry *inventory.Entry, kind events.Type, data events.
 	entry.Unpublished = append(slices.Clone(kept), events.New(kind, data, append(fact, entry.Object.UID)...))
 }
 
-func onDelete(rule *config.Rule) bool { return rule.Trigger.Delete }
+// triggered returns the rules that match the entry's owner, and that its deletion or
+// one of these states triggers.
+func (t *tracker) triggered(entry *inventory.Entry, deleting bool, states map[string]string) rule.Set {
+	return t.rules().Where(func(r *rule.Rule) bool {
+		return slices.Contains(entry.Rules, r.Name) && r.TriggeredBy(deleting, states)
+	})
+}
 
-// starting returns the rules that match the entry's owner and are triggered.
-func (t *tracker) starting(entry *inventory.Entry, triggered func(*config.Rule) bool) (rules []events.Rule) {
-	for _, rule := range t.rules {
-		if slices.Contains(entry.Rules, rule.Name) && triggered(rule) {
-			rules = append(rules, rule.Ref())
-		}
+// starting is triggered, as an event names the rules.
+func (t *tracker) starting(entry *inventory.Entry, deleting bool, states map[string]string) (rules []events.Rule) {
+	for _, r := range t.triggered(entry, deleting, states) {
+		rules = append(rules, r.Ref())
 	}
 	return rules
 }

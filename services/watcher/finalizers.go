@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/owner"
+	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/safety/brake"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/safety/uninstall"
 )
 
@@ -23,24 +23,29 @@ type candidate struct {
 }
 
 type finalizerChange struct {
-	rule *config.Rule
+	rule *rule.Rule
 	guard.Change
 }
 
 // finalizerChanges gives a live owner the finalizer of each rule that matches it,
-// and takes off that of each rule that does not. A terminating owner's finalizers
-// belong to its tasks.
-func (t *tracker) finalizerChanges(object *hub.Object) (changes []finalizerChange) {
-	for _, rule := range t.rules {
-		if rule.Finalizer == "" || rule.DryRun || object.Terminating() {
+// and takes off that of each rule that does not, as far as policy allows.
+func (t *tracker) finalizerChanges(object *hub.Object, uninstalled []string) (changes []finalizerChange) {
+	for _, r := range t.rules() {
+		// An object that was read under earlier rules may lack what this one needs.
+		if r.Finalizer == "" || r.NeedsContent() && object.Content == nil {
 			continue
 		}
-		switch matches, err := owner.Matches(rule, object); {
-		case err != nil || matches == object.HasFinalizer(rule.Finalizer):
-		case matches:
-			changes = append(changes, finalizerChange{rule, guard.AddFinalizer(object, rule.Finalizer)})
-		default:
-			changes = append(changes, finalizerChange{rule, guard.RemoveFinalizer(object, rule.Finalizer)})
+		matches, err := r.Matches(object)
+		add, remove := policy.Finalizer(policy.FinalizerFacts{
+			Carried: object.HasFinalizer(r.Finalizer), Matches: matches, Terminating: object.Terminating(), DryRun: r.DryRun,
+			Refused: r.CheckScope(object.Type.Namespaced) != nil, Uninstalled: slices.Contains(uninstalled, r.Name),
+		})
+		switch {
+		case err != nil:
+		case add:
+			changes = append(changes, finalizerChange{r, guard.AddFinalizer(object, r.Finalizer)})
+		case remove:
+			changes = append(changes, finalizerChange{r, guard.RemoveFinalizer(object, r.Finalizer)})
 		}
 	}
 	return changes
@@ -53,13 +58,10 @@ func (t *tracker) adjustFinalizers(ctx context.Context, _ string, seen candidate
 	if err != nil {
 		return err
 	}
-	for _, change := range t.finalizerChanges(seen.Object) {
-		if change.Action == guard.ActionAddFinalizer && slices.Contains(uninstalled, change.rule.Name) {
-			continue
-		}
-		door := t.env.Guard(t.hub, change.rule)
-		door.Ledger = ledger{t, change.rule, ctx.Done()}
-		_, err := door.Apply(ctx, change.Change)
+	for _, change := range t.finalizerChanges(seen.Object, uninstalled) {
+		g := t.brakes.Guard(t.hub, change.rule)
+		g.Ledger = ledger{t, change.rule, ctx.Done()}
+		_, err := g.Apply(ctx, change.Change)
 		if _, paused := errors.AsType[*guard.HeldError](err); paused || errors.Is(err, brake.ErrUnknown) {
 			later = errLater
 		} else if err != nil {
@@ -87,11 +89,11 @@ func (t *tracker) uninstalledSince(ctx context.Context, at time.Time) ([]string,
 // ledger writes the receipts of changes that belong to a rule, but to no task.
 type ledger struct {
 	*tracker
-	rule     *config.Rule
+	rule     *rule.Rule
 	stopping <-chan struct{}
 }
 
-func (l ledger) Begin(context.Context, []events.Receipt, bool) error { return l.env.Bus.Connected() }
+func (l ledger) Begin(context.Context, []events.Receipt, bool) error { return l.bus.Connected() }
 
 // Commit keeps trying, since nothing else remembers the change. Meanwhile this
 // worker makes no other.
@@ -103,8 +105,9 @@ func (l ledger) Commit(ctx context.Context, made []events.Receipt) error {
 		Hub: l.hub.Name, Object: &events.Object{Ref: made[0].Target}, Task: &events.Task{Rule: l.rule.Name}, Receipts: made,
 	}, l.rule.Name, made[0].Target.UID, made[0].Time.Format(time.RFC3339Nano))
 	for {
-		err := l.env.Bus.Publish(ctx, event)
-		if l.env.Health.Set("event log", err); err == nil {
+		err := l.bus.Publish(ctx, event)
+		l.health.Set("event log", err)
+		if err == nil {
 			return nil
 		}
 		select {

@@ -11,26 +11,26 @@ import (
 	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
-	"github.com/sexton-hq/sexton/internal/service"
-	"github.com/sexton-hq/sexton/internal/task/action"
+	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
 // recordHolds notes which finalizers the rules hold, and counts the owners that
 // still carry one which no rule holds any more: those cannot be deleted. The hub
 // is asked only while there are such finalizers.
-func recordHolds(ctx context.Context, env *service.Env, h *hub.Hub) {
+func (w *watcher) recordHolds(ctx context.Context, h *hub.Hub, rules rule.Set) {
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		holds := map[string]*inventory.Hold{}
-		for _, rule := range action.TaskRules(env.Config, h.Name) {
+		for _, rule := range rules {
 			for _, resource := range rule.Watch.Resources {
-				if hold := (inventory.Hold{Hub: h.Name, Rule: rule.Name, Resource: resource, Finalizer: rule.Finalizer}); rule.Finalizer != "" {
+				hold := inventory.Hold{Hub: h.Name, Rule: rule.Name, Resource: resource, Finalizer: rule.Finalizer}
+				if rule.Finalizer != "" {
 					holds[hold.Key()] = &hold
 				}
 			}
 		}
 		var removed []*inventory.Hold
-		err := env.Inventory.Holds.Scan(ctx, inventory.HoldsOf(h.Name), func(row bus.Row[inventory.Hold]) {
+		err := w.inventory.Holds.Scan(ctx, inventory.HoldsOf(h.Name), func(row bus.Row[inventory.Hold]) {
 			if holds[row.Key] == nil {
 				removed = append(removed, row.Value)
 			}
@@ -39,7 +39,7 @@ func recordHolds(ctx context.Context, env *service.Env, h *hub.Hub) {
 			holds[hold.Key()] = countOwners(ctx, h, *hold)
 		}
 		for key, hold := range holds {
-			_, failure := env.Inventory.Holds.Update(ctx, key, func(row *bus.Row[inventory.Hold]) (bool, error) {
+			_, failure := w.inventory.Holds.Update(ctx, key, func(row *bus.Row[inventory.Hold]) (bool, error) {
 				changed := row.Value == nil || hold == nil || *row.Value != *hold
 				if changed && hold != nil && hold.Removed {
 					slog.Warn("a removed rule has left its finalizer; \"sexton uninstall --rule\" takes it off",

@@ -11,18 +11,14 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/internal/bus"
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
 	"github.com/sexton-hq/sexton/internal/task"
 )
 
-// handover is how long another watcher has to publish the facts that it decided.
-const handover = 5 * time.Second
-
 // record brings a name's entry up to date with a sighting. The write decides the
 // facts and keeps them, and they are dropped from it only once they are in the log.
 func (t *tracker) record(ctx context.Context, key string, seen sighting) error {
-	row, err := t.env.Inventory.Entries.Get(ctx, key)
+	row, err := t.inventory.Entries.Get(ctx, key)
 	if errors.Is(err, bus.ErrCorrupt) {
 		slog.Warn("replacing an unreadable inventory entry", "error", err)
 	} else if err != nil {
@@ -40,26 +36,30 @@ func (t *tracker) record(ctx context.Context, key string, seen sighting) error {
 	if changed && after.Gone == nil {
 		after.SeenAt = t.hub.Now().Add(-time.Since(seen.at)).UTC()
 	}
-	if changed || t.needsProof(seen, after) {
-		if err := t.put(ctx, &row, after); err != nil {
-			return err
-		}
+	switch {
+	case changed:
+		err = t.put(ctx, &row, after, t.inventory.Entries.Put)
+	case after != nil && len(after.Unpublished) > 0: // Publishing ends in a write.
+	case seen.deleted && seen.listed, !seen.deleted && len(seen.states) > 0:
+		// Nothing would repeat an absence from a list or a maintenance state after a stale read.
+		err = t.put(ctx, &row, after, t.inventory.Entries.Confirm)
 	}
-	if after == nil {
-		return nil
+	if err != nil || after == nil {
+		return err
 	}
 
 	if len(after.Unpublished) > 0 {
-		if !changed && !seen.listed && time.Since(seen.at) < handover && !t.env.Bus.Embedded() {
+		// Another watcher has decided these facts, and has a moment to publish them.
+		if !changed && !seen.listed && time.Since(seen.at) < t.bus.Handover() {
 			return errLater
 		}
 		for _, fact := range after.Unpublished {
-			if err := t.env.Bus.Publish(ctx, fact); err != nil {
+			if err := t.bus.Publish(ctx, fact); err != nil {
 				return err
 			}
 		}
 		after.Unpublished = nil
-		if err := t.put(ctx, &row, after); err != nil {
+		if err := t.put(ctx, &row, after, t.inventory.Entries.Put); err != nil {
 			return err
 		}
 	}
@@ -69,22 +69,16 @@ func (t *tracker) record(ctx context.Context, key string, seen sighting) error {
 	return nil
 }
 
-// needsProof reports whether an entry that seems to need no change must be written all
-// the same. On a cluster only a write shows that it was not read from a trailing
-// replica, and nothing would repeat an absence from a list or a maintenance state.
-func (t *tracker) needsProof(seen sighting, entry *inventory.Entry) bool {
-	if t.env.Bus.Embedded() || entry != nil && len(entry.Unpublished) > 0 {
-		return false // Publishing ends in a write.
-	}
-	return seen.deleted && seen.listed || !seen.deleted && len(seen.states) > 0
-}
+type entryRow = bus.Row[inventory.Entry]
 
-func (t *tracker) put(ctx context.Context, row *bus.Row[inventory.Entry], entry *inventory.Entry) error {
+func (t *tracker) put(
+	ctx context.Context, row *entryRow, entry *inventory.Entry, write func(context.Context, *entryRow) error,
+) error {
 	row.Value, row.TTL = entry, 0
 	if entry != nil && entry.Gone != nil && len(entry.Unpublished) == 0 {
-		row.TTL = t.env.Bus.Retention
+		row.TTL = t.bus.Retention
 	}
-	err := t.env.Inventory.Entries.Put(ctx, row)
+	err := write(ctx, row)
 	if errors.Is(err, bus.ErrConflict) {
 		return errLater
 	}
@@ -120,18 +114,18 @@ func (t *tracker) decide(ctx context.Context, before *inventory.Entry, seen sigh
 		// Nothing was seen of it, so the entry has the latest word.
 		after := clone(before)
 		if after != nil {
-			t.bury(after, seen, true)
+			t.markGone(after, seen, true)
 		}
 		return after, nil
 	}
 
 	after := clone(before)
 	if !same {
-		after = t.succeed(after, seen)
+		after = t.replaceOwner(after, seen)
 	}
 	t.update(after, seen)
 	if seen.deleted {
-		t.bury(after, seen, false)
+		t.markGone(after, seen, false)
 	}
 	return after, nil
 }
@@ -152,13 +146,13 @@ func clone(entry *inventory.Entry) *inventory.Entry {
 // ensureTasks makes Kubernetes the source of truth: whatever became of the events,
 // an owner whose state calls for work has a task.
 func (t *tracker) ensureTasks(ctx context.Context, entry *inventory.Entry, finalizers []string) error {
-	for _, rule := range t.starting(entry, func(rule *config.Rule) bool {
-		return rule.Trigger.Delete && !entry.Object.DeletingAt.IsZero() ||
-			rule.Watch.Maintenance != nil && rule.Trigger.OnState(entry.States[rule.Watch.Maintenance.Source()])
-	}) {
-		cause := task.Cause{Hub: t.hub.Name, Rule: rule, Owner: entry.Object, Starts: true, Standing: true}
-		cause.Finalized = !entry.Object.DeletingAt.IsZero() && slices.Contains(finalizers, t.env.Config.Rule(rule.Name).Finalizer)
-		if err := t.env.Tasks.Open(ctx, cause); err != nil {
+	deleting := !entry.Object.DeletingAt.IsZero()
+	for _, r := range t.triggered(entry, deleting, entry.States) {
+		err := t.tasks.Open(ctx, task.Cause{
+			Subject: task.Subject{Hub: t.hub.Name, Rule: r.Ref(), Owner: entry.Object},
+			Starts:  true, Listed: true, Finalized: deleting && slices.Contains(finalizers, r.Finalizer),
+		})
+		if err != nil {
 			return err
 		}
 	}

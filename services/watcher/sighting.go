@@ -6,7 +6,6 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/owner"
 )
 
 // sighting is what the inventory needs from one look at an object.
@@ -25,16 +24,16 @@ type sighting struct {
 }
 
 func (t *tracker) describe(object *hub.Object) sighting {
-	seen := sighting{object: owner.Snapshot(object), finalizers: object.Finalizers}
-	for _, rule := range t.rules {
-		matches, err := owner.Matches(rule, object)
+	seen := sighting{object: object.Summary(), finalizers: object.Finalizers}
+	for _, rule := range t.rules() {
+		matches, err := rule.Matches(object)
 		if err != nil {
 			slog.Warn("cannot tell whether a rule matches, so it leaves the object alone", "hub", t.hub.Name, "rule", rule.Name, "error", err)
 		}
 		if matches {
 			seen.rules = append(seen.rules, rule.Name)
 		}
-		if state := owner.State(rule, object); state != "" {
+		if state := rule.State(object); state != "" {
 			if seen.states == nil {
 				seen.states = map[string]string{}
 			}

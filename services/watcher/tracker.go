@@ -1,6 +1,7 @@
 package watcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,9 +15,10 @@ import (
 	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
-	"github.com/sexton-hq/sexton/internal/owner"
+	"github.com/sexton-hq/sexton/internal/manager"
 	"github.com/sexton-hq/sexton/internal/process/health"
-	"github.com/sexton-hq/sexton/internal/service"
+	"github.com/sexton-hq/sexton/internal/rule"
+	"github.com/sexton-hq/sexton/internal/text"
 )
 
 // How many names of one type are worked on at once.
@@ -27,9 +29,9 @@ const (
 
 // tracker follows one type on one hub.
 type tracker struct {
-	watchedType
-	env *service.Env
-	hub *hub.Hub
+	*watcher
+	hub      *hub.Hub
+	resource hub.Resource
 	// Finalizers have their own backlog, so that adding thousands on a first start
 	// does not delay a deletion.
 	sightings  *backlog[sighting]
@@ -46,59 +48,84 @@ type tracker struct {
 	// problem is why the watch is not open, and checkpoint the latest one known.
 	problem    error
 	checkpoint time.Time
+	// relisting is set while the watch is closed for a list under changed rules.
+	relisting bool
+	// inForce are the rules that watch the type, and refused says why some do not fit it.
+	inForce rule.Set
+	refused map[string]string
 }
 
-func newTracker(env *service.Env, client *hub.Hub, watched watchedType) *tracker {
-	part := fmt.Sprintf("hub %s: %s", client.Name, watched.resource)
+func (w *watcher) track(ctx context.Context, job *manager.Scope, resource hub.Resource) {
+	part := resource.String()
 	t := &tracker{
-		watchedType: watched, env: env, hub: client,
-		problem: health.ErrStarting, report: env.Part(part), statusChanged: make(chan struct{}, 1),
+		watcher: w, hub: job.Hub, resource: resource,
+		problem: health.ErrStarting, report: job.Part(part), statusChanged: make(chan struct{}, 1),
 	}
-	t.sightings = newBacklog(t.record, supersedes, func(err error) { env.Health.Set(part+": inventory", err) })
+	t.sightings = newBacklog(t.record, supersedes, func(err error) { job.Report(part+": inventory", err) })
 	// One object that refuses a patch says nothing about readiness, so it is only logged.
 	var patching health.Board
 	t.finalizers = newBacklog(t.adjustFinalizers, func(_, _ candidate) bool { return true },
-		func(err error) { patching.Set(part+": finalizers", err) })
-	return t
+		func(err error) { patching.Set("hub "+t.hub.Name+": "+part+": finalizers", err) })
+
+	job.Go(func() { t.sightings.run(ctx, recorders) })
+	job.Go(func() { t.finalizers.run(ctx, patchers) })
+	job.Go(func() { t.writeCheckpoints(ctx) })
+	job.Go(func() { t.followRules(ctx) })
 }
 
-func (t *tracker) start(ctx context.Context) {
-	t.env.Loop(func() { t.sightings.run(ctx, recorders) })
-	t.env.Loop(func() { t.finalizers.run(ctx, patchers) })
-	t.env.Loop(func() { t.writeCheckpoints(ctx) })
-	t.env.Go(func() error {
-		// A type that is there from the start can still have the configuration refused.
-		// Found later, the same mistake makes the rule's tasks dead instead.
-		if kind, err := t.hub.Resolve(ctx, t.resource); err == nil {
-			if err := t.checkScopes(kind); err != nil {
-				return err
-			}
-		}
-		t.follow(ctx)
-		return nil
-	})
+func (t *tracker) rules() rule.Set {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.inForce
 }
 
-func (t *tracker) follow(ctx context.Context) {
+func (t *tracker) needsContent() bool {
+	return slices.ContainsFunc(t.rules(), (*rule.Rule).NeedsContent)
+}
+
+// followRules follows the type under each version of its rules in turn.
+func (t *tracker) followRules(ctx context.Context) {
+	rulesIn := func(state *manager.State) rule.Set {
+		return state.Rules.On(t.hub.Name).WithTasks().Watching(t.resource.String())
+	}
+	for version := ""; ctx.Err() == nil; {
+		state := t.manager.Current()
+		t.mu.Lock()
+		t.inForce, t.relisting = rulesIn(state), true
+		t.mu.Unlock()
+		unchanged, stop := t.manager.While(ctx, state, func(s *manager.State) string { return rulesIn(s).Digest() })
+		version = t.follow(unchanged, version)
+		stop()
+	}
+}
+
+// follow lists the type and watches it until ctx ends, and returns how far the watch
+// came. With such a version to resume from, the list only shows the live objects to new
+// rules: the watch goes on from there, and sees every deletion for itself.
+func (t *tracker) follow(ctx context.Context, resume string) string {
 	absent := false
-	t.hub.Follow(ctx, hub.Follower{
+	return t.hub.Follow(ctx, hub.Follower{
 		Resource: t.resource,
 		Content:  t.needsContent(),
-		Verify:   func(ctx context.Context) error { return t.env.Inventory.Verify(ctx, t.hub) },
-		Sync:     t.list,
-		Changed:  func(object *hub.Object, deleted bool) { t.see(object, deleted, false) },
+		Verify:   func(ctx context.Context) error { return t.inventory.Verify(ctx, t.hub) },
+		Sync: func(ctx context.Context, kind *hub.Type) (string, error) {
+			t.checkScopes(kind)
+			version, err := t.list(ctx, kind, resume == "")
+			return cmp.Or(resume, version), err
+		},
+		Changed: func(object *hub.Object, deleted bool) { t.see(object, deleted, false) },
 		Status: func(err error) {
+			resume = ""
 			if hub.IsAbsent(err) && !absent {
 				slog.Info("waiting for a type to be installed", "hub", t.hub.Name, "resource", t.resource.String())
 				// A CRD that is confirmed removed is as good as a complete, empty list.
-				if _, listErr := t.list(ctx, nil); listErr != nil {
-					err = listErr
-				}
+				_, listErr := t.list(ctx, nil, true)
+				err = cmp.Or(listErr, err)
 			}
 			absent = hub.IsAbsent(err)
 			t.mu.Lock()
-			changed := fmt.Sprint(t.problem) != fmt.Sprint(err)
-			t.problem = err
+			changed := fmt.Sprint(t.problem) != fmt.Sprint(err) || t.relisting
+			t.problem, t.relisting = err, false
 			t.mu.Unlock()
 			if changed && len(t.statusChanged) == 0 {
 				t.statusChanged <- struct{}{}
@@ -111,9 +138,28 @@ func (t *tracker) follow(ctx context.Context) {
 	})
 }
 
-// list takes in every object of the type, and then the absence of those that the
-// inventory has and the list has not.
-func (t *tracker) list(ctx context.Context, kind *hub.Type) (version string, err error) {
+// checkScopes makes the checks of the rules that need to know the type. A rule that is
+// refused adds no finalizer, and its tasks wait until it has been corrected.
+func (t *tracker) checkScopes(kind *hub.Type) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	refused := map[string]string{}
+	for _, r := range t.inForce {
+		err := r.CheckScope(kind.Namespaced)
+		if err == nil {
+			continue
+		}
+		refused[r.Name] = text.Clip(err.Error(), 1024)
+		if refused[r.Name] != t.refused[r.Name] {
+			slog.Error("a rule does not fit its hub, and is stopped there", "hub", t.hub.Name, "rule", r.Name, "error", err)
+		}
+	}
+	t.refused = refused
+}
+
+// list takes in every object of the type, and with inferDeletions the absence of those
+// that the inventory has and the list has not.
+func (t *tracker) list(ctx context.Context, kind *hub.Type, inferDeletions bool) (version string, err error) {
 	if err := t.readCheckpoint(ctx); err != nil {
 		return "", err
 	}
@@ -126,12 +172,13 @@ func (t *tracker) list(ctx context.Context, kind *hub.Type) (version string, err
 	}
 	if err == nil {
 		// The connection may have moved to another cluster since it was checked.
-		err = t.env.Inventory.Verify(ctx, t.hub)
+		err = t.inventory.Verify(ctx, t.hub)
 	}
-	if err != nil {
-		return "", err
+	if err != nil || !inferDeletions {
+		return version, err
 	}
-	return version, t.env.Inventory.Entries.Scan(ctx, inventory.KeysOf(t.hub.Name, t.resource.String()), func(row bus.Row[inventory.Entry]) {
+	keys := inventory.KeysOf(t.hub.Name, t.resource.String())
+	return version, t.inventory.Entries.Scan(ctx, keys, func(row bus.Row[inventory.Entry]) {
 		if entry := row.Value; !listed.Has(row.Key) && (entry.Gone == nil || len(entry.Unpublished) > 0) {
 			t.sightings.add(row.Key, t.stamp(sighting{object: entry.Object, deleted: true, listed: true}))
 		}
@@ -144,7 +191,7 @@ func (t *tracker) see(object *hub.Object, deleted, listed bool) string {
 	seen.deleted, seen.listed = deleted, listed
 	key := inventory.Key(t.hub.Name, seen.object.Ref)
 	t.sightings.add(key, t.stamp(seen))
-	if !deleted && len(t.finalizerChanges(object)) > 0 {
+	if !deleted && len(t.finalizerChanges(object, nil)) > 0 {
 		t.finalizers.add(key, candidate{object, time.Now()})
 	}
 	return key
@@ -156,5 +203,3 @@ func (t *tracker) onOtherCluster() bool {
 	defer t.mu.Unlock()
 	return errors.Is(t.problem, inventory.ErrOtherCluster)
 }
-
-func (t *tracker) needsContent() bool { return slices.ContainsFunc(t.rules, owner.NeedsContent) }

@@ -7,85 +7,78 @@ package watcher
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
-	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/hub/inventory"
+	"github.com/sexton-hq/sexton/internal/manager"
+	"github.com/sexton-hq/sexton/internal/process"
+	"github.com/sexton-hq/sexton/internal/process/health"
+	"github.com/sexton-hq/sexton/internal/process/rbac"
+	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/safety/brake"
 	"github.com/sexton-hq/sexton/internal/safety/uninstall"
-	"github.com/sexton-hq/sexton/internal/service"
-	"github.com/sexton-hq/sexton/internal/task/action"
+	"github.com/sexton-hq/sexton/internal/task"
 )
 
 // Service is the watcher.
-var Service = service.Service{Name: "watcher", Start: start, Access: access}
+var Service = process.Service{Name: "watcher", Start: start, Access: access}
 
-func start(ctx context.Context, env *service.Env) error {
-	for _, name := range env.Hubs {
-		client, err := env.Clients.Get(name)
-		if err != nil {
-			return err
-		}
-		for _, watched := range watchedTypes(env.Config, name) {
-			newTracker(env, client, watched).start(ctx)
-		}
-		env.Loop(func() { recordHolds(ctx, env, client) })
-		if acts(env.Config, name) {
-			part := "hub " + name + ": copy of the brakes"
-			env.Loop(func() {
-				env.Brakes.Mirror(ctx, client, env.Inventory.Verify, func(err error) { env.Health.Set(part, err) })
-			})
-		}
+// watcher is what the work on every hub and type has in common.
+type watcher struct {
+	manager   *manager.Manager
+	bus       *bus.Bus
+	brakes    *brake.Brakes
+	health    *health.Board
+	inventory *inventory.Inventory
+	tasks     *task.Store
+}
+
+func start(_ context.Context, shared process.Shared) (manager.Plan, error) {
+	w := &watcher{
+		manager: shared.Manager, bus: shared.Bus, brakes: shared.Brakes, health: shared.Health,
+		inventory: inventory.New(shared.Bus), tasks: task.NewStore(shared.Bus),
 	}
-	return nil
+	return w.jobs, nil
 }
 
-// watchedType is a type with the rules that watch it.
-type watchedType struct {
-	resource hub.Resource
-	rules    []*config.Rule
-}
-
-func watchedTypes(c *config.Config, hubName string) (types []watchedType) {
-	for _, rule := range action.TaskRules(c, hubName) {
-		for _, resource := range rule.Watch.Resources {
-			i := slices.IndexFunc(types, func(w watchedType) bool { return w.resource.String() == resource.String() })
-			if i < 0 {
-				i, types = len(types), append(types, watchedType{resource: resource})
-			}
-			if !slices.Contains(types[i].rules, rule) {
-				types[i].rules = append(types[i].rules, rule)
-			}
-		}
+func (w *watcher) jobs(state *manager.State, hubName string) []manager.Job {
+	rules := state.Rules.On(hubName)
+	jobs := []manager.Job{w.brakes.Job(hubName), {
+		Hub: hubName, Name: "finalizers of removed rules", Digest: rules.Digest(),
+		Start: func(ctx context.Context, job *manager.Scope) {
+			job.Go(func() { w.recordHolds(ctx, job.Hub, rules.WithTasks()) })
+		},
+	}}
+	// A tracker outlasts changes of its type's rules, so that it misses no deletion.
+	for _, resource := range rules.WithTasks().Resources() {
+		jobs = append(jobs, manager.Job{
+			Hub: hubName, Name: "watch of " + resource.String(), Digest: resource.Version,
+			Start: func(ctx context.Context, job *manager.Scope) { w.track(ctx, job, resource) },
+		})
 	}
-	return types
+	if !acts(rules) {
+		return jobs
+	}
+	const part = "copy of the brakes"
+	return append(jobs, manager.Job{Hub: hubName, Name: part, Start: func(ctx context.Context, job *manager.Scope) {
+		job.Go(func() { w.brakes.Mirror(ctx, job.Hub, w.inventory.Verify, func(err error) { job.Report(part, err) }) })
+	}})
 }
 
-// acts is false when every rule on the hub is a dry run, and nothing may be written.
-func acts(c *config.Config, hubName string) bool {
-	return slices.ContainsFunc(c.RulesOn(hubName), func(rule *config.Rule) bool { return !rule.DryRun })
+// acts is false when every rule is a dry run, and nothing may be written.
+func acts(rules rule.Set) bool {
+	return slices.ContainsFunc(rules, func(r *rule.Rule) bool { return !r.DryRun })
 }
 
-func access(c *config.Config, hubName string) []hub.Access {
-	access := action.HubAccess()
-	if acts(c, hubName) {
+func access(rules rule.Set, hubName string) []hub.Access {
+	access := rbac.Hub()
+	if acts(rules.On(hubName)) {
 		access = append(access, brake.Access("create", "patch"), uninstall.MarkerAccess())
 	}
-	for _, rule := range action.TaskRules(c, hubName) {
-		access = append(access, action.OwnerAccess(rule)...)
+	for _, r := range rules.On(hubName).WithTasks() {
+		access = append(access, rbac.Owners(r)...)
 	}
 	return access
-}
-
-// checkScopes makes the checks of the configuration that need to know the type.
-func (w watchedType) checkScopes(kind *hub.Type) error {
-	for _, rule := range w.rules {
-		if checker, ok := rule.Spec.(config.ScopeChecker); ok {
-			if err := checker.CheckScope(kind.Namespaced); err != nil {
-				return fmt.Errorf("rule %s is refused on hub %s: %w", rule.Name, kind.Hub.Name, err)
-			}
-		}
-	}
-	return nil
 }

@@ -17,7 +17,6 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/config/yamlfile"
 	"github.com/sexton-hq/sexton/internal/process/datadir"
 )
@@ -31,11 +30,11 @@ const (
 
 // endpoint is a receiver. Of its URL, only the host is ever shown.
 type endpoint struct {
-	config.Endpoint
+	Endpoint
 	address *url.URL
 }
 
-func locate(settings config.Endpoint) (endpoint, error) {
+func locate(settings Endpoint) (endpoint, error) {
 	address := settings.URL
 	if settings.URLFile != "" {
 		line, err := datadir.ReadLine(string(settings.URLFile))

@@ -13,14 +13,14 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/bus"
-	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/manager"
 	"github.com/sexton-hq/sexton/internal/process/health"
+	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
-	"github.com/sexton-hq/sexton/internal/service"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -35,44 +35,56 @@ type subscription struct {
 // notifier sends one hub's news to one endpoint. The log is its queue: an event is
 // acknowledged only once it is delivered, and the next waits for that.
 type notifier struct {
-	config.Notification
-	env     *service.Env
+	Notification
+	hub     string
+	bus     *bus.Bus
+	retry   rule.Retry
 	since   time.Time
 	results *prometheus.CounterVec
 	// log reports an outage once. A receiver that is down leaves the process ready.
 	log health.Board
 }
 
-func startNotifications(ctx context.Context, env *service.Env) error {
-	results := promauto.With(env.Metrics).NewCounterVec(prometheus.CounterOpts{
-		Name: "sexton_notifications_total", Help: "Tries to send a notification: sent, failed and to be repeated, or dropped.",
-	}, []string{"notification", "result"})
-	subscriptions := bus.NewTable[subscription](env.Bus, bus.State)
-	for _, settings := range env.Config.Notifications {
-		for _, hub := range env.Hubs {
-			if len(settings.Hubs) > 0 && !slices.Contains(settings.Hubs, hub) {
+// notificationJobs returns the plan of one job for each notification on each of its hubs.
+func notificationJobs(b *bus.Bus, results *prometheus.CounterVec) manager.Plan {
+	return func(state *manager.State, hubName string) (jobs []manager.Job) {
+		for i, settings := range manager.Section[[]Notification](state.Spec, section) {
+			if len(settings.Hubs) > 0 && !slices.Contains(settings.Hubs, hubName) {
 				continue
 			}
-			row, err := subscriptions.Update(ctx, events.JoinTokens(hub, "notification", settings.Name), func(row *bus.Row[subscription]) (bool, error) {
-				if row.Value != nil {
-					return false, nil
-				}
-				row.Value = &subscription{Since: time.Now().UTC()}
-				return true, nil
+			at := state.File.Key(section).Index(i)
+			settings.States = settings.states(at)
+			n := &notifier{Notification: settings, hub: hubName, bus: b, retry: state.Retry, results: results}
+			jobs = append(jobs, manager.Job{
+				Hub: hubName, Name: "notification " + n.Name, Digest: fmt.Sprint(at.Digest(), n.retry), BusOnly: true,
+				Start: func(ctx context.Context, job *manager.Scope) {
+					report := job.Part("notification " + n.Name)
+					job.Go(func() { wait.UntilWithContext(ctx, func(ctx context.Context) { n.run(ctx, report) }, time.Second) })
+				},
 			})
-			if err != nil {
-				return fmt.Errorf("%w: starting the notification %s: %w", bus.ErrUnavailable, settings.Name, err)
-			}
-			n := &notifier{Notification: settings, env: env, since: row.Value.Since, results: results}
-			consumer := bus.Consumer{
-				// A consumer's name can hold no dot, and the "_" in it comes before the hub.
-				Hub: hub, Worker: "notify-" + strings.ReplaceAll(settings.Name, ".", "="), Slots: 1,
-				Health: env.Part("hub " + hub + ": notification " + settings.Name),
-			}
-			env.Loop(func() { env.Bus.ConsumeEvents(ctx, consumer, events.TopicTask, n.handle) })
 		}
+		return jobs
 	}
-	return nil
+}
+
+// run sends the hub's news until ctx ends, unless the subscription cannot be read.
+func (n *notifier) run(ctx context.Context, report func(error)) {
+	subscriptions, key := bus.NewTable[subscription](n.bus, bus.State), events.JoinTokens(n.hub, "notification", n.Name)
+	row, err := subscriptions.Update(ctx, key, func(row *bus.Row[subscription]) (bool, error) {
+		isNew := row.Value == nil
+		if isNew {
+			row.Value = &subscription{Since: time.Now().UTC()}
+		}
+		return isNew, nil
+	})
+	if err != nil {
+		report(err)
+		return
+	}
+	n.since = row.Value.Since
+	// A consumer's name can hold no dot, and the "_" in it comes before the hub.
+	consumer := bus.Consumer{Hub: n.hub, Worker: "notify-" + strings.ReplaceAll(n.Name, ".", "="), Slots: 1, Health: report}
+	n.bus.ConsumeEvents(ctx, consumer, events.TopicTask, n.handle)
 }
 
 func (n *notifier) wants(event events.Event) bool {
@@ -96,17 +108,18 @@ func (n *notifier) handle(ctx context.Context, event events.Event) error {
 
 // deliver tries for as long as the log keeps the event.
 func (n *notifier) deliver(ctx context.Context, event events.Event) error {
-	delays := backoff.NewExponentialBackOff(backoff.WithInitialInterval(min(n.env.Config.Retry.Initial.Duration, maxDelay)),
-		backoff.WithMaxInterval(min(n.env.Config.Retry.Max.Duration, maxDelay)), backoff.WithMaxElapsedTime(0))
+	delays := backoff.NewExponentialBackOff(backoff.WithInitialInterval(min(n.retry.Initial.Duration, maxDelay)),
+		backoff.WithMaxInterval(min(n.retry.Max.Duration, maxDelay)), backoff.WithMaxElapsedTime(0))
 	err := backoff.Retry(func() error {
 		err := n.send(ctx, event)
 		// A wrong credential is the setup's fault and not the event's, so the event waits.
 		refused, answered := errors.AsType[refusal](err)
 		if answered && refused.permanent() && refused != http.StatusUnauthorized && refused != http.StatusForbidden ||
-			time.Since(event.Time) > n.env.Bus.Retention || ctx.Err() != nil {
+			time.Since(event.Time) > n.bus.Retention || ctx.Err() != nil {
 			return backoff.Permanent(err)
 		}
-		if n.log.Set("hub "+event.Data.Hub+": notification "+n.Name, err); err != nil {
+		n.log.Set("hub "+event.Data.Hub+": notification "+n.Name, err)
+		if err != nil {
 			n.results.WithLabelValues(n.Name, "failed").Inc()
 		}
 		return err
@@ -129,7 +142,7 @@ func (n *notifier) send(ctx context.Context, event events.Event) error {
 		return err
 	}
 	contentType, encode := events.ContentType, event.MarshalJSON
-	if n.Format == config.Slack {
+	if n.Format == Slack {
 		contentType, encode = "application/json", func() ([]byte, error) { return json.Marshal(slackMessage(event.Data)) }
 	}
 	body, err := encode()

@@ -8,33 +8,46 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/config/yamlfile"
-	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/owner"
+	"github.com/sexton-hq/sexton/internal/manager"
+	"github.com/sexton-hq/sexton/internal/process"
+	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
-	"github.com/sexton-hq/sexton/internal/service"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
-// Worker is the webhook worker.
-var Worker = service.Service{
-	Name:    "webhook",
-	Actions: []config.Action{{Key: "webhook", Defaults: "budget: none", New: func() config.Spec { return &Spec{} }}},
-	Start:   startNotifications,
+// Worker declares the webhook worker.
+func Worker() process.Worker {
+	results := prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "sexton_notifications_total", Help: "Tries to send a notification: sent, failed and to be repeated, or dropped.",
+	}, []string{"notification", "result"})
+	return process.Worker{
+		Name:     "webhook",
+		Actions:  []rule.AnyKind{rule.Kind[Spec]{Key: "webhook", Defaults: "budget: none", Build: (*Spec).build}},
+		Sections: map[string]config.CheckSection{section: checkNotifications},
+		Metrics:  []prometheus.Collector{results},
+		Start:    func(b *bus.Bus) manager.Plan { return notificationJobs(b, results) },
+	}
 }
 
 // Spec is the webhook section of a rule.
 type Spec struct {
-	config.Endpoint `yaml:",inline"`
+	Endpoint `yaml:",inline"`
+
+	rule *rule.Rule
 }
 
-// Check implements config.Spec.
-func (s *Spec) Check(_ *config.Rule, at yamlfile.Place) { s.Endpoint.Check(at, true) }
-
-// Access implements config.Spec.
-func (s *Spec) Access(*config.Rule) []hub.Access { return nil }
+func (s *Spec) build(r *rule.Rule, at yamlfile.Place) action.Action {
+	s.rule = r
+	s.Check(at, true)
+	return action.Action{Run: s.run, Withdraw: s.withdraw}
+}
 
 // call is one occasion to call, and how far it has come.
 type call struct {
@@ -48,9 +61,8 @@ type call struct {
 	Confirmed bool      `json:"confirmed,omitempty"`
 }
 
-// Run implements action.Action.
-func (s *Spec) Run(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
-	current, err := currentCall(ctx, a)
+func (s *Spec) run(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
+	current, err := s.currentCall(ctx, a)
 	if err != nil {
 		return action.Outcome{}, err
 	}
@@ -59,7 +71,7 @@ func (s *Spec) Run(ctx context.Context, a *action.Attempt) (action.Outcome, erro
 		return action.Outcome{}, err
 	}
 	if !current.Confirmed && !time.Now().Before(current.AskAt) {
-		if err := ask(ctx, a, to, &current); err != nil {
+		if err := s.ask(ctx, a, to, &current); err != nil {
 			return action.Outcome{}, err
 		}
 	}
@@ -70,39 +82,40 @@ func (s *Spec) Run(ctx context.Context, a *action.Attempt) (action.Outcome, erro
 	return action.Wait("Accepted", to.host()+" is working on it", blocker).Within(time.Until(current.AskAt)), nil
 }
 
-// Withdraw implements action.Withdrawer. The next maintenance is a new call.
-func (s *Spec) Withdraw(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
-	return action.Skip(action.NotTriggered, "the owner's present state does not call for this work"), action.Save(ctx, a, call{})
+// withdraw forgets the call, so that the next maintenance is a new one.
+func (s *Spec) withdraw(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
+	return action.Skip(policy.NotTriggered, "the owner's present state does not call for this work"), action.Save(ctx, a, call{})
 }
 
 // currentCall saves a new call before it is made, so that every try has one ID.
 // A deletion's ID follows from the task, and is the same even after a loss of the bus.
-func currentCall(ctx context.Context, a *action.Attempt) (call, error) {
+func (s *Spec) currentCall(ctx context.Context, a *action.Attempt) (call, error) {
 	next, fact := call{Type: events.ObjectDeleting, Time: time.Now().UTC()}, ""
 	if a.Live == nil {
 		next.Type = events.ObjectDeleted
-	} else if !a.Deleting() || !a.Rule.Trigger.Delete {
-		next.Type, next.State, fact = events.MaintenanceChanged, owner.State(a.Rule, a.Live), next.Time.String()
+	} else if !a.Deleting() || !s.rule.Trigger.Delete {
+		next.Type, next.State, fact = events.MaintenanceChanged, s.rule.State(a.Live), next.Time.String()
 	}
 	saved, err := action.Load[call](a)
 	if err != nil || saved.ID != "" && saved.State == next.State {
 		return saved, err
 	}
-	next.ID = events.New("webhook", events.Data{Hub: a.Hub.Name}, a.Rule.Name, a.Owner.UID, fact).ID
+	next.ID = events.New("webhook", events.Data{Hub: a.Hub.Name}, s.rule.Name, a.Owner.UID, fact).ID
 	return next, action.Save(ctx, a, next)
 }
 
-func (c call) event(a *action.Attempt) events.Event {
-	data := events.Data{Hub: a.Hub.Name, Object: &a.Owner, Fence: a.Fence, Inferred: a.Inferred, Task: &events.Task{ID: a.TaskID, Rule: a.Rule.Name}}
-	if a.Origin.Stamp(&data); c.State != "" {
-		data.Maintenance = &events.Maintenance{Source: a.Rule.Watch.Maintenance.Source(), State: c.State}
+func (s *Spec) event(a *action.Attempt, c call) events.Event {
+	data := events.Data{Hub: a.Hub.Name, Object: &a.Owner, Fence: a.Fence, Inferred: a.Inferred, Task: &events.Task{ID: a.Task.ID, Rule: s.rule.Name}}
+	a.Task.Origin.Stamp(&data)
+	if c.State != "" {
+		data.Maintenance = &events.Maintenance{Source: s.rule.Watch.Maintenance.Source(), State: c.State}
 	}
 	return events.Event{ID: c.ID, Type: c.Type, Time: c.Time, Data: data}
 }
 
 // ask calls once. The call counts as destructive, since the receiver may delete.
-func ask(ctx context.Context, a *action.Attempt, to endpoint, current *call) error {
-	body, err := current.event(a).MarshalJSON()
+func (s *Spec) ask(ctx context.Context, a *action.Attempt, to endpoint, current *call) error {
+	body, err := s.event(a, *current).MarshalJSON()
 	if err != nil {
 		return action.Permanent(err)
 	}

@@ -17,8 +17,8 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/task"
-	"github.com/sexton-hq/sexton/internal/task/action"
+	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -102,13 +102,13 @@ func TestAnAdminSteersAndAViewerIsRefused(t *testing.T) {
 	bus := lab.StartNATS(t)
 	h, s, _ := start(t, bus.Config()+lab.TroubleRules)
 	const history = 120
-	bus.StoreTasks(history, func(i int) task.Task {
-		past := lab.PastTask("default", fmt.Sprint("ci-", i), task.Done, time.Now().Add(-time.Duration(30+i*i*37%1380)*time.Minute))
-		past.Origin = &action.Origin{Request: events.Request{Batch: fmt.Sprint("rack-", i%20)}}
+	bus.StoreTasks(history, func(i int) apiv1.Task {
+		past := lab.PastTask("default", fmt.Sprint("ci-", i), apiv1.Done, time.Now().Add(-time.Duration(30+i*i*37%1380)*time.Minute))
+		past.Origin = &apiv1.Origin{Request: events.Request{Batch: fmt.Sprint("rack-", i%20)}}
 		return past
 	})
 	trouble := h.MakeTrouble(s, "edge-")
-	held := s.WaitTask(trouble.Held, task.Held, "")
+	held := s.WaitTask(trouble.Held, apiv1.Held, "")
 
 	b := open(t, s.URL).signIn(viewer)
 	b.press("main", "Review held tasks")
@@ -194,11 +194,11 @@ func TestAWholesaleApprovalLeavesOutAFencedTask(t *testing.T) {
 	young := h.Create(lab.Work, fenced.Name+"/young")
 	blocker.WaitTerminating()
 	blocker.Release()
-	id := s.WaitTask(fenced, task.Held, action.Fenced).ID
+	id := s.WaitTask(fenced, apiv1.Held, policy.Fenced).ID
 	over := h.Managed()
 	work := h.Create(lab.Work, over.Name+"/work")
 	over.Delete()
-	s.WaitTask(over, task.Held, "")
+	s.WaitTask(over, apiv1.Held, "")
 
 	b := open(t, s.URL).signIn(admin)
 	b.press("main", "Review held tasks")
@@ -288,7 +288,7 @@ func TestAHubThatIsAwayAndADeadTaskNeedAPerson(t *testing.T) {
 	bus := lab.StartNATS(t)
 	s := lab.NewSexton(t, bus.Config()+"hubs: [{name: eu, kubeconfig: none}]\n"+ocm, "api")
 	s.Start()
-	bus.StoreTasks(1, func(int) task.Task { return lab.PastTask("eu", "prod-1", task.Dead, time.Now()) })
+	bus.StoreTasks(1, func(int) apiv1.Task { return lab.PastTask("eu", "prod-1", apiv1.Dead, time.Now()) })
 	b := open(t, s.URL).signIn(s.API().Token)
 	b.see("h1", "2 things need a person")
 	b.see(card("Needs a person"), "Hub eu is not being watched", "dead", "prod-1")

@@ -24,11 +24,11 @@ func TestCheckerCatchesABrokenBuild(t *testing.T) {
 	}{
 		// Either of these two rules alone would nearly always protect a successor.
 		{"no successor check and no fence", audit.WrongDelete, []lab.Edit{
-			{File: "internal/task/runner/identity.go", Old: "return live, row.Value, err", New: "_ = row; return nil, nil, err"},
-			{File: "internal/task/action/attempt.go", Old: "object.CreationTimestamp.After(a.Fence)", New: "false"},
+			{File: "internal/hub/inventory/inventory.go", Old: "return Holder{Live: live, Entry: row.Value}, err", New: "_ = row; return Holder{}, err"},
+			{File: "internal/safety/policy/object.go", Old: "object.CreationTimestamp.After(fence)", New: "false"},
 		}},
 		{"all waves go at once", audit.EarlyWave, []lab.Edit{{File: "services/gc/collect.go", Old: "s.firstWave(remaining)", New: "remaining"}}},
-		{"the finalizer goes during a wait", audit.EarlyFinalizer, []lab.Edit{{File: "internal/task/action/execute.go", Old: "err == nil && outcome.Ended()", New: "err == nil"}}},
+		{"the finalizer goes during a wait", audit.EarlyFinalizer, []lab.Edit{{File: "internal/safety/policy/finalizer.go", Old: "return ended && ", New: "return "}}},
 	} {
 		t.Run(mutant.name, func(t *testing.T) {
 			lab.UseBinary(t, lab.BuildWith(t, mutant.edits...))

@@ -19,8 +19,7 @@ import (
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
-	"github.com/sexton-hq/sexton/internal/task"
-	"github.com/sexton-hq/sexton/internal/task/action"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -113,7 +112,7 @@ func (w *world) whileKnown(ctx context.Context, hub string, owner object, do fun
 	}, do()
 }
 
-func (w *world) tasks(ctx context.Context, query url.Values) ([]*task.Task, error) {
+func (w *world) tasks(ctx context.Context, query url.Values) ([]*apiv1.Task, error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	list, err := apiv1.Get[apiv1.TaskList](ctx, w.api.Load(), "/v1/tasks", query)
@@ -125,13 +124,13 @@ func (w *world) tasks(ctx context.Context, query url.Values) ([]*task.Task, erro
 func (w *world) operate(ctx context.Context) int {
 	fenced := map[string]bool{}
 	for ; ctx.Err() == nil; sleep(ctx, time.Second) {
-		held, _ := w.tasks(ctx, url.Values{"state": {string(task.Held)}}) // The api may be down.
+		held, _ := w.tasks(ctx, url.Values{"state": {string(apiv1.Held)}}) // The api may be down.
 		for _, t := range held {
-			if t.Reason == action.Fenced {
+			if t.Reason == policy.Fenced {
 				fenced[t.ID] = true
 				approving, cancel := context.WithTimeout(ctx, 5*time.Second)
 				// One that fails is held still, and comes again.
-				_, _ = apiv1.Post[*task.Task](approving, w.api.Load(), "/v1/tasks/"+t.ID+"/approve", apiv1.Approval{Reason: t.Reason, Message: t.Message})
+				_, _ = apiv1.Post[*apiv1.Task](approving, w.api.Load(), "/v1/tasks/"+t.ID+"/approve", apiv1.Approval{Reason: t.Reason, Message: t.Message})
 				cancel()
 			}
 		}
@@ -141,7 +140,7 @@ func (w *world) operate(ctx context.Context) int {
 
 // unfinished returns an error that describes each task which has not ended.
 func (w *world) unfinished(ctx context.Context) (found error) {
-	for _, state := range task.States {
+	for _, state := range apiv1.States {
 		if state.Ended() {
 			continue
 		}

@@ -3,7 +3,7 @@ package main
 import (
 	"strings"
 
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -25,7 +25,7 @@ func playFlux(s *stage) {
 	stop := s.follow(sexton, "cluster/shop", "-n", cluster.Namespace)
 	release.Delete()
 	cluster.Delete()
-	done := sexton.WaitTask(cluster, task.Done, "Released")
+	done := sexton.WaitTask(cluster, apiv1.Done, "Released")
 	stop()
 
 	lab.Gone(release, chart)

@@ -1,7 +1,7 @@
 package main
 
 import (
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 	"github.com/sexton-hq/sexton/test/openstack/cloudlab"
 )
@@ -28,18 +28,18 @@ func playHypervisor(s *stage) {
 	s.say("node1 gets spec.maintenance: termination, and is deleted. Its service is disabled, and the server holds the rest.")
 	owner.Patch(lab.Termination)
 	owner.Delete()
-	sexton.WaitTask(owner, task.Waiting, "ServersRemaining")
+	sexton.WaitTask(owner, apiv1.Waiting, "ServersRemaining")
 	host.Kept("disabled", 1)
 	s.command(sexton, "tasks")
 
 	s.say("The server is deleted. The reason Drained says that the host may be powered off.")
 	server.Delete()
-	sexton.WaitTask(owner, task.Waiting, "Drained")
+	sexton.WaitTask(owner, apiv1.Waiting, "Drained")
 	s.command(sexton, "tasks")
 
 	s.say("The host is powered off.")
 	host.Stop()
-	sexton.WaitTask(owner, task.Done, "Offboarded")
+	sexton.WaitTask(owner, apiv1.Done, "Offboarded")
 	s.command(sexton, "events", "hypervisor/node1")
 
 	host.Gone()

@@ -5,7 +5,7 @@ import (
 	"net/http"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -30,9 +30,9 @@ notifications: [{name: tickets, rules: [cmdb.request], %s}]
 	s.say("POST /v1/maintenance %s", request)
 	stop := s.follow(sexton, "hypervisor/node-17")
 	url := sexton.Call(sexton.API().Token, http.MethodPost, "/v1/maintenance", request).Expect(http.StatusAccepted).Header.Get("Location")
-	sexton.WaitTask(host, task.Waiting, "Accepted")
+	sexton.WaitTask(host, apiv1.Waiting, "Accepted")
 	cmdb.Answer(http.StatusOK)
-	sexton.WaitRequest(url, task.Done, "Completed")
+	sexton.WaitRequest(url, apiv1.Done, "Completed")
 	stop()
 
 	s.say("The ticket system got a signed callback: %s", tickets.WaitEvent(s, events.TaskDone, "cmdb.request").Data.Task.Message)

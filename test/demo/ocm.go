@@ -3,7 +3,7 @@ package main
 import (
 	"time"
 
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -34,7 +34,7 @@ func playOCM(s *stage) {
 	s.say("kubectl delete managedcluster prod-1")
 	stop := s.follow(sexton, "managedcluster/prod-1")
 	doomed[0].Delete()
-	sexton.WaitTaskThat(doomed[0], "is done, with its owner gone", func(t *task.Task) bool { return t.State == task.Done && t.Gone != nil })
+	sexton.WaitTaskThat(doomed[0], "is done, with its owner gone", func(t *apiv1.Task) bool { return t.State == apiv1.Done && t.Gone != nil })
 	stop()
 
 	lab.Gone(doomed...)

@@ -3,8 +3,8 @@ package main
 import (
 	"fmt"
 
-	"github.com/sexton-hq/sexton/internal/safety/brake"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -34,7 +34,7 @@ func playOperator(s *stage) {
 		cluster.WaitFinalizer(lab.OCMFinalizer)
 	}
 	clusters[0].Delete()
-	sexton.WaitTask(clusters[0], task.Waiting, "")
+	sexton.WaitTask(clusters[0], apiv1.Waiting, "")
 	s.command(sexton, "why", "managedcluster/shop-1")
 	s.command(sexton, "release", "managedcluster/shop-1", "--finalizer", lab.AgentFinalizer, "--yes")
 	clusters[0].WaitGone()
@@ -42,7 +42,7 @@ func playOperator(s *stage) {
 	s.say("kubectl delete managedcluster shop-2 shop-3: the budget is spent, so the breaker opens.")
 	for _, cluster := range clusters[1:] {
 		cluster.Delete()
-		sexton.WaitTask(cluster, task.Held, brake.BreakerOpen)
+		sexton.WaitTask(cluster, apiv1.Held, policy.BreakerOpen)
 	}
 	lab.Untouched(append(works[1:], orphan)...)
 	s.command(sexton, "status")

@@ -18,7 +18,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -106,7 +106,7 @@ func cleanUpACluster(h *lab.Hub, api *lab.Sexton) {
 	dependents, others := h.Fill(owner.Name, 2), h.Fill(neighbour.Name, 1)
 	owner.WaitFinalizer(lab.OCMFinalizer)
 	owner.Delete()
-	api.WaitTask(owner, task.Done, "")
+	api.WaitTask(owner, apiv1.Done, "")
 	lab.Gone(append(dependents, owner)...)
 	lab.Untouched(append(others, neighbour)...)
 }

@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -153,7 +153,7 @@ func TestTheAlertsAndTheDashboardNameRealMetrics(t *testing.T) {
 	stuck.Delete()
 	_, err := bus.JS.Publish(t.Context(), s.WaitEvent(stuck, events.ObjectDeleting).Subject(), []byte("unreadable"))
 	lab.Check(t, err)
-	s.WaitTaskThat(stuck, "is stuck", func(t *task.Task) bool { return t.Stuck })
+	s.WaitTaskThat(stuck, "is stuck", func(t *apiv1.Task) bool { return t.Stuck })
 	var scrape string
 	lab.Eventually(t, "the dead letter", func() bool {
 		_, scrape = s.Fetch("/metrics")

@@ -16,7 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -47,17 +47,17 @@ func TestAllInOneStartsAsADryRunAndKeepsItsTasksOverUpgrades(t *testing.T) {
 	owner := h.Create(lab.ManagedCluster, lab.Name("cluster"), lab.Finalizers(lab.OCMFinalizer))
 	work := h.Create(lab.Work, owner.Name+"/work", lab.Held)
 	owner.Delete()
-	p.WaitTaskThat(owner, "has a plan", func(t *task.Task) bool { return t.DryRun && t.State != task.Pending })
+	p.WaitTaskThat(owner, "has a plan", func(t *apiv1.Task) bool { return t.DryRun && t.State != apiv1.Pending })
 	lab.Untouched(work)
 
 	upgrade(ocmRule)
 	work.WaitTerminating()
-	waiting := p.WaitTaskThat(owner, "waits", func(t *task.Task) bool { return !t.DryRun && t.State == task.Waiting })
+	waiting := p.WaitTaskThat(owner, "waits", func(t *apiv1.Task) bool { return !t.DryRun && t.State == apiv1.Waiting })
 
 	upgrade("rules: [{preset: ocm, stuckAfter: 1h}]")
 	work.Release()
 	owner.WaitGone()
-	p.WaitTaskThat(owner, "is the same, and done", func(t *task.Task) bool { return t.CreatedAt.Equal(waiting.CreatedAt) && t.State == task.Done })
+	p.WaitTaskThat(owner, "is the same, and done", func(t *apiv1.Task) bool { return t.CreatedAt.Equal(waiting.CreatedAt) && t.State == apiv1.Done })
 	cleanUpACluster(h, p.Sexton)
 	if !p.live() || !p.ready() {
 		t.Errorf("a probe fails")

@@ -9,7 +9,6 @@ import (
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/process/datadir"
-	"github.com/sexton-hq/sexton/internal/task"
 )
 
 // API returns a client with the admin token.
@@ -28,7 +27,7 @@ func (s *Sexton) values(query string) url.Values {
 }
 
 // Tasks returns the tasks that pass a query such as "state=held".
-func (s *Sexton) Tasks(query string) []*task.Task {
+func (s *Sexton) Tasks(query string) []*apiv1.Task {
 	s.t.Helper()
 	list, err := apiv1.Get[apiv1.TaskList](context.Background(), s.API(), "/v1/tasks", s.values(query))
 	Check(s.t, err)
@@ -37,23 +36,23 @@ func (s *Sexton) Tasks(query string) []*task.Task {
 
 // WaitTask waits until a task of the owner is in this state, and returns it whole.
 // An empty reason is any.
-func (s *Sexton) WaitTask(owner Object, state task.State, reason string) *task.Task {
+func (s *Sexton) WaitTask(owner Object, state apiv1.State, reason string) *apiv1.Task {
 	s.t.Helper()
-	return s.WaitTaskThat(owner, "is "+string(state)+" "+reason, func(t *task.Task) bool {
+	return s.WaitTaskThat(owner, "is "+string(state)+" "+reason, func(t *apiv1.Task) bool {
 		return t.State == state && (reason == "" || t.Reason == reason)
 	})
 }
 
 // WaitTaskThat waits until a task of the owner passes, and returns it whole.
-func (s *Sexton) WaitTaskThat(owner Object, what string, passes func(*task.Task) bool) (found *task.Task) {
+func (s *Sexton) WaitTaskThat(owner Object, what string, passes func(*apiv1.Task) bool) (found *apiv1.Task) {
 	s.t.Helper()
 	Eventually(s.t, "a task of "+owner.String()+" that "+what, func() bool {
-		return slices.ContainsFunc(s.Tasks("name="+owner.Name), func(brief *task.Task) bool {
+		return slices.ContainsFunc(s.Tasks("name="+owner.Name), func(brief *apiv1.Task) bool {
 			if brief.Owner.UID != owner.UID {
 				return false
 			}
 			var err error
-			found, err = apiv1.Get[*task.Task](context.Background(), s.API(), "/v1/tasks/"+brief.ID, nil)
+			found, err = apiv1.Get[*apiv1.Task](context.Background(), s.API(), "/v1/tasks/"+brief.ID, nil)
 			return err == nil && passes(found)
 		})
 	})

@@ -6,7 +6,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/task"
 )
 
 // The two kinds of NodeMaintenance.
@@ -29,11 +28,11 @@ func (o Object) WaitMaintenanceState(state string) {
 }
 
 // WaitRequest waits until the task at a request's URL is in this state, for this reason.
-func (s *Sexton) WaitRequest(url string, state task.State, reason string) (found *task.Task) {
+func (s *Sexton) WaitRequest(url string, state apiv1.State, reason string) (found *apiv1.Task) {
 	s.t.Helper()
 	Eventually(s.t, url+" to be "+string(state)+" "+reason, func() bool {
 		var err error
-		found, err = apiv1.Get[*task.Task](context.Background(), s.API(), url, nil)
+		found, err = apiv1.Get[*apiv1.Task](context.Background(), s.API(), url, nil)
 		return err == nil && found.State == state && found.Reason == reason
 	})
 	return found

@@ -1,8 +1,6 @@
 package lab
 
-import (
-	"github.com/sexton-hq/sexton/internal/task"
-)
+import "github.com/sexton-hq/sexton/internal/apiv1"
 
 // TroubleRules is the configuration that MakeTrouble needs.
 const TroubleRules = "rules: [{preset: ocm, budget: {tasks: 2, per: 2h}, stuckAfter: 1s}]\n"
@@ -32,10 +30,10 @@ func (h *Hub) MakeTrouble(s *Sexton, prefix string) (trouble Trouble) {
 		return owner, dependents
 	}
 	trouble.Done, _ = remove(prefix + "1")
-	s.WaitTask(trouble.Done, task.Done, "")
+	s.WaitTask(trouble.Done, apiv1.Done, "")
 	trouble.Stuck, _ = remove(prefix+"2", Held)
-	s.WaitTaskThat(trouble.Stuck, "is stuck", func(t *task.Task) bool { return t.Stuck })
+	s.WaitTaskThat(trouble.Stuck, "is stuck", func(t *apiv1.Task) bool { return t.Stuck })
 	trouble.Held, trouble.Planned = remove(prefix + "3")
-	s.WaitTask(trouble.Held, task.Held, "")
+	s.WaitTask(trouble.Held, apiv1.Held, "")
 	return trouble
 }

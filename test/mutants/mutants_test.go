@@ -12,21 +12,27 @@ import (
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
+const (
+	ownerPolicy     = "internal/safety/policy/owner.go"
+	objectPolicy    = "internal/safety/policy/object.go"
+	finalizerPolicy = "internal/safety/policy/finalizer.go"
+)
+
 var mutants = []struct{ test, file, rule, without string }{
-	{"TestRule1AnEventAboutALiveOwner", "internal/task/action/execute.go",
-		"matches && owner.Triggered(a.Rule, a.Live)", "matches"},
-	{"TestRule2AnOldEvent", "internal/task/runner/identity.go",
-		"return string(live.UID) != t.Owner.UID", "return false"},
-	{"TestRule2OnlyTheLatest", "internal/task/runner/identity.go",
-		"return entry != nil && entry.Object.UID != t.Owner.UID", "return false"},
+	{"TestRule1AnEventAboutALiveOwner", ownerPolicy,
+		"due := f.Matches && f.Triggered", "due := f.Matches"},
+	{"TestRule2AnOldEvent", ownerPolicy,
+		"cmp.Or(liveUID, latestUID, uid)", `liveUID == "" && cmp.Or(latestUID, uid)`},
+	{"TestRule2OnlyTheLatest", ownerPolicy,
+		"cmp.Or(liveUID, latestUID, uid)", "cmp.Or(liveUID, uid)"},
 	{"TestRule2TheOwnerIsConfirmed", "internal/task/runner/ledger.go",
 		"err = r.confirmOwner(ctx)", ""},
 	{"TestRule2ADeleteNames", "internal/safety/guard/kubernetes.go",
 		"UID: &object.UID, ResourceVersion: &object.ResourceVersion", ""},
 	{"TestRule2AHubThatPointsElsewhere", "internal/hub/inventory/identity.go",
 		"if known.Value.UID != uid {", "if known.Value.UID == \"\" {"},
-	{"TestRule3ObjectsNewer", "internal/task/action/attempt.go",
-		"a.Live == nil && object.CreationTimestamp.After(a.Fence)", "false"},
+	{"TestRule3ObjectsNewer", objectPolicy,
+		"ownerGone && object.CreationTimestamp.After(fence)", "false"},
 	{"TestRule3AnInferredFence", "services/watcher/facts.go",
 		"fence = latest", ""},
 	{"TestRule4AnErrorIsNot", "internal/rule/target/target.go",
@@ -43,19 +49,19 @@ var mutants = []struct{ test, file, rule, without string }{
 		`if part == "" {`, "if false {"},
 	{"TestRule6AFinalizer", "internal/safety/guard/kubernetes.go",
 		`"uid": object.UID, "resourceVersion": object.ResourceVersion`, ""},
-	{"TestRule7TheFinalizerGoesLast", "internal/task/action/execute.go",
-		"err == nil && outcome.Ended()", "err == nil"},
-	{"TestRule7TheFinalizerFollows", "internal/owner/owner.go",
-		`object.Terminating() && rule.Finalizer != "" && object.HasFinalizer(rule.Finalizer)`, "false"},
-	{"TestRule8AProtectedDependent", "internal/task/action/attempt.go",
-		"case object.Protected():", "case false:"},
-	{"TestRule8AProtectedOwner", "internal/task/action/execute.go",
-		`a.Owner.Labels[hub.ProtectLabel] == "true"`, "false"},
-	{"TestRule9ADryRun", "internal/service/service.go",
-		"DryRun: rule.DryRun, ", ""},
-	{"TestRule9AChangeThatACrash", "internal/task/runner/run.go",
-		"r.lease(), r.intended", "r.lease(), nil"},
-	{"TestRule10", "internal/owner/owner.go",
+	{"TestRule7TheFinalizerGoesLast", finalizerPolicy,
+		"return ended && ", "return "},
+	{"TestRule7TheFinalizerFollows", ownerPolicy,
+		`return object.DeletionTimestamp != nil && finalizer != ""`, "return false"},
+	{"TestRule8AProtectedDependent", objectPolicy,
+		"if isProtected(object.Labels) {", "if false {"},
+	{"TestRule8AProtectedOwner", ownerPolicy,
+		"case isProtected(f.Owner.Labels) &&", "case false &&"},
+	{"TestRule9ADryRun", "internal/safety/brake/brake.go",
+		"DryRun: r.DryRun, ", ""},
+	{"TestRule9AChangeThatACrash", "internal/task/runner/ledger.go",
+		"p.Intended, p.Batches = intended, ", "p.Intended, p.Batches = nil, "},
+	{"TestRule10", "internal/hub/summary.go",
 		`"last-applied", `, ""},
 }
 

@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 	"github.com/sexton-hq/sexton/test/openstack/cloudlab"
 )
@@ -40,7 +40,7 @@ func TestAHostIsKeptUntilItsServerGoes(t *testing.T) {
 
 	o.owner.Patch(lab.Termination)
 	o.owner.Delete()
-	expectBlocker(t, o.until(task.Waiting, "ServersRemaining"), "Server", server.ID)
+	expectBlocker(t, o.until(apiv1.Waiting, "ServersRemaining"), "Server", server.ID)
 	o.host.Kept("disabled", 1)
 	if reason := o.host.Service().Reason; !strings.Contains(reason, o.owner.Name) {
 		t.Errorf("the service was disabled for the reason %q", reason)
@@ -63,7 +63,7 @@ func TestAHostIsKeptDuringAnUnconfirmedMigration(t *testing.T) {
 	server.Migrate(destination)
 
 	o.owner.Patch(lab.Termination)
-	waiting := o.until(task.Waiting, "MigrationsOpen")
+	waiting := o.until(apiv1.Waiting, "MigrationsOpen")
 	expectBlocker(t, waiting, "Migration", server.ID)
 	o.host.Kept("disabled", 0)
 	if held := o.Held(waiting.Blockers[0].UID); !slices.Equal(held, []string{o.host.NodeID}) {
@@ -84,7 +84,7 @@ func TestAForcedDownHostIsJudgedByItsHeartbeat(t *testing.T) {
 	server.Evacuate(destination)
 
 	o.owner.Patch(lab.Termination)
-	if drained := o.until(task.Waiting, "Drained"); !strings.Contains(drained.Blockers[0].Detail, "forced down") || o.host.Service().State != "down" {
+	if drained := o.until(apiv1.Waiting, "Drained"); !strings.Contains(drained.Blockers[0].Detail, "forced down") || o.host.Service().State != "down" {
 		t.Errorf("the task waits for %+v, and the service is %+v", drained.Blockers, o.host.Service())
 	}
 	o.host.Stop()
@@ -102,7 +102,7 @@ func TestProvidersThatNovaLeavesBehindAreFound(t *testing.T) {
 	o.owner.Patch(lab.Termination)
 	o.owner.Delete()
 	o.powerOffWhenDrained()
-	expectBlocker(t, o.until(task.Waiting, "OrphanAllocations"), "Allocation", orphan)
+	expectBlocker(t, o.until(apiv1.Waiting, "OrphanAllocations"), "Allocation", orphan)
 	if o.host.Service().ID != "" || len(o.Held(orphan)) != 2 || o.owner.Get() == nil {
 		t.Fatal("the service should be gone, and the orphan and the owner kept")
 	}
@@ -137,7 +137,7 @@ func TestAProviderThatWasDeletedFirstIsRestored(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			o := newOrdeal(t)
 			o.owner.Patch(lab.Termination)
-			o.until(task.Waiting, "Drained")
+			o.until(apiv1.Waiting, "Drained")
 			o.sexton.Stop()
 			o.host.Stop()
 			o.Do(cloudlab.Placement, http.MethodDelete, "/resource_providers/"+o.host.NodeID, "", nil)
@@ -161,7 +161,7 @@ func TestAHostThatWasInstalledAgainIsLeftAlone(t *testing.T) {
 	}
 	o.owner.Patch(lab.Termination)
 	o.powerOffWhenDrained()
-	held := o.until(task.Held, "Reinstalled")
+	held := o.until(apiv1.Held, "Reinstalled")
 	expectBlocker(t, held, "ComputeService", successor.ServiceID)
 	successor.Kept("enabled", 0)
 }

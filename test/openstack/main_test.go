@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 	"github.com/sexton-hq/sexton/test/openstack/cloudlab"
 )
@@ -70,7 +70,7 @@ func (o *ordeal) config(more ...string) string {
 }
 
 // until plays the killer until the task has this state and reason.
-func (o *ordeal) until(state task.State, reason string) *task.Task {
+func (o *ordeal) until(state apiv1.State, reason string) *apiv1.Task {
 	o.t.Helper()
 	lab.EventuallyWithin(o.t, cloudlab.Patience, fmt.Sprint("the task to be ", state, " ", reason), func() bool {
 		select {
@@ -81,7 +81,7 @@ func (o *ordeal) until(state task.State, reason string) *task.Task {
 			o.sexton.Start()
 		default:
 		}
-		return slices.ContainsFunc(o.sexton.Tasks(""), func(t *task.Task) bool { return t.State == state && t.Reason == reason })
+		return slices.ContainsFunc(o.sexton.Tasks(""), func(t *apiv1.Task) bool { return t.State == state && t.Reason == reason })
 	})
 	return o.sexton.WaitTask(o.owner, state, reason)
 }
@@ -89,14 +89,14 @@ func (o *ordeal) until(state task.State, reason string) *task.Task {
 // powerOffWhenDrained does what an outside system would.
 func (o *ordeal) powerOffWhenDrained() {
 	o.t.Helper()
-	o.until(task.Waiting, "Drained")
+	o.until(apiv1.Waiting, "Drained")
 	o.host.Stop()
 }
 
 // finishes expects the host to go, by exactly these changes, each made once.
 func (o *ordeal) finishes(changes ...string) {
 	o.t.Helper()
-	o.until(task.Done, "Offboarded")
+	o.until(apiv1.Done, "Offboarded")
 	o.host.Gone()
 	made := o.Gateway.Changes()
 	if !slices.EqualFunc(made, changes, strings.HasPrefix) || o.kills != len(made) {
@@ -110,7 +110,7 @@ func disable(h *cloudlab.Host) string       { return "PUT /compute/os-services/"
 func deleteService(h *cloudlab.Host) string { return "DELETE /compute/os-services/" + h.ServiceID }
 func deleteProvider(id string) string       { return "DELETE /placement/resource_providers/" + id }
 
-func expectBlocker(t *testing.T, blocked *task.Task, kind, id string) {
+func expectBlocker(t *testing.T, blocked *apiv1.Task, kind, id string) {
 	t.Helper()
 	if len(blocked.Blockers) != 1 || blocked.Blockers[0].Kind != kind || !strings.Contains(blocked.Message, id) {
 		t.Fatalf("the task should wait for the %s of %s alone; it says %q, with %+v", kind, id, blocked.Message, blocked.Blockers)

@@ -17,12 +17,8 @@ import (
 // Decode fills a value from what is written at a place, if anything is. Keys in
 // alsoKnown are left to the caller.
 func Decode[T any](at Place, into *T, alsoKnown ...string) {
-	value := reflect.ValueOf(into).Elem()
-	if value.Kind() == reflect.Interface {
-		value = value.Elem().Elem()
-	}
 	if at.IsSet() {
-		at.decode(value, alsoKnown...)
+		at.decode(reflect.ValueOf(into).Elem(), alsoKnown...)
 	}
 }
 

@@ -159,3 +159,9 @@ func (p Place) Text() string {
 	}
 	return p.node.Value
 }
+
+// Join returns the first errors of parts that were checked apart, or nil.
+func Join(errs []error) error {
+	errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil })
+	return errors.Join(errs[:min(len(errs), maxProblems)]...)
+}

@@ -63,5 +63,5 @@ func canonical(node *yaml.Node) string {
 	if node.Kind == yaml.MappingNode {
 		parts = slices.Concat(slices.SortedFunc(slices.Chunk(parts, 2), slices.Compare)...)
 	}
-	return fmt.Sprintf("%d%q%s", node.Kind, node.Value, parts)
+	return fmt.Sprintf("%d%t%q%s", node.Kind, isNull(node), node.Value, parts)
 }

@@ -3,11 +3,13 @@
 package inventory
 
 import (
+	"context"
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 )
 
 // Entry is the latest known owner of a name. It outlives the owner for as long
@@ -46,6 +48,8 @@ type Checkpoint struct {
 	// NotInstalled says that the type is being waited for, which is no problem.
 	NotInstalled bool      `json:"notInstalled,omitempty"`
 	WrittenAt    time.Time `json:"writtenAt"`
+	// Refused says, by rule, why a rule does not fit the type.
+	Refused map[string]string `json:"refused,omitempty"`
 }
 
 // Hold records that a rule puts a finalizer on a type, so that it can be reported
@@ -97,4 +101,38 @@ func KeysOf(hubName, resource string) string { return events.JoinTokens(hubName,
 // CheckpointKey returns the key of a type's checkpoint.
 func CheckpointKey(hubName, resource string) string {
 	return events.JoinTokens(hubName, "checkpoint", resource)
+}
+
+// Holder is what has a name: the live object, or else the entry of the latest object
+// that is known to have had it. Both may be nil.
+type Holder struct {
+	Live  *hub.Object
+	Entry *Entry
+}
+
+// Supersedes reports whether the holder is another than the owner with this UID.
+func (h Holder) Supersedes(uid string) bool {
+	var liveUID, latestUID string
+	if h.Live != nil {
+		liveUID = string(h.Live.UID)
+	}
+	if h.Entry != nil {
+		latestUID = h.Entry.Object.UID
+	}
+	return policy.IsSuperseded(uid, liveUID, latestUID)
+}
+
+// HolderOf reads what has an owner's name now. Only a name's latest UID may act, so
+// whatever is about to act for an owner asks here first.
+func (i *Inventory) HolderOf(ctx context.Context, h *hub.Hub, resource hub.Resource, owner events.Ref) (Holder, error) {
+	live, err := h.Find(ctx, resource, owner.Namespace, owner.Name, true)
+	if err != nil || live != nil && string(live.UID) == owner.UID {
+		return Holder{Live: live}, err
+	}
+	// On another cluster, every owner would look gone or replaced.
+	if err := i.Verify(ctx, h); err != nil {
+		return Holder{}, err
+	}
+	row, err := i.Entries.Get(ctx, Key(h.Name, owner))
+	return Holder{Live: live, Entry: row.Value}, err
 }

@@ -4,12 +4,9 @@ package mirror
 
 import (
 	"context"
-	"fmt"
 	"sync"
 
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/service"
 )
 
 // Key names an object within its type.
@@ -28,7 +25,7 @@ type State struct {
 	Absent bool
 }
 
-// Mirror holds a T for each object. Set its fields, then call Start.
+// Mirror holds a T for each object. Set its fields, then call Follow.
 type Mirror[T comparable] struct {
 	Resource hub.Resource
 	// Content gives Keep whole objects instead of metadata.
@@ -44,13 +41,11 @@ type Mirror[T comparable] struct {
 	objects map[Key]T
 }
 
-// Start follows the type for a rule until ctx ends. The process is ready only
-// while the mirror is current, or the type is not installed.
-func (m *Mirror[T]) Start(ctx context.Context, env *service.Env, h *hub.Hub, rule *config.Rule) {
-	report := env.Part(fmt.Sprintf("hub %s: %s for rule %s", h.Name, m.Resource, rule.Name))
-	// On another cluster, everything would look deleted.
-	verify := func(ctx context.Context) error { return env.Inventory.Verify(ctx, h) }
-	follower := hub.Follower{
+// Follow keeps the mirror up to date until ctx ends. verify must refuse another cluster,
+// on which everything would look deleted. report is given nil while the mirror is
+// current or the type is not installed, and otherwise the cause.
+func (m *Mirror[T]) Follow(ctx context.Context, h *hub.Hub, verify func(context.Context) error, report func(error)) {
+	h.Follow(ctx, hub.Follower{
 		Resource: m.Resource, Content: m.Content, Verify: verify, Changed: m.apply,
 		Sync: func(ctx context.Context, kind *hub.Type) (string, error) { return m.list(ctx, kind, verify) },
 		Status: func(err error) {
@@ -63,8 +58,7 @@ func (m *Mirror[T]) Start(ctx context.Context, env *service.Env, h *hub.Hub, rul
 			}
 			report(err)
 		},
-	}
-	env.Loop(func() { h.Follow(ctx, follower) })
+	})
 }
 
 // State returns what the mirror knows now.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/rule"
 )
 
 // Fit says whether a preset suits a hub.
@@ -18,7 +19,7 @@ type Fit struct {
 	Needs string `json:"needs,omitempty"`
 
 	// Rule is set if the preset fits and needs nothing.
-	Rule *config.Rule `json:"-"`
+	Rule *rule.Rule `json:"-"`
 	// Served holds those of its watched types that the hub serves.
 	Served []hub.Resource `json:"served,omitempty"`
 }

@@ -11,8 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/rule"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
@@ -30,7 +31,7 @@ type Orphan struct {
 
 // findOrphans lists dependents before owners. An owner is older than its
 // dependents, so one that is created meanwhile is not missed.
-func (s *scanner) findOrphans(ctx context.Context, rule *config.Rule, tracer action.Tracer) (failures error) {
+func (s *scanner) findOrphans(ctx context.Context, rule *rule.Rule) (failures error) {
 	var kinds []*hub.Type
 	for _, resource := range rule.Watch.Resources {
 		kind, err := s.Hub.Resolve(ctx, resource)
@@ -42,7 +43,7 @@ func (s *scanner) findOrphans(ctx context.Context, rule *config.Rule, tracer act
 	}
 	var traces []action.Trace
 	for _, kind := range kinds {
-		found, err := tracer.Trace(ctx, s.Attempt(rule), kind)
+		found, err := rule.Action.Trace(ctx, s.Attempt(rule), kind)
 		traces, failures = append(traces, found...), errors.Join(failures, err)
 	}
 	living := sets.New[events.Ref]()
@@ -56,7 +57,8 @@ func (s *scanner) findOrphans(ctx context.Context, rule *config.Rule, tracer act
 		}
 	}
 	for _, orphan := range group(unowned(traces, living)) {
-		if orphan.Rule = rule.Name; rule.Watch.Where.IsSet() || rule.Place.Key("watch").Key("selector").IsSet() {
+		orphan.Rule = rule.Name
+		if rule.Watch.Where.IsSet() || rule.Watch.Selector.IsSet() {
 			orphan.Doubt = cmp.Or(orphan.Doubt, "the rule covers only some owners, and this one's labels and fields are gone")
 		}
 		if s.Name == "" || s.Name == orphan.Owner.Name || s.Name == orphan.Owner.UID {
@@ -74,7 +76,8 @@ func byName(owner events.Ref) events.Ref {
 func unowned(traces []action.Trace, living sets.Set[events.Ref]) (left []action.Trace) {
 	owned, first := sets.New[string](), map[string]int{}
 	for _, trace := range traces {
-		if living.HasAny(byName(trace.Owner), events.Ref{UID: trace.Owner.UID}) || trace.Dependent.Protected() {
+		kept := !policy.Object(&trace.Dependent.ObjectMeta).Allows()
+		if kept || living.HasAny(byName(trace.Owner), events.Ref{UID: trace.Owner.UID}) {
 			owned.Insert(string(trace.Dependent.UID))
 		}
 	}

@@ -59,9 +59,9 @@ func Hub(ctx context.Context, planner inspect.Planner, fits []Fit, options Optio
 	for _, resource := range s.concerned(fits) {
 		s.findStuck(ctx, resource)
 	}
-	for _, rule := range action.TaskRules(s.Config, s.Hub.Name) {
-		if tracer, ok := rule.Spec.(action.Tracer); ok && rule.Trigger.Delete && cmp.Or(s.Rule, rule.Name) == rule.Name {
-			s.record("rule "+rule.Name+": ", s.findOrphans(ctx, rule, tracer))
+	for _, rule := range s.Rules.On(s.Hub.Name) {
+		if rule.Action.Trace != nil && rule.Replayable() && cmp.Or(s.Rule, rule.Name) == rule.Name {
+			s.record("rule "+rule.Name+": ", s.findOrphans(ctx, rule))
 		}
 	}
 	slices.SortStableFunc(s.report.Stuck, func(a, b events.Blocker) int { return a.Since.Compare(b.Since) })
@@ -94,15 +94,13 @@ func (s *scanner) concerned(fits []Fit) (resources []hub.Resource) {
 	for _, fit := range fits {
 		resources = append(resources, fit.Served...)
 	}
-	for _, rule := range s.Config.Rules {
+	for _, rule := range s.Rules {
 		if rule.AppliesTo(s.Hub.Name) {
 			resources = append(resources, rule.Watch.Resources...)
 		}
-		for _, access := range rule.Spec.Access(rule) {
-			here := access.Hub == s.Hub.Name || access.Hub == "" && rule.AppliesTo(s.Hub.Name)
-			resource := hub.Resource{Group: access.APIGroups[0], Plural: access.Resources[0]}
-			if here && slices.Contains(access.Verbs, "list") && resource.Plural != "*" {
-				resources = append(resources, resource)
+		for _, use := range rule.Action.Uses {
+			if use.Hub == s.Hub.Name || use.Hub == "" && rule.AppliesTo(s.Hub.Name) {
+				resources = append(resources, hub.Resource{Group: use.Resource.Group, Plural: use.Resource.Plural})
 			}
 		}
 	}

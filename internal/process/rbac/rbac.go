@@ -10,56 +10,64 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/service"
-	"github.com/sexton-hq/sexton/internal/task/action"
+	"github.com/sexton-hq/sexton/internal/rule"
+	"github.com/sexton-hq/sexton/internal/safety/brake"
 )
 
-// Roles returns a ClusterRole named "sexton-PART" for each part that needs one.
-func Roles(c *config.Config, parts []service.Service, hub string, readOnly bool) (roles []rbacv1.ClusterRole) {
-	for _, part := range parts {
-		if rules := merge(needs(c, part, hub), readOnly); len(rules) > 0 {
-			roles = append(roles, rbacv1.ClusterRole{
-				TypeMeta:   metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole"},
-				ObjectMeta: metav1.ObjectMeta{Name: "sexton-" + part.Name, Labels: map[string]string{"sexton.dev/part": part.Name}},
-				Rules:      rules,
-			})
-		}
+// Role returns the ClusterRole named "sexton-PART".
+func Role(part string, needed []hub.Access, readOnly bool) rbacv1.ClusterRole {
+	return rbacv1.ClusterRole{
+		TypeMeta:   metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole"},
+		ObjectMeta: metav1.ObjectMeta{Name: "sexton-" + part, Labels: map[string]string{"sexton.dev/part": part}},
+		Rules:      merge(needed, readOnly),
 	}
-	return roles
 }
 
-func needs(c *config.Config, part service.Service, hub string) (needed []hub.Access) {
-	if part.Access != nil {
-		needed = part.Access(c, hub)
-	}
-	for _, rule := range c.Rules {
-		if rule.Action.Worker != part.Name {
-			continue
+// Hub lists what it takes to tell one hub from another, to tell a removed type from
+// one that is out of reach, and to read the hub's copy of its brakes.
+func Hub() []hub.Access {
+	identity := hub.Resource{Plural: "namespaces"}.Can("get")
+	identity.ResourceNames = []string{"kube-system"}
+	return []hub.Access{identity, hub.CRDs.Can("get"), brake.Access("get")}
+}
+
+// Owners lists what it takes to follow a rule's owners and hold its finalizer.
+func Owners(r *rule.Rule) (access []hub.Access) {
+	for _, resource := range r.Watch.Resources {
+		access = append(access, resource.Can("get", "list", "watch"))
+		if r.Finalizer != "" && !r.DryRun {
+			access = append(access, resource.Can("patch"))
 		}
-		all := rule.Spec.Access(rule)
-		if _, hasTasks := rule.Spec.(action.Action); hasTasks {
-			all = append(all, action.OwnerAccess(rule)...)
+	}
+	return access
+}
+
+// Actions lists what it takes to run these rules' actions, as far as they reach a hub.
+func Actions(rules rule.Set, hubName string) (needed []hub.Access) {
+	for _, r := range rules {
+		all := slices.Clone(r.Action.Access)
+		if r.Action.Run != nil {
+			all = append(all, Owners(r)...)
+		}
+		for _, use := range r.Action.Uses {
+			access := use.Resource.Can(append([]string{"list", "watch"}, use.Verbs...)...)
+			access.Hub = use.Hub
+			all = append(all, access)
 		}
 		for _, access := range all {
-			if access.Hub == hub || access.Hub == "" && rule.AppliesTo(hub) {
-				if rule.DryRun {
-					access.Verbs = reading(access.Verbs)
-				}
+			if r.DryRun {
+				access.Verbs = reading(access.Verbs)
+			}
+			if access.Hub == hubName || access.Hub == "" && r.AppliesTo(hubName) {
 				needed = append(needed, access)
 			}
 		}
 	}
-	if len(needed) > 0 && !part.ReadOnly {
-		needed = append(needed, action.HubAccess()...)
+	if len(needed) == 0 {
+		return nil
 	}
-	return needed
-}
-
-// Acts reports whether a part may change something on a hub.
-func Acts(c *config.Config, part service.Service, hub string) bool {
-	return !part.ReadOnly && len(needs(c, part, hub)) > 0
+	return append(needed, Hub()...)
 }
 
 func reading(verbs []string) []string {

@@ -9,10 +9,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/config/yamlfile"
 	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/owner"
+	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/rule/expr"
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
@@ -35,29 +34,31 @@ type Target struct {
 	LooseTie bool `yaml:"looseTie"`
 
 	at yamlfile.Place
+	// severalHubs says that the rule has owners on more than one hub.
+	severalHubs bool
 }
 
 // List is a rule's targets, in order.
 type List []*Target
 
 // Check reports what is wrong with the targets.
-func (l List) Check(rule *config.Rule, at yamlfile.Place) {
+func (l List) Check(r *rule.Rule, at yamlfile.Place) {
 	if len(l) == 0 {
 		at.Errorf("is missing or empty; list the dependents' types")
 	}
 	for i, t := range l {
-		t.at = at.Index(i)
-		t.check(rule)
+		t.at, t.severalHubs = at.Index(i), len(r.Hubs) > 1
+		t.check(r)
 	}
 }
 
-func (t *Target) check(rule *config.Rule) {
+func (t *Target) check(r *rule.Rule) {
 	if t.Resource.Plural == "" {
 		t.at.Key("resource").Errorf("is missing")
 	}
 	if t.Hub != "" {
-		t.at.Key("hub").OneOf(t.Hub, rule.Config.HubNames()...)
-		if shared := len(rule.Hubs) != 1 && len(rule.Config.Hubs) > 1; shared && !t.LooseTie && !t.tie().Has(expr.TieHub|expr.TieUID) {
+		t.at.Key("hub").OneOf(t.Hub, r.KnownHubs...)
+		if t.severalHubs && !t.LooseTie && !t.tie().Has(expr.TieHub|expr.TieUID) {
 			t.at.Key("hub").Errorf("owners of one name on different hubs would share these dependents; " +
 				"give the rule one hub, tie them to ${owner.hub} or ${owner.uid} as well, or say looseTie: true")
 		}
@@ -109,14 +110,14 @@ func (t *Target) checkLeaving() error {
 		"tie them to ${owner.namespace} or ${owner.uid} as well, or say looseTie: true", t.Resource))
 }
 
-// Access returns the permission to use these verbs on every target.
-func (l List) Access(verbs ...string) []hub.Access {
-	access := make([]hub.Access, len(l))
+// Uses returns the targets' types, for an action that needs these verbs on them
+// besides list and watch.
+func (l List) Uses(verbs ...string) []action.Use {
+	uses := make([]action.Use, len(l))
 	for i, t := range l {
-		access[i] = t.Resource.Can(verbs...)
-		access[i].Hub = t.Hub
+		uses[i] = action.Use{Hub: t.Hub, Resource: t.Resource, Verbs: verbs}
 	}
-	return access
+	return uses
 }
 
 // Find returns the owner's dependents of this target; see Attempt.Dependents.
@@ -125,10 +126,11 @@ func (t *Target) Find(ctx context.Context, a *action.Attempt) ([]*hub.Object, er
 	kind, err := a.Resolve(ctx, query)
 	var found []*hub.Object
 	if err == nil {
-		if query.Selection, err = t.selection(a.Vars(), kind); err != nil {
+		query.Selection, err = t.selection(a.Vars(), kind)
+		if err != nil {
 			return nil, action.Permanent(err)
 		}
-		query.Where = func(object *hub.Object) (bool, error) { return owner.Satisfies(t.Where, a.Vars(), object) }
+		query.Where = func(object *hub.Object) (bool, error) { return rule.Satisfies(t.Where, a.Vars(), object) }
 		found, err = a.Dependents(ctx, query)
 	}
 	if t.Optional && hub.IsAbsent(err) {
@@ -138,10 +140,12 @@ func (t *Target) Find(ctx context.Context, a *action.Attempt) ([]*hub.Object, er
 }
 
 func (t *Target) selection(vars expr.Owner, kind *hub.Type) (selection hub.Selection, err error) {
-	if selection.Namespace, err = t.namespace(vars, kind); err != nil {
+	selection.Namespace, err = t.namespace(vars, kind)
+	if err != nil {
 		return selection, err
 	}
-	if selection.Name, err = t.Name.Render(vars); err != nil {
+	selection.Name, err = t.Name.Render(vars)
+	if err != nil {
 		return selection, err
 	}
 	for key, template := range t.MatchLabels {

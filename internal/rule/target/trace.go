@@ -14,12 +14,13 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/owner"
+	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/rule/expr"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
-// Trace does the work of action.Tracer.
+// Trace does the work of action.Action.Trace.
 func (l List) Trace(ctx context.Context, a *action.Attempt, owners *hub.Type) (traces []action.Trace, failures error) {
 	for _, t := range l {
 		found, err := t.trace(ctx, a, owners)
@@ -37,7 +38,7 @@ func (t *Target) trace(ctx context.Context, a *action.Attempt, owners *hub.Type)
 	if err != nil {
 		return nil, err
 	}
-	equations, obstacle := t.equations(a, kind, owners)
+	equations, obstacle := t.equations(kind, owners)
 	if obstacle != "" {
 		return nil, fmt.Errorf("%s %w: %s", t.Resource, action.ErrOneWay, obstacle)
 	}
@@ -60,7 +61,7 @@ var namespacePath = []string{"metadata", "namespace"}
 
 // equations returns what ties a dependent's fields to its owner's, or else why
 // that is not enough to name the owner.
-func (t *Target) equations(a *action.Attempt, kind, owners *hub.Type) (equations []expr.Equation, obstacle string) {
+func (t *Target) equations(kind, owners *hub.Type) (equations []expr.Equation, obstacle string) {
 	equations = t.Where.Equations()
 	add := func(template expr.Template, path ...string) {
 		pattern, ok := template.Pattern()
@@ -91,7 +92,7 @@ func (t *Target) equations(a *action.Attempt, kind, owners *hub.Type) (equations
 		obstacle = "no one field of theirs equals something made of the owner's name or uid"
 	case has("name") && owners.Namespaced && !has("namespace"):
 		obstacle = "nothing in them gives the owner's namespace"
-	case t.Hub != "" && !has("hub") && len(a.Rule.Hubs) != 1 && len(a.Rule.Config.Hubs) > 1:
+	case t.Hub != "" && !has("hub") && t.severalHubs:
 		obstacle = "the owner may be on another of the rule's hubs"
 	}
 	return equations, obstacle
@@ -133,8 +134,7 @@ func (t *Target) ownersOf(object *hub.Object, equations []expr.Equation, hubName
 	readings := []expr.Reading{{"hub": hubName, "kind": owners.Kind}}
 	for _, e := range equations {
 		value, _, _ := unstructured.NestedString(fields, e.Path...)
-		// Kubernetes' own namespaces were made for no owner, whatever they look like.
-		if slices.Equal(e.Path, namespacePath) && e.Has("name") && (value == "default" || strings.HasPrefix(value, "kube-")) {
+		if slices.Equal(e.Path, namespacePath) && e.Has("name") && policy.IsSystemNamespace(value) {
 			return nil, nil
 		}
 		var next []expr.Reading
@@ -149,7 +149,7 @@ func (t *Target) ownersOf(object *hub.Object, equations []expr.Equation, hubName
 			ref.Namespace != "" && (!owners.Namespaced || len(validation.IsDNS1123Label(ref.Namespace)) > 0) {
 			continue
 		}
-		selected, err := owner.Satisfies(t.Where, expr.Owner{Hub: hubName, Object: events.Object{Ref: ref}}, object)
+		selected, err := rule.Satisfies(t.Where, expr.Owner{Hub: hubName, Object: events.Object{Ref: ref}}, object)
 		if err != nil {
 			return nil, err
 		}

@@ -3,22 +3,22 @@
 package brake
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/bus"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
-)
-
-// The reasons of the holds that the brakes cause.
-const (
-	Paused      = "Paused"
-	BreakerOpen = "BreakerOpen"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 )
 
 // Stop is one pause, or one open breaker.
@@ -27,10 +27,9 @@ type Stop struct {
 	// By names the token that paused. It is empty for a breaker.
 	By     string `json:"by,omitempty"`
 	Reason string `json:"reason,omitempty"`
+	// EveryHub marks a pause that also covers the hubs that are added while it lasts.
+	EveryHub bool `json:"everyHub,omitempty"`
 }
-
-// EveryRule is the key in State.Pauses of a pause of the whole hub.
-const EveryRule = "*"
 
 // State is the brakes of one hub.
 type State struct {
@@ -43,6 +42,18 @@ type State struct {
 // On reports whether any brake is on.
 func (s State) On() bool { return len(s.Pauses)+len(s.Breakers) > 0 }
 
+// View returns what users see of the brakes.
+func (s State) View() apiv1.Brakes {
+	view := func(stops map[string]Stop) map[string]apiv1.Stop {
+		shown := map[string]apiv1.Stop{}
+		for rule, stop := range stops {
+			shown[rule] = apiv1.Stop(stop)
+		}
+		return shown
+	}
+	return apiv1.Brakes{Pauses: view(s.Pauses), Breakers: view(s.Breakers), ChangedAt: s.ChangedAt}
+}
+
 // record is a State as it is stored.
 type record struct {
 	State
@@ -54,20 +65,23 @@ type record struct {
 type Brakes struct {
 	states  bus.Table[record]
 	budgets bus.Table[budget]
+	// peers names the hubs whose pauses a new hub may inherit, and everyHub shares the reads of those.
+	peers    func() []string
+	everyHub hub.Shared[map[string]Stop]
 
 	mu        sync.Mutex
 	known     map[string]bus.Row[record]
 	restored  map[string]bool
-	listeners []func(hub string)
+	listeners []*func(hub string)
 	// charging has one process's tasks take turns instead of conflicting.
 	charging sync.Map
 }
 
-// New returns the brakes on a bus.
-func New(b *bus.Bus) *Brakes {
+// New returns the brakes on a bus. peers names the hubs that this process serves.
+func New(b *bus.Bus, peers func() []string) *Brakes {
 	return &Brakes{
 		states: bus.NewTable[record](b, bus.State), budgets: bus.NewTable[budget](b, bus.State),
-		known: map[string]bus.Row[record]{}, restored: map[string]bool{},
+		known: map[string]bus.Row[record]{}, restored: map[string]bool{}, peers: peers,
 	}
 }
 
@@ -83,11 +97,17 @@ func (b *Brakes) Read(ctx context.Context, hub string) (State, error) {
 	return row.Value.State, nil
 }
 
-// OnChange has listen called, from any goroutine, when a hub's brakes have changed.
-func (b *Brakes) OnChange(listen func(hub string)) {
+// OnChange has listen called, from any goroutine, whenever a hub's brakes have changed,
+// until ctx ends.
+func (b *Brakes) OnChange(ctx context.Context, listen func(hub string)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.listeners = append(b.listeners, listen)
+	b.listeners = append(b.listeners, &listen)
+	context.AfterFunc(ctx, func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.listeners = slices.DeleteFunc(slices.Clone(b.listeners), func(other *func(string)) bool { return other == &listen })
+	})
 }
 
 func (b *Brakes) learn(hub string, row bus.Row[record]) {
@@ -100,9 +120,16 @@ func (b *Brakes) learn(hub string, row bus.Row[record]) {
 	b.mu.Unlock()
 	if newer && before.Value != nil {
 		for _, listen := range listeners {
-			listen(hub)
+			(*listen)(hub)
 		}
 	}
+}
+
+// Guard returns the guard of a rule's changes on a hub. Only Guard.Apply needs the
+// caller to add a ledger. Pausing a rule also stops the rule that it implies.
+func (b *Brakes) Guard(h *hub.Hub, r *rule.Rule) *guard.Guard {
+	paused := func() error { return cmp.Or(b.Check(h.Name, r.Name), b.Check(h.Name, cmp.Or(r.Parent, r).Name)) }
+	return &guard.Guard{DryRun: r.DryRun, Parallel: h.MaxInFlight, Paused: paused}
 }
 
 // ErrUnknown refuses a change because it is not yet known whether it is paused.
@@ -116,13 +143,13 @@ func (b *Brakes) Check(hub, rule string) error {
 	if !b.restored[hub] {
 		return ErrUnknown
 	}
-	for _, scope := range []string{EveryRule, rule} {
+	for _, scope := range []string{apiv1.EveryRule, rule} {
 		if stop, paused := b.known[hub].Value.Pauses[scope]; paused {
 			message := "paused by " + stop.By
 			if stop.Reason != "" {
 				message += " (" + stop.Reason + ")"
 			}
-			return &guard.HeldError{Reason: Paused, Message: message + "; \"sexton resume\" lifts that"}
+			return &guard.HeldError{Reason: policy.Paused, Message: message + "; \"sexton resume\" lifts that"}
 		}
 	}
 	return nil
@@ -175,7 +202,7 @@ func (b *Brakes) Resume(ctx context.Context, hub, rule string) (State, error) {
 		if !r.Restored {
 			return false, ErrUnknown
 		}
-		covered := func(name string, _ Stop) bool { return rule == EveryRule || name == rule }
+		covered := func(name string, _ Stop) bool { return rule == apiv1.EveryRule || name == rule }
 		for name, stop := range r.Breakers {
 			if covered(name, stop) {
 				if err := b.budgets.Delete(ctx, budgetKey(hub, name)); err != nil {

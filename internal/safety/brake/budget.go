@@ -10,8 +10,9 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/bus"
-	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -25,7 +26,7 @@ func budgetKey(hub, rule string) string { return events.JoinTokens(hub, "budget"
 
 // Charge lets a task start its destructive work, or returns a *guard.HeldError.
 // Charging a task again within the period is free.
-func (b *Brakes) Charge(ctx context.Context, hub string, rule *config.Rule, taskID string) error {
+func (b *Brakes) Charge(ctx context.Context, hub string, rule *rule.Rule, taskID string) error {
 	b.mu.Lock()
 	stop, open := b.known[hub].Value.Breakers[rule.Name]
 	b.mu.Unlock()
@@ -46,7 +47,8 @@ func (b *Brakes) Charge(ctx context.Context, hub string, rule *config.Rule, task
 		}
 		charged, now := row.Value.Charged, time.Now()
 		maps.DeleteFunc(charged, func(_ string, at int64) bool { return now.Sub(time.UnixMilli(at)) >= rule.Budget.Per.Duration })
-		if _, allowed = charged[taskID]; allowed || open || len(charged) >= rule.Budget.Tasks {
+		_, allowed = charged[taskID]
+		if allowed || open || len(charged) >= rule.Budget.Tasks {
 			return false, nil
 		}
 		charged[taskID], allowed = now.UnixMilli(), true
@@ -68,7 +70,8 @@ func (b *Brakes) Trip(ctx context.Context, hub, rule, reason string) error {
 	var opened bool
 	state, err := b.change(ctx, hub, func(r *record) (bool, error) {
 		_, open := r.Breakers[rule]
-		if opened = !open; opened {
+		opened = !open
+		if opened {
 			r.Breakers[rule] = Stop{Since: time.Now().UTC(), Reason: reason}
 		}
 		return false, nil
@@ -83,5 +86,5 @@ func (b *Brakes) Trip(ctx context.Context, hub, rule, reason string) error {
 }
 
 func held(stop Stop) error {
-	return &guard.HeldError{Reason: BreakerOpen, Message: "the rule's breaker opened (" + stop.Reason + "); \"sexton approve\" lets this task run"}
+	return &guard.HeldError{Reason: policy.BreakerOpen, Message: "the rule's breaker opened (" + stop.Reason + "); \"sexton approve\" lets this task run"}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/manager"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
 )
 
@@ -40,7 +41,7 @@ func readCopy(ctx context.Context, h *hub.Hub) (state State, _ error) {
 
 // Refresh makes Check and Charge current. The first call also takes in the brakes
 // of the hub's copy, if that is newer than what the bus has: the bus is then new,
-// or restored from a backup.
+// or restored from a backup. And it takes in a pause of every hub that this one missed.
 func (b *Brakes) Refresh(ctx context.Context, h *hub.Hub) error {
 	b.mu.Lock()
 	restored := b.restored[h.Name]
@@ -59,19 +60,36 @@ func (b *Brakes) Refresh(ctx context.Context, h *hub.Hub) error {
 		}
 		maps.Copy(r.Pauses, copied.Pauses)
 		maps.Copy(r.Breakers, copied.Breakers)
-		if r.Restored = true; copied.ChangedAt.After(r.ChangedAt) {
+		r.Restored = true
+		if copied.ChangedAt.After(r.ChangedAt) {
 			r.ChangedAt = copied.ChangedAt
 		}
 		return true, nil
 	})
+	if err == nil {
+		err = b.Inherit(ctx, h.Name)
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.restored[h.Name] = b.restored[h.Name] || err == nil
 	return err
 }
 
-// Follow keeps Check current until ctx ends.
-func (b *Brakes) Follow(ctx context.Context, h *hub.Hub, health func(error)) {
+// Job returns the job that keeps Check current for a hub. Whatever may change something
+// there asks for it.
+func (b *Brakes) Job(hubName string) manager.Job {
+	return manager.Job{Hub: hubName, Name: "brakes", Start: func(ctx context.Context, job *manager.Scope) {
+		report := job.Part("brakes")
+		job.Go(func() { b.follow(ctx, job.Hub, report) })
+	}}
+}
+
+func (b *Brakes) follow(ctx context.Context, h *hub.Hub, health func(error)) {
+	defer func() { // If the hub comes back, it may have missed a pause.
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		delete(b.restored, h.Name)
+	}()
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		err := b.Refresh(ctx, h)
 		if err == nil {
@@ -88,7 +106,7 @@ func (b *Brakes) Follow(ctx context.Context, h *hub.Hub, health func(error)) {
 // verify keeps it from writing to a cluster that is not the hub's own.
 func (b *Brakes) Mirror(ctx context.Context, h *hub.Hub, verify func(context.Context, *hub.Hub) error, health func(error)) {
 	changed := make(chan struct{}, 1)
-	b.OnChange(func(name string) {
+	b.OnChange(ctx, func(name string) {
 		if name == h.Name {
 			select {
 			case changed <- struct{}{}:

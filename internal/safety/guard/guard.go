@@ -1,5 +1,5 @@
-// Package guard is the one door to the outside. Every change to a hub or another
-// system passes through a Guard, which applies the dry run and the brakes,
+// Package guard makes every change to a hub or another system. A Guard asks
+// policy, applies the dry run and the brakes,
 // confirms the owner, and has the receipts written.
 package guard
 
@@ -17,6 +17,7 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -37,8 +38,10 @@ type Change struct {
 	// Do makes the change. It must be safe to repeat.
 	Do func(context.Context) error
 
-	// removes is the object that this change is meant to make disappear.
-	removes *hub.Object
+	// object is the Kubernetes object that is changed, unless the change only concerns
+	// Sexton's own finalizer. removes says that it is meant to make the object disappear.
+	object  *hub.Object
+	removes bool
 }
 
 // Ledger is where a guard's changes are accounted for.
@@ -76,7 +79,9 @@ func (g *Guard) Apply(ctx context.Context, changes ...Change) (progress int, err
 	if g.DryRun {
 		for _, change := range changes {
 			g.plan = append(g.plan, change.Receipt)
-			g.assumeGone(change.removes)
+			if change.removes {
+				g.assumeGone(change.object)
+			}
 		}
 		return len(changes), nil
 	}
@@ -90,7 +95,8 @@ func (g *Guard) Apply(ctx context.Context, changes ...Change) (progress int, err
 			if _, held := errors.AsType[*HeldError](result); held {
 				return progress, result
 			}
-			if result == nil || errors.Is(result, ErrStale) || errors.Is(result, ErrUnchanged) && batch[i].removes != nil {
+			alreadyGone := errors.Is(result, ErrUnchanged) && batch[i].removes
+			if result == nil || errors.Is(result, ErrStale) || alreadyGone {
 				progress++
 			} else if !errors.Is(result, ErrUnchanged) {
 				failures = append(failures, fmt.Errorf("%s %s: %w", batch[i].Action, batch[i].Target, result))
@@ -127,10 +133,12 @@ func (g *Guard) applyBatch(ctx context.Context, batch []Change) ([]error, error)
 					results[i] = fmt.Errorf("internal error: %v", cause)
 				}
 			}()
-			if results[i] = errors.Join(ctx.Err(), g.paused()); results[i] != nil {
+			results[i] = errors.Join(ctx.Err(), change.refusal(), g.paused())
+			if results[i] != nil {
 				return nil
 			}
-			if results[i] = change.Do(ctx); results[i] == nil || unanswered(results[i]) {
+			results[i] = change.Do(ctx)
+			if results[i] == nil || unanswered(results[i]) {
 				made[i] = change.Receipt
 				made[i].Time, made[i].Unconfirmed = time.Now().UTC(), results[i] != nil
 			}
@@ -140,6 +148,17 @@ func (g *Guard) applyBatch(ctx context.Context, batch []Change) ([]error, error)
 	_ = group.Wait() // Failures are in results.
 	made = slices.DeleteFunc(made, func(receipt events.Receipt) bool { return receipt.Time.IsZero() })
 	return results, g.Ledger.Commit(context.WithoutCancel(ctx), made)
+}
+
+// refusal returns why policy forbids the change, or nil.
+func (c Change) refusal() error {
+	if c.object == nil {
+		return nil
+	}
+	if decision := policy.Change(&c.object.ObjectMeta, c.Forced); !decision.Allows() {
+		return errors.New("refused: " + decision.Message)
+	}
+	return nil
 }
 
 // unanswered reports whether a request may have been carried out although it failed.
@@ -176,9 +195,6 @@ func (g *Guard) Plan() []events.Receipt { return g.plan }
 func (g *Guard) AssumedGone(object *hub.Object) bool { return g.removed[string(object.UID)] }
 
 func (g *Guard) assumeGone(object *hub.Object) {
-	if object == nil {
-		return
-	}
 	if g.removed == nil {
 		g.removed = map[string]bool{}
 	}

@@ -3,7 +3,6 @@ package guard
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -45,7 +44,7 @@ func (g *Guard) Delete(ctx context.Context, objects ...*hub.Object) (progress in
 
 func deletion(object *hub.Object) Change {
 	return Change{
-		Receipt: receipt(ActionDelete, object, ""), Destructive: true, removes: object,
+		Receipt: receipt(ActionDelete, object, ""), Destructive: true, object: object, removes: true,
 		Do: func(ctx context.Context) error {
 			// The resourceVersion also catches a protect label added since the list.
 			options := metav1.DeleteOptions{
@@ -88,14 +87,7 @@ func RemoveFinalizer(object *hub.Object, finalizer string) Change {
 // a terminating object, and records a Warning Event on it.
 func ForceFinalizer(object *hub.Object, finalizer string) Change {
 	change := RemoveFinalizer(object, finalizer)
-	remove := change.Do
-	change.Forced, change.Destructive, change.removes = true, true, object
-	change.Do = func(ctx context.Context) error {
-		if !object.Terminating() || object.Protected() {
-			return errors.New("another controller's finalizer is removed only from a terminating object that is not protected")
-		}
-		return remove(ctx)
-	}
+	change.Forced, change.Destructive, change.object, change.removes = true, true, object, true
 	return change.WithWarning(object, "FinalizerForced", "Sexton removed the finalizer "+finalizer+". The work behind it was skipped.")
 }
 
@@ -103,8 +95,8 @@ func ForceFinalizer(object *hub.Object, finalizer string) Change {
 // was read. Set Destructive on the result when the patch loses something.
 func Patch(object *hub.Object, action, detail string, fields map[string]any) Change {
 	return Change{
-		Receipt: receipt(action, object, detail),
-		Do:      func(ctx context.Context) error { return patch(ctx, object, false, fields) },
+		Receipt: receipt(action, object, detail), object: object,
+		Do: func(ctx context.Context) error { return patch(ctx, object, false, fields) },
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -100,7 +101,7 @@ func (g *Guard) ApplyConfigMap(ctx context.Context, h *hub.Hub, name, key, value
 		if err == nil {
 			_, err = kind.Writer(h.Namespace, false).Apply(ctx, name, &unstructured.Unstructured{Object: map[string]any{
 				"apiVersion": "v1", "kind": "ConfigMap", "data": map[string]any{key: value},
-				"metadata": map[string]any{"name": name, "labels": map[string]any{hub.ProtectLabel: "true"}},
+				"metadata": map[string]any{"name": name, "labels": map[string]any{policy.ProtectLabel: "true"}},
 			}}, metav1.ApplyOptions{FieldManager: "sexton", Force: true})
 		}
 		if err != nil {

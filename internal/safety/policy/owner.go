@@ -70,7 +70,7 @@ func Owner(f OwnerFacts) Decision {
 	case f.Unknown != nil:
 		return Decision{Verdict: Fail, Err: f.Unknown}
 	case f.Unrecorded:
-		return decide(Wait, "AwaitingWatcher", "the owner is gone; waiting for the watcher to record when")
+		return decide(Wait, AwaitingWatcher, "the owner is gone; waiting for the watcher to record when")
 	case !f.Live && !f.Matches:
 		return decide(Skip, NotMatched, "the owner no longer matched the rule when it was deleted")
 	case f.FormerCluster:

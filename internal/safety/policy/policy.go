@@ -34,6 +34,7 @@ const (
 	NotTriggered      = "NotTriggered"
 	Superseded        = "Superseded"
 	SkippedByOperator = "SkippedByOperator"
+	AwaitingWatcher   = "AwaitingWatcher"
 	After             = "After"
 	RuleRefused       = "RuleRefused"
 	Fenced            = "Fenced"

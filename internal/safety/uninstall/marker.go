@@ -28,11 +28,11 @@ func Marked(ctx context.Context, h *hub.Hub) ([]string, error) {
 	return strings.Fields(value), err
 }
 
-func mark(ctx context.Context, door *guard.Guard, h *hub.Hub, rules []string) error {
+func mark(ctx context.Context, g *guard.Guard, h *hub.Hub, rules []string) error {
 	marked, err := Marked(ctx, h)
 	if err != nil {
 		return err
 	}
 	marked = slices.Compact(slices.Sorted(slices.Values(append(marked, rules...))))
-	return door.ApplyConfigMap(ctx, h, ConfigMap, dataKey, strings.Join(marked, "\n"))
+	return g.ApplyConfigMap(ctx, h, ConfigMap, dataKey, strings.Join(marked, "\n"))
 }

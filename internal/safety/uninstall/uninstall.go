@@ -5,29 +5,28 @@ package uninstall
 import (
 	"context"
 	"errors"
-	"strings"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/owner"
+	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 )
 
 // Request says what to take off one hub.
 type Request struct {
 	Hub *hub.Hub
 	// Rules all have a finalizer.
-	Rules          []*config.Rule
+	Rules          []*rule.Rule
 	IncludeAdopted bool
 	// Task returns a rule's task for an owner, or nil if none is known.
-	Task func(rule, uid string) *task.Task
+	Task func(rule, uid string) *apiv1.Task
 }
 
 // Finding is what becomes of one rule's finalizer on one type.
 type Finding struct {
-	Rule     *config.Rule
+	Rule     *rule.Rule
 	Resource hub.Resource
 	Remove   []*hub.Object
 	// Unfinished owners keep it for their task, and Adopted ones for its first controller.
@@ -39,7 +38,7 @@ func (r Request) Plan(ctx context.Context) (findings []Finding, _ error) {
 	for _, rule := range r.Rules {
 		for _, resource := range rule.Watch.Resources {
 			finding := Finding{Rule: rule, Resource: resource}
-			if err := r.Hub.Each(ctx, resource, owner.NeedsContent(rule), func(object *hub.Object) { r.sort(&finding, object) }); err != nil {
+			if err := r.Hub.Each(ctx, resource, rule.NeedsContent(), func(object *hub.Object) { r.sort(&finding, object) }); err != nil {
 				return nil, err
 			}
 			findings = append(findings, finding)
@@ -53,31 +52,32 @@ func (r Request) sort(finding *Finding, object *hub.Object) {
 	if !object.HasFinalizer(rule.Finalizer) {
 		return
 	}
-	// A task that ends for a deletion takes the finalizer off itself. So one that
-	// reads as ended here has yet to hear of the deletion, unless a person skipped it.
-	unfinished := owner.Triggered(rule, object)
-	if t := r.Task(rule.Name, string(object.UID)); t != nil {
-		unfinished = !t.State.Ended() || object.Terminating() && t.SkippedBy == ""
+	facts := policy.UninstallFacts{
+		Finalizer: rule.Finalizer, Terminating: object.Terminating(), Triggered: rule.Triggered(object),
+		IncludeAdopted: r.IncludeAdopted,
 	}
-	switch {
-	case unfinished:
-		finding.Unfinished = append(finding.Unfinished, object)
-	case !r.IncludeAdopted && !strings.HasPrefix(rule.Finalizer, "sexton.dev/"):
+	if t := r.Task(rule.Name, string(object.UID)); t != nil {
+		facts.HasTask, facts.Ended, facts.Skipped = true, t.State.Ended(), t.SkippedBy != ""
+	}
+	switch decision := policy.Uninstall(facts); {
+	case decision.Allows():
+		finding.Remove = append(finding.Remove, object)
+	case decision.Reason == policy.Adopted:
 		finding.Adopted = append(finding.Adopted, object)
 	default:
-		finding.Remove = append(finding.Remove, object)
+		finding.Unfinished = append(finding.Unfinished, object)
 	}
 }
 
 // Apply stops the watcher, and removes the finalizers until fresh lists show none
 // left to remove. It hands each batch's receipts to record.
 func (r Request) Apply(ctx context.Context, record func([]events.Receipt)) error {
-	door := &guard.Guard{Parallel: r.Hub.MaxInFlight, Ledger: ledger(record)}
+	g := &guard.Guard{Parallel: r.Hub.MaxInFlight, Ledger: ledger(record)}
 	var names []string
 	for _, rule := range r.Rules {
 		names = append(names, rule.Name)
 	}
-	if err := mark(ctx, door, r.Hub, names); err != nil {
+	if err := mark(ctx, g, r.Hub, names); err != nil {
 		return err
 	}
 	for range 10 {
@@ -94,7 +94,7 @@ func (r Request) Apply(ctx context.Context, record func([]events.Receipt)) error
 		if len(changes) == 0 {
 			return nil
 		}
-		if _, err := door.Apply(ctx, changes...); err != nil {
+		if _, err := g.Apply(ctx, changes...); err != nil {
 			return err
 		}
 	}

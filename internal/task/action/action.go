@@ -1,47 +1,73 @@
-// Package action is the contract between a worker and the task runtime. An
-// action looks, does what can be done now, and answers. It knows nothing of NATS.
+// Package action is the contract between a worker and the process that runs it. An
+// action reads, does what can be done now, and answers. It knows nothing of NATS.
 package action
 
 import (
 	"context"
-	"slices"
 
-	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/safety/guard"
 )
 
-// Action is implemented by the configuration section of each kind of task.
-type Action interface {
-	// Run makes one attempt. It may be called at any time, any number of times,
-	// and from several goroutines for different owners.
+// Action is what a worker makes of one rule's section. Every field is optional.
+type Action struct {
+	// Run makes one attempt at a task. A rule without it has no tasks. It may be called
+	// at any time, any number of times, and from several goroutines for different owners.
 	//
-	// A plain error is retried after a growing delay, and a Permanent one makes
-	// the task dead. Errors from the Attempt and its Guard should be returned,
-	// wrapped or not: some of them mean "wait", "hold" or "start again".
-	Run(ctx context.Context, a *Attempt) (Outcome, error)
+	// A plain error is retried after a growing delay, and a Permanent one makes the task
+	// dead. Return the errors of the Attempt and its Guard, wrapped or not: some of them
+	// mean "wait", "hold" or "start again".
+	Run func(ctx context.Context, a *Attempt) (Outcome, error)
+	// Withdraw is called instead of Run when the trigger no longer holds, to say or to
+	// undo something. Without it, such a task is skipped.
+	Withdraw func(ctx context.Context, a *Attempt) (Outcome, error)
+	// Trace lets "sexton scan" find orphans. It returns, for each dependent, every owner
+	// of this type that it could belong to, whether or not that exists. The attempt has
+	// no owner. An error may come with the traces that were found all the same.
+	Trace func(ctx context.Context, a *Attempt, owners *hub.Type) ([]Trace, error)
+	// Serve starts work that has no tasks, on one of the rule's hubs. ctx ends when the
+	// rule or the hub changes or goes.
+	Serve func(ctx context.Context, host Host)
+	// CheckScope returns why the action does not fit an owner that is, or is not,
+	// namespaced. Only a hub can say which it is.
+	CheckScope func(namespacedOwner bool) error
+
+	// Uses lists the types that the action lists, and Access what else it needs on a
+	// hub. Reading the owner and holding its finalizer need no mention.
+	Uses   []Use
+	Access []hub.Access
+	// Endpoints names what the action serves or changes outside Kubernetes, so that its
+	// worker can tell which rules share one.
+	Endpoints []string
+
+	// Replayable says that the action only removes what an owner left behind, so it may
+	// be run for a deletion that is long past. One that tells or asks someone is not.
+	Replayable bool
+	// LateArrivals has a task that is done run once more when its owner is gone.
+	LateArrivals bool
+	// SparesMoved skips an owner that "clusterctl move" has deleted.
+	SparesMoved bool
 }
 
-// Withdrawer is an Action that has something to say or to undo when its trigger
-// no longer holds. For any other action, such a task is skipped.
-type Withdrawer interface {
-	Withdraw(ctx context.Context, a *Attempt) (Outcome, error)
+// Use is a type that an action lists and watches.
+type Use struct {
+	// Hub is empty for the owner's hub.
+	Hub      string
+	Resource hub.Resource
+	// Verbs are those that it needs besides list and watch.
+	Verbs []string
 }
 
-// Sweeper is an Action that only removes what a gone owner left behind, though it
-// expects no late arrivals.
-type Sweeper interface{ Sweeps() }
-
-// Replayable reports whether a rule may be run for a deletion that is long past.
-// An action must say so, since one that tells or asks someone would do it twice.
-func Replayable(rule *config.Rule) bool {
-	_, sweeps := rule.Spec.(Sweeper)
-	return rule.Trigger.Delete && (rule.Action.LateArrivals || sweeps)
-}
-
-// TaskRules returns the rules on a hub that work through tasks. The others
-// describe the present, and their workers watch for themselves.
-func TaskRules(c *config.Config, hub string) []*config.Rule {
-	return slices.DeleteFunc(c.RulesOn(hub), func(rule *config.Rule) bool {
-		_, hasTasks := rule.Spec.(Action)
-		return !hasTasks
-	})
+// Host is what Serve is given.
+type Host struct {
+	Hub *hub.Hub
+	// Guard makes the rule's reports, which any goroutine may do. It has no ledger for Apply.
+	Guard *guard.Guard
+	// Verify returns an error unless the hub is still the cluster that its name stands for.
+	Verify func(context.Context) error
+	// Part names something that the process must not be ready without. It returns the
+	// function to report that part's problem with, or nil once it works.
+	Part func(name string) (report func(error))
+	// Go runs work that returns when the context ends.
+	Go func(work func())
 }

@@ -4,21 +4,23 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/rule/expr"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 )
 
-// Attempt is what an action is given. By then the runtime has read the owner,
-// and found that it matches the rule, is not protected and has no successor.
+// Attempt is what an action is given. By then the owner has been read, and policy has
+// allowed the work.
 type Attempt struct {
-	TaskID string
-	Rule   *config.Rule
-	Hub    *hub.Hub
+	// Task is the task as the attempt found it. In a plan it has only an ID.
+	Task *apiv1.Task
+	Hub  *hub.Hub
 	// Guard makes every change. It confirms the owner before each batch.
 	Guard *guard.Guard
 
@@ -30,15 +32,13 @@ type Attempt struct {
 	// deletion was found afterwards, so Owner may miss its last changes.
 	Fence    time.Time
 	Inferred bool
-	// Approved says that a person has seen this task held, and approved it.
-	Approved bool
-	// Unprotected says that a person has approved the work of a gone owner that was protected.
-	Unprotected bool
-	// Origin is the maintenance request that started the work, if one did.
-	Origin *Origin
+	// Approval is what a person who saw this task held has allowed.
+	Approval policy.Approval
 
+	// The rest is for whoever runs the attempt.
+
+	Rule    Rule
 	Runtime Runtime
-
 	// Observe, if set, is shown each object that Dependents returns.
 	Observe func(*hub.Object)
 
@@ -48,17 +48,12 @@ type Attempt struct {
 	empty map[string]bool
 }
 
-// Origin is a maintenance request, and the name of the token that made it.
-type Origin struct {
-	events.Request
-	Actor string `json:"actor"`
-}
-
-// Stamp records the origin, if there is one, in an event.
-func (o *Origin) Stamp(data *events.Data) {
-	if o != nil {
-		data.Actor, data.Request = o.Actor, &o.Request
-	}
+// Rule is what an attempt needs of its rule.
+type Rule struct {
+	Action    Action
+	Finalizer string
+	// SameOwner reports whether two reads of an owner agree in all that the rule decides on.
+	SameOwner func(before, now *hub.Object) bool
 }
 
 // Runtime is what an attempt needs from whoever runs it.
@@ -101,11 +96,12 @@ func (a *Attempt) Deleting() bool { return a.Live == nil || a.Live.Terminating()
 func (a *Attempt) Resolve(ctx context.Context, query Query) (*hub.Type, error) {
 	on := a.Hub
 	if query.Hub != "" && query.Hub != on.Name {
-		var err error
-		if on, err = a.Runtime.OtherHub(ctx, query.Hub); err != nil {
+		other, err := a.Runtime.OtherHub(ctx, query.Hub)
+		if err != nil {
 			a.Runtime.Watch(Interest{Hub: query.Hub, Resource: query.Resource, Selection: query.Selection})
 			return nil, &awayError{hub: query.Hub, cause: err}
 		}
+		on = other
 	}
 	kind, err := on.Resolve(ctx, query.Resource)
 	if hub.IsNotServed(err) {
@@ -154,26 +150,26 @@ func (a *Attempt) List(ctx context.Context, query Query) ([]*hub.Object, error) 
 	return found, nil
 }
 
-// Dependents is List less what must not be touched. A protected object is
-// reported and blocks nothing. One created after the fence holds the task.
+// Dependents is List less what policy says must not be touched. What it keeps is
+// reported and blocks nothing. What it holds makes the task wait for a person.
 func (a *Attempt) Dependents(ctx context.Context, query Query) ([]*hub.Object, error) {
 	found, err := a.List(ctx, query)
-	dependents := found[:0]
+	fence := slices.MaxFunc([]time.Time{a.Fence, a.Approval.Fence}, time.Time.Compare)
+	var dependents []*hub.Object
 	for _, object := range found {
-		switch {
-		case string(object.UID) == a.Owner.UID:
-		case object.Protected():
-			a.Keep(object, "it has the label "+hub.ProtectLabel)
-		case a.Live == nil && object.CreationTimestamp.After(a.Fence):
-			a.fenced.add(object.Blocker("created after the owner was deleted"))
-			if object.CreationTimestamp.After(a.newestFenced) {
-				a.newestFenced = object.CreationTimestamp.UTC()
-			}
-		default:
+		switch decision := policy.Dependent(&object.ObjectMeta, a.Owner.UID, a.Live == nil, fence); decision.Verdict {
+		case policy.Allow:
 			if a.Observe != nil {
 				a.Observe(object)
 			}
 			dependents = append(dependents, object)
+		case policy.Keep:
+			a.Keep(object, decision.Message)
+		case policy.Hold:
+			a.fenced.add(object.Blocker(decision.Message))
+			if object.CreationTimestamp.After(a.newestFenced) {
+				a.newestFenced = object.CreationTimestamp.UTC()
+			}
 		}
 	}
 	return dependents, err

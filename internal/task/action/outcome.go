@@ -1,40 +1,24 @@
 package action
 
 import (
+	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
-)
-
-// Verdict is the kind of an Outcome. Each is named for the state it leads to.
-type Verdict string
-
-// The verdicts.
-const (
-	// Finished: fresh reads show the work done. The rule's finalizer is released.
-	Finished Verdict = "done"
-	// Waiting costs no attempt and never expires.
-	Waiting Verdict = "waiting"
-	// Held needs a person. The finalizer stays.
-	Held Verdict = "held"
-	// Skipped: the work does not apply. The finalizer is released.
-	Skipped Verdict = "skipped"
-)
-
-// Reasons that the runtime acts on.
-const (
-	// NotMatched and NotTriggered last only until the owner calls for the work again.
-	NotMatched   = "NotMatched"
-	NotTriggered = "NotTriggered"
-	Superseded   = "Superseded"
-	Fenced       = "Fenced"
-	Protected    = "Protected"
+	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/safety/guard"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
+	"github.com/sexton-hq/sexton/internal/text"
 )
 
 // Outcome is an action's answer.
 type Outcome struct {
-	Verdict Verdict
+	// State is done, skipped, waiting or held. The first two let the owner go. A wait
+	// costs no attempt and never expires, and a hold needs a person.
+	State apiv1.State
 	// Reason is one CamelCase word for programs, and Message a sentence for people.
 	Reason, Message string
 	// Blockers is all that is waited for. The task runs again at once when the last
@@ -49,22 +33,40 @@ type Outcome struct {
 
 // Done returns the outcome of finished work.
 func Done(reason, message string) Outcome {
-	return Outcome{Verdict: Finished, Reason: reason, Message: message}
+	return Outcome{State: apiv1.Done, Reason: reason, Message: message}
 }
 
 // Wait returns the outcome of blocked work.
 func Wait(reason, message string, blockers ...events.Blocker) Outcome {
-	return Outcome{Verdict: Waiting, Reason: reason, Message: message, Blockers: blockers}
+	return Outcome{State: apiv1.Waiting, Reason: reason, Message: message, Blockers: blockers}
 }
 
 // Hold returns the outcome of work that needs a person.
 func Hold(reason, message string, blockers ...events.Blocker) Outcome {
-	return Outcome{Verdict: Held, Reason: reason, Message: message, Blockers: blockers}
+	return Outcome{State: apiv1.Held, Reason: reason, Message: message, Blockers: blockers}
 }
 
 // Skip returns the outcome of work that does not apply.
 func Skip(reason, message string) Outcome {
-	return Outcome{Verdict: Skipped, Reason: reason, Message: message}
+	return Outcome{State: apiv1.Skipped, Reason: reason, Message: message}
+}
+
+// Decided returns the outcome of work that policy does not allow.
+func Decided(decision policy.Decision) (Outcome, error) {
+	switch decision.Verdict {
+	case policy.Fail:
+		return Outcome{}, decision.Err
+	case policy.Hold:
+		return Hold(decision.Reason, decision.Message), nil
+	case policy.Wait:
+		// Whatever ends such a wait also wakes the task. The timer is for a wake that is lost.
+		recheck := time.Minute
+		if decision.Reason == policy.AwaitingWatcher {
+			recheck = 15 * time.Second
+		}
+		return Wait(decision.Reason, decision.Message, decision.Blockers...).Within(recheck), nil
+	}
+	return Skip(decision.Reason, decision.Message), nil
 }
 
 // Within returns the outcome with Recheck set.
@@ -72,9 +74,6 @@ func (o Outcome) Within(recheck time.Duration) Outcome {
 	o.Recheck = max(recheck, time.Millisecond)
 	return o
 }
-
-// Ended reports whether nothing is left to do.
-func (o Outcome) Ended() bool { return o.Verdict == Finished || o.Verdict == Skipped }
 
 type permanentError struct{ error }
 
@@ -92,3 +91,39 @@ func IsPermanent(err error) bool {
 // ErrOwnerChanged says that what an attempt was decided on is no longer true.
 // The runtime starts it again.
 var ErrOwnerChanged = errors.New("the owner changed during the attempt")
+
+// Interpret turns the errors that are no failures into outcomes.
+func Interpret(outcome Outcome, err error) (Outcome, error) {
+	if held, ok := errors.AsType[*guard.HeldError](err); ok {
+		return Hold(held.Reason, held.Message), nil
+	}
+	if away, ok := errors.AsType[*awayError](err); ok {
+		blocker := events.Blocker{Ref: events.Ref{Kind: "Hub", Name: away.hub}}
+		return Wait("HubAway", away.Error(), blocker).Within(15 * time.Second), nil
+	}
+	if missing, ok := errors.AsType[*hub.NotServedError](err); ok {
+		blocker := events.Blocker{Ref: events.Ref{Kind: "APIResource", Name: missing.Resource.String()}, Detail: "not served"}
+		return Wait("TypeNotServed", missing.Error(), blocker), nil
+	}
+	return outcome, err
+}
+
+// IsFailure reports whether an error of the Attempt or its Guard will count as
+// a failure, and not as a wait, a hold or a fresh start.
+func IsFailure(err error) bool {
+	_, err = Interpret(Outcome{}, err)
+	return err != nil && !errors.Is(err, ErrOwnerChanged) && !errors.Is(err, context.Canceled)
+}
+
+// Describe names the first few blockers with their finalizers, for a message.
+func Describe(blockers []events.Blocker) string {
+	const shown = 3
+	names := make([]string, len(blockers))
+	for i, blocker := range blockers[:min(shown, len(blockers))] {
+		names[i] = blocker.String()
+		if len(blocker.Finalizers) > 0 {
+			names[i] += " (held by " + strings.Join(blocker.Finalizers, ", ") + ")"
+		}
+	}
+	return text.List(names, shown)
+}

@@ -4,6 +4,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/task"
 )
 
@@ -35,7 +36,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 func (m *metrics) observe(before, after *task.Record) {
 	m.attempts.WithLabelValues(after.Hub, after.Rule).Observe(after.Took.Seconds())
 	retries := m.retries.WithLabelValues(after.Hub, after.Rule)
-	if after.State == task.Retrying {
+	if after.State == apiv1.Retrying {
 		retries.Inc()
 	}
 	if after.State.Ended() && !before.State.Ended() {

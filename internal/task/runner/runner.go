@@ -1,148 +1,112 @@
-// Package runner runs tasks. It turns events into tasks, gives each attempt a
-// fresh view of its owner, records the outcome, and sees that the task comes back.
+// Package runner runs tasks. It turns events into tasks, gives each attempt a fresh
+// view of its owner, records the outcome, and sees that the task comes back. One
+// attempt is the function in attempt.go.
 package runner
 
 import (
 	"context"
-	"crypto/rand"
-	"errors"
-	"fmt"
-	"log/slog"
-	"slices"
 	"sync/atomic"
-	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/bus"
-	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/service"
+	"github.com/sexton-hq/sexton/internal/hub/inventory"
+	"github.com/sexton-hq/sexton/internal/manager"
+	"github.com/sexton-hq/sexton/internal/process/health"
+	"github.com/sexton-hq/sexton/internal/rule"
+	"github.com/sexton-hq/sexton/internal/safety/brake"
 	"github.com/sexton-hq/sexton/internal/task"
-	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
+// How many messages one worker handles at once for one hub.
 const (
-	// How many messages one worker handles at once for one hub.
 	eventSlots = 8
 	taskSlots  = 32
-	// How soon a task is offered again when this process cannot run it.
-	leasedDelay      = 250 * time.Millisecond
-	unknownRuleDelay = 5 * time.Second
 )
 
-// runner is one worker's work on one hub.
-type runner struct {
-	*shared
-	hub    *hub.Hub
-	worker string
-	// rules holds every worker's rules on this hub, by name.
-	rules map[string]*config.Rule
-	turns turns
-	// unfinished counts the running attempts of tasks that have not ended.
-	unfinished atomic.Int32
+// FindOrigin returns the task of the request that made a change of state, or nil.
+type FindOrigin func(ctx context.Context, tasks *task.Store, changed events.Data) (*task.Record, error)
+
+// Options are what the runners of a process need.
+type Options struct {
+	Manager *manager.Manager
+	Bus     *bus.Bus
+	Brakes  *brake.Brakes
+	Health  *health.Board
+	Metrics prometheus.Registerer
+	// Runs reports whether this process runs a rule's worker.
+	Runs   func(*rule.Rule) bool
+	Origin FindOrigin
 }
 
 // shared is what the runners of a process have in common.
 type shared struct {
-	env     *service.Env
-	holder  string
-	waker   *waker
-	metrics *metrics
+	Options
+	tasks     *task.Store
+	inventory *inventory.Inventory
+	waker     *waker
+	metrics   *metrics
 }
 
-// Start runs the tasks of these workers, on each hub that the process serves.
-func Start(ctx context.Context, env *service.Env, workers []string) error {
-	common := &shared{env: env, holder: rand.Text(), waker: newWaker(ctx, env), metrics: newMetrics(env.Metrics)}
-	if env.Bus.Embedded() {
-		// The data folder is locked, so a lease from an earlier process is ours to take.
-		common.holder = "embedded"
-	}
-	for _, name := range env.Hubs {
-		rules, busy := map[string]*config.Rule{}, map[string]bool{}
-		for _, rule := range append(action.TaskRules(env.Config, name), env.Config.RequestRules(name)...) {
-			rules[rule.Name] = rule
-			if slices.Contains(workers, rule.Action.Worker) {
-				busy[rule.Action.Worker] = true
-			}
-		}
-		if len(busy) == 0 {
-			continue
-		}
-		client, err := env.Clients.Get(name)
-		if err != nil {
-			return err
-		}
-		for worker := range busy {
-			(&runner{shared: common, hub: client, worker: worker, rules: rules}).start(ctx)
-		}
-		health := env.Part("hub " + name + ": waiting tasks")
-		env.Loop(func() { common.waker.followTasks(ctx, name, busy, health) })
-	}
-	return nil
+// runner is one worker's work on one hub. It outlasts changes of the rules: each
+// attempt takes the rule that is in force when it begins.
+type runner struct {
+	*shared
+	hub    *hub.Hub
+	worker string
+	turns  turns
+	// unfinished counts the running attempts of tasks that have not ended.
+	unfinished atomic.Int32
 }
 
-func (r *runner) start(ctx context.Context) {
+// Start returns the plan of the jobs that run this process's tasks.
+func Start(ctx context.Context, options Options) manager.Plan {
+	s := &shared{
+		Options: options, tasks: task.NewStore(options.Bus), inventory: inventory.New(options.Bus),
+		waker: newWaker(ctx, options.Manager, options.Bus), metrics: newMetrics(options.Metrics),
+	}
+	options.Brakes.OnChange(ctx, s.waker.brakesChanged)
+	return s.jobs
+}
+
+func (s *shared) jobs(state *manager.State, hubName string) (jobs []manager.Job) {
+	ours := state.Rules.On(hubName).Where(func(r *rule.Rule) bool { return r.Action.Run != nil && s.Runs(r) })
+	if len(ours) == 0 {
+		return nil
+	}
+	for _, r := range ours {
+		start := func(ctx context.Context, job *manager.Scope) {
+			// No event opens the task of an implied rule.
+			(&runner{shared: s, hub: job.Hub, worker: r.Worker}).start(ctx, job, r.Parent == nil)
+		}
+		jobs = append(jobs, manager.Job{Hub: hubName, Name: r.Worker + " worker", Start: start})
+	}
+	// Starting this again wakes the hub's tasks, so they see a changed rule at once.
+	start := func(ctx context.Context, job *manager.Scope) {
+		report := job.Part("waiting tasks")
+		runnable := func(t *task.Record) bool { return canRun(ours.Get(t.Rule), t) }
+		job.Go(func() { s.waker.followTasks(ctx, s.tasks, hubName, runnable, report) })
+	}
+	return append(jobs, manager.Job{Hub: hubName, Name: "waiting tasks", Digest: ours.Digest(), Start: start})
+}
+
+// canRun reports whether a task can be run under a rule, which may be nil. A real task
+// waits for a rule that is no dry run.
+func canRun(r *rule.Rule, t *task.Record) bool {
+	return r.Covers(t.Hub, t.Worker, t.Owner.Resource) && (t.DryRun || !r.DryRun)
+}
+
+func (r *runner) start(ctx context.Context, job *manager.Scope, readsEvents bool) {
 	consumer := func(what string, slots int) bus.Consumer {
-		health := r.env.Part(fmt.Sprintf("hub %s: %s worker's %s", r.hub.Name, r.worker, what))
-		return bus.Consumer{Hub: r.hub.Name, Worker: r.worker, Slots: slots, Health: health}
+		report := job.Part(r.worker + " worker's " + what)
+		return bus.Consumer{Hub: r.hub.Name, Worker: r.worker, Slots: slots, Health: report}
 	}
 	queue := consumer("queue", taskSlots)
-	r.env.Loop(func() { r.env.Bus.ConsumeQueue(ctx, queue, r.handle) })
-	if r.worker == config.RequestWorker {
-		// The api opens requests, so no event does. They follow the work that they cause.
-		health := r.env.Part("hub " + r.hub.Name + ": the work of requests")
-		r.env.Loop(func() { r.followWork(ctx, health) })
-		return
+	job.Go(func() { r.Bus.ConsumeQueue(ctx, queue, r.turns.inTurn(r.attempt)) })
+	if readsEvents {
+		log := consumer("events", eventSlots)
+		job.Go(func() { r.Bus.ConsumeEvents(ctx, log, events.TopicOwner, r.openTasks) })
 	}
-	log := consumer("events", eventSlots)
-	r.env.Loop(func() { r.env.Bus.ConsumeEvents(ctx, log, events.TopicOwner, r.intake) })
-}
-
-// handle answers one message of the queue.
-func (r *runner) handle(ctx context.Context, id string) bus.Reply {
-	finish, ours := r.turns.take(id)
-	if !ours {
-		return bus.Superseded()
-	}
-	defer finish()
-
-	run := &run{runner: r}
-	var reply bus.Reply
-	var claimed bool
-	row, err := r.env.Tasks.Update(ctx, r.hub.Name, id, func(record *task.Record) (bool, error) {
-		reply, claimed = run.claim(record)
-		return claimed, nil
-	})
-	switch {
-	case errors.Is(err, task.ErrNotFound) && r.env.Bus.Embedded():
-		return bus.Ack()
-	case errors.Is(err, task.ErrNotFound):
-		return r.confirmMissing(ctx, id)
-	case errors.Is(err, bus.ErrCorrupt):
-		return bus.Unreadable(err)
-	case errors.Is(err, bus.ErrNewerFormat):
-		slog.Warn("leaving a task to a newer worker", "error", err)
-		return bus.Delay(unknownRuleDelay)
-	case err != nil:
-		return bus.Failed(err)
-	case !claimed && reply == bus.Ack() && !r.env.Bus.Embedded():
-		// Only a write proves that this was no stale read from a trailing replica.
-		if err := r.env.Tasks.Put(ctx, &row); err != nil {
-			return bus.Delay(leasedDelay)
-		}
-		return reply
-	case !claimed:
-		return reply
-	}
-	run.row = row
-	return run.execute(ctx)
-}
-
-// confirmMissing drops the message of a task that does not exist, once a write
-// has shown that the read was not stale.
-func (r *runner) confirmMissing(ctx context.Context, id string) bus.Reply {
-	if err := r.env.Tasks.ConfirmMissing(ctx, r.hub.Name, id); err != nil {
-		return bus.Delay(leasedDelay)
-	}
-	return bus.Ack()
 }

@@ -1,6 +1,11 @@
 package runner
 
-import "sync"
+import (
+	"context"
+	"sync"
+
+	"github.com/sexton-hq/sexton/internal/bus"
+)
 
 // turns lets one message of a task run at a time within this process, and one
 // more wait. So a burst of wakes neither polls nor uses up the worker's slots.
@@ -8,6 +13,18 @@ type turns struct {
 	mu sync.Mutex
 	// next has a key for each running task; the value is its waiter, if any.
 	next map[string]chan bool
+}
+
+// inTurn returns a handler that calls handle when it is the message's turn.
+func (t *turns) inTurn(handle func(context.Context, string) bus.Reply) func(context.Context, string) bus.Reply {
+	return func(ctx context.Context, id string) bus.Reply {
+		finish, ours := t.take(id)
+		if !ours {
+			return bus.Superseded()
+		}
+		defer finish()
+		return handle(ctx, id)
+	}
 }
 
 // take blocks until it is the caller's turn, or a newer message takes its place.

@@ -14,9 +14,9 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/bus"
+	"github.com/sexton-hq/sexton/internal/manager"
 	"github.com/sexton-hq/sexton/internal/process/health"
-	"github.com/sexton-hq/sexton/internal/safety/brake"
-	"github.com/sexton-hq/sexton/internal/service"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
@@ -24,8 +24,8 @@ import (
 const (
 	// Past maxInterests, a task is woken by any object of the further types.
 	maxInterests = 32
-	// sweepRate paces the waking of all tasks, so that it does not crowd out new ones.
-	sweepRate = 50
+	// pacedRate paces the waking of all tasks, so that it does not crowd out new ones.
+	pacedRate = 50
 	// unwatchedRecheck is the timer of a wait while its watch is broken.
 	unwatchedRecheck = 15 * time.Second
 	never            = time.Duration(math.MaxInt64)
@@ -40,44 +40,44 @@ const (
 // Every replica knows every waiting task, through the store. The one that ran it
 // last also knows its blockers, and what changed while it ran.
 type waker struct {
-	ctx context.Context //nolint:containedctx // Feeds start on demand, and outlive the attempt that asks.
-	env *service.Env
-	// problems logs broken feeds. They only slow tasks, so readiness ignores them.
+	ctx     context.Context //nolint:containedctx // Watches start on demand, and outlive the attempt that asks.
+	manager *manager.Manager
+	bus     *bus.Bus
+	// problems logs broken watches. They only slow tasks, so readiness ignores them.
 	problems      health.Board
-	prompt, sweep workqueue.TypedDelayingInterface[address]
+	prompt, paced workqueue.TypedDelayingInterface[address]
 
-	mu       sync.Mutex
-	feeds    map[feedKey]*feed
-	sleepers map[string]*sleeper
+	mu      sync.Mutex
+	watches map[watchKey]*typeWatch
+	waiters map[string]*waiter
 }
 
 // address is all that it takes to queue a task.
 type address struct{ hub, worker, id string }
 
-type sleeper struct {
+type waiter struct {
 	address
 	interests []action.Interest
 	revision  uint64
 	pause     time.Duration
 	// blockers holds the UIDs that have yet to be deleted.
 	blockers sets.Set[string]
-	// stirred is set when the task should be woken, and cleared when it is.
-	stirred bool
-	paused  bool
+	// wakePending is set when the task should be woken, and cleared when it is.
+	wakePending bool
+	paused      bool
 
 	// While an attempt runs, changes are only noted.
 	running, missed bool
 	deleted         sets.Set[string]
 }
 
-func newWaker(ctx context.Context, env *service.Env) *waker {
+func newWaker(ctx context.Context, m *manager.Manager, b *bus.Bus) *waker {
 	w := &waker{
-		ctx: ctx, env: env, feeds: map[feedKey]*feed{}, sleepers: map[string]*sleeper{},
-		prompt: workqueue.NewTypedDelayingQueue[address](), sweep: workqueue.NewTypedDelayingQueue[address](),
+		ctx: ctx, manager: m, bus: b, watches: map[watchKey]*typeWatch{}, waiters: map[string]*waiter{},
+		prompt: workqueue.NewTypedDelayingQueue[address](), paced: workqueue.NewTypedDelayingQueue[address](),
 	}
-	env.Brakes.OnChange(w.brakesChanged)
-	env.Loop(func() { w.drain(w.prompt, rate.NewLimiter(rate.Inf, 0)) })
-	env.Loop(func() { w.drain(w.sweep, rate.NewLimiter(sweepRate, sweepRate)) })
+	go w.drain(w.prompt, rate.NewLimiter(rate.Inf, 0))
+	go w.drain(w.paced, rate.NewLimiter(pacedRate, pacedRate))
 	return w
 }
 
@@ -88,56 +88,83 @@ func (w *waker) drain(queue workqueue.TypedDelayingInterface[address], pace *rat
 		if stopped || w.ctx.Err() != nil {
 			return
 		}
-		if w.isStirred(to.id) && pace.Wait(w.ctx) == nil && w.env.Bus.Enqueue(w.ctx, to.hub, to.worker, to.id) != nil {
+		if w.needsWake(to.id) && pace.Wait(w.ctx) == nil && w.bus.Enqueue(w.ctx, to.hub, to.worker, to.id) != nil {
 			queue.AddAfter(to, time.Second)
 		}
 		queue.Done(to)
 	}
 }
 
-// isStirred is false for a task that has run since it was put in a queue.
-func (w *waker) isStirred(id string) bool {
+// needsWake is false for a task that has run since it was put in a queue.
+func (w *waker) needsWake(id string) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	s := w.sleepers[id]
-	return s != nil && s.stirred && !s.running
+	s := w.waiters[id]
+	return s != nil && s.wakePending && !s.running
 }
 
 // followTasks learns of the tasks that other replicas and earlier processes left
-// unfinished. At the start and after a gap it wakes them all, which also replaces
-// any queue message that was lost.
-func (w *waker) followTasks(ctx context.Context, hub string, workers map[string]bool, health func(error)) {
-	w.env.Tasks.Follow(ctx, hub, health, func() (func(string, bus.Row[task.Record]), func()) {
+// unfinished, as far as this process can run them. At the start and after a gap it wakes
+// them all, which also replaces any queue message that was lost.
+func (w *waker) followTasks(
+	ctx context.Context, tasks *task.Store, hubName string, runnable func(*task.Record) bool, report func(error),
+) {
+	defer w.forgetHub(hubName)
+	tasks.Follow(ctx, hubName, report, func() task.Follower {
 		catchingUp := true
-		read := func(id string, row bus.Row[task.Record]) {
+		read := func(id string, row task.Row) {
 			w.mu.Lock()
 			defer w.mu.Unlock()
-			before := w.sleepers[id]
+			before := w.waiters[id]
 			if before != nil && (before.running || before.revision >= row.Revision) {
 				if catchingUp {
-					w.missedSome(before)
+					w.wakeAfterGap(before)
 				}
 				return
 			}
 			w.forget(id)
-			if t := row.Value; t != nil && workers[t.Worker] && t.Due() {
-				s := w.remember(t, row.Revision)
-				// A change that the other replica's attempt may not have seen still counts.
-				if s.stirred = before != nil && before.stirred; catchingUp {
-					w.missedSome(s)
-				}
+			t := row.Value
+			if t == nil || !t.Due() || !runnable(t) {
+				return
+			}
+			s := w.remember(t, row.Revision)
+			// A change that the other replica's attempt may not have seen still counts.
+			s.wakePending = before != nil && before.wakePending
+			if catchingUp {
+				w.wakeAfterGap(s)
+			} else if !t.RestedAt.IsZero() {
+				// A replica without its rule has put it aside, and may get it again.
+				s.wakePending = true
+				w.paced.AddAfter(s.address, time.Second)
 			}
 		}
-		return read, func() { catchingUp = false }
+		return task.Follower{Read: read, CaughtUp: func() { catchingUp = false }}
 	})
 }
 
+// forgetHub forgets a hub's waiting tasks, and closes the watches that nothing needs.
+func (w *waker) forgetHub(hubName string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for id, s := range w.waiters {
+		if s.hub == hubName && !s.running {
+			w.forget(id)
+		}
+	}
+	for key, f := range w.watches {
+		if len(f.listeners) == 0 {
+			f.stop()
+			delete(w.watches, key)
+		}
+	}
+}
+
 // begin starts noting changes for an attempt.
-func (w *waker) begin(t *task.Task) {
+func (w *waker) begin(t *task.Record) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.forget(t.ID)
-	w.sleepers[t.ID] = &sleeper{address: address{t.Hub, t.Worker, t.ID}, running: true, deleted: sets.New[string]()}
+	w.waiters[t.ID] = &waiter{address: address{t.Hub, t.Worker, t.ID}, running: true, deleted: sets.New[string]()}
 }
 
 // watch adds an interest to a running attempt. It is called before the read, so
@@ -145,27 +172,27 @@ func (w *waker) begin(t *task.Task) {
 func (w *waker) watch(id string, interest action.Interest) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	s := w.sleepers[id]
+	s := w.waiters[id]
 	if len(s.interests) >= maxInterests {
 		interest = action.Interest{Hub: interest.Hub, Resource: interest.Resource}
 	}
 	if !slices.ContainsFunc(s.interests, func(known action.Interest) bool { return reflect.DeepEqual(known, interest) }) {
 		s.interests = append(s.interests, interest)
-		w.feedFor(interest).add(s, interest)
+		w.watchFor(interest).add(s, interest)
 	}
 }
 
 func (w *waker) interests(id string) []action.Interest {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return slices.Clone(w.sleepers[id].interests)
+	return slices.Clone(w.waiters[id].interests)
 }
 
-// end puts the task to sleep, and returns how soon it should run again at the latest.
+// end has the task wait for its interests, and returns how soon it should run again at the latest.
 func (w *waker) end(t *task.Record, revision uint64, blockers []events.Blocker) time.Duration {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	ran := w.sleepers[t.ID]
+	ran := w.waiters[t.ID]
 	w.forget(t.ID)
 	if len(t.Interests) == 0 {
 		return never
@@ -180,45 +207,49 @@ func (w *waker) end(t *task.Record, revision uint64, blockers []events.Blocker) 
 	switch {
 	case ran.missed || len(blockers) > 0 && len(s.blockers) == 0:
 		return 0
-	case ran.stirred:
+	case ran.wakePending:
 		return s.pause
-	case slices.ContainsFunc(s.interests, func(interest action.Interest) bool { return w.feedFor(interest).broken }):
+	case slices.ContainsFunc(s.interests, func(interest action.Interest) bool { return w.watchFor(interest).broken }):
 		return unwatchedRecheck
 	}
 	return never
 }
 
-func (w *waker) remember(t *task.Record, revision uint64) *sleeper {
-	s := &sleeper{
-		address: address{t.Hub, t.Worker, t.ID}, interests: t.Interests, revision: revision, paused: t.Reason == brake.Paused,
+func (w *waker) remember(t *task.Record, revision uint64) *waiter {
+	s := &waiter{
+		address: address{t.Hub, t.Worker, t.ID}, interests: t.Interests, revision: revision, paused: t.Reason == policy.Paused,
 		pause: min(max(5*t.Took, 500*time.Millisecond), 15*time.Second),
 	}
-	w.sleepers[t.ID] = s
+	w.waiters[t.ID] = s
 	for _, interest := range s.interests {
-		w.feedFor(interest).add(s, interest)
+		w.watchFor(interest).add(s, interest)
 	}
 	return s
 }
 
 func (w *waker) forget(id string) {
-	if s := w.sleepers[id]; s != nil {
+	if s := w.waiters[id]; s != nil {
 		for _, interest := range s.interests {
-			w.feedFor(interest).remove(s, interest)
+			w.watchFor(interest).remove(s, interest)
 		}
-		delete(w.sleepers, id)
+		delete(w.waiters, id)
 	}
 }
 
 // changed tells a task of a change that concerns it.
-func (w *waker) changed(s *sleeper, uid string, deleted bool) {
-	s.stirred = true
+func (w *waker) changed(s *waiter, uid string, deleted bool) {
+	s.wakePending = true
 	switch {
 	case s.running && deleted:
 		s.deleted.Insert(uid)
 	case s.running:
-	case deleted && s.blockers.Has(uid) && len(s.blockers.Delete(uid)) == 0:
+	case deleted && s.blockers.Has(uid) && len(s.blockers) == 1:
+		s.blockers.Delete(uid)
 		w.prompt.Add(s.address)
 	default:
+		if deleted {
+			s.blockers.Delete(uid)
+		}
 		w.prompt.AddAfter(s.address, s.pause)
 	}
 }
@@ -227,16 +258,17 @@ func (w *waker) changed(s *sleeper, uid string, deleted bool) {
 func (w *waker) brakesChanged(hub string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, s := range w.sleepers {
+	for _, s := range w.waiters {
 		if s.hub == hub && (s.paused || s.running) {
-			w.missedSome(s)
+			w.wakeAfterGap(s)
 		}
 	}
 }
 
-// missedSome tells a task that changes may have gone unseen.
-func (w *waker) missedSome(s *sleeper) {
-	if s.stirred, s.missed = true, true; !s.running {
-		w.sweep.Add(s.address)
+// wakeAfterGap tells a task that changes may have gone unseen.
+func (w *waker) wakeAfterGap(s *waiter) {
+	s.wakePending, s.missed = true, true
+	if !s.running {
+		w.paced.Add(s.address)
 	}
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -27,17 +26,17 @@ func BenchmarkPages100k(b *testing.B) {
 	s := lab.NewSexton(b, bus.Config()+"hubs: [{name: eu, kubeconfig: none}]\nrules: [{preset: ocm}]", "api")
 	s.Start()
 	now := time.Now()
-	past := func(i int) task.Task {
-		state := task.Done
+	past := func(i int) apiv1.Task {
+		state := apiv1.Done
 		if i%1000 == 0 {
-			state = task.Dead
+			state = apiv1.Dead
 		}
 		return lab.PastTask("eu", fmt.Sprint("cluster-", i), state, now.Add(time.Duration(i-taskCount)*time.Second))
 	}
 	bus.StoreTasks(taskCount, past)
 	bus.PublishMany(taskCount*eventsPerTask, func(i int) events.Event {
 		t := past(i / eventsPerTask)
-		return t.Event(events.Type(events.TypePrefix+"task."+t.State), fmt.Sprint(i))
+		return lab.TaskEvent(t, events.Type(events.TypePrefix+"task."+t.State), fmt.Sprint(i))
 	})
 	token := s.API().Token
 	get := func(path string) string { return s.Call(token, "GET", path, "").Expect(200).Body }

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -61,7 +61,7 @@ func BenchmarkRelease500(b *testing.B) {
 			s := h.Run(fmt.Sprintf("hubs: [{name: lab, kubeconfig: %q}]\nrules: [{preset: capi-flux, flux: {grace: 0s, forceAfter: 0s}}]", h.DirectKubeconfig()))
 			started = time.Now()
 			owner.Delete()
-			done := s.WaitTask(owner, task.Done, "Released")
+			done := s.WaitTask(owner, apiv1.Done, "Released")
 			took := done.UpdatedAt.Sub(started)
 
 			expectEmpty(b, h, owner.Namespace)

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -53,8 +53,8 @@ func TestPagesOfTheLogHoldEachMatchingEventOnce(t *testing.T) {
 			if dead(position) {
 				kind = events.TaskDead
 			}
-			past := lab.PastTask(hub, fmt.Sprint("c.", position%700), task.Done, time.Now())
-			return past.Event(kind)
+			past := lab.PastTask(hub, fmt.Sprint("c.", position%700), apiv1.Done, time.Now())
+			return lab.TaskEvent(past, kind)
 		})
 	}
 	publish(0, early)
@@ -99,13 +99,13 @@ func TestActivityAndATasksStoryKeepToTheirSpanHubAndTask(t *testing.T) {
 	bus := lab.StartNATS(t)
 	s, _ := start(t, bus)
 	now := time.Now()
-	tasks := []task.Task{
-		lab.PastTask("eu", "a", task.Done, now.Add(time.Hour)),
-		lab.PastTask("eu", "b", task.Dead, now.Add(-10*time.Minute)),
-		lab.PastTask("eu", "c", task.Done, now.Add(-5*time.Hour)),
-		lab.PastTask("us", "a", task.Waiting, now),
+	tasks := []apiv1.Task{
+		lab.PastTask("eu", "a", apiv1.Done, now.Add(time.Hour)),
+		lab.PastTask("eu", "b", apiv1.Dead, now.Add(-10*time.Minute)),
+		lab.PastTask("eu", "c", apiv1.Done, now.Add(-5*time.Hour)),
+		lab.PastTask("us", "a", apiv1.Waiting, now),
 	}
-	bus.StoreTasks(len(tasks), func(i int) task.Task { return tasks[i] })
+	bus.StoreTasks(len(tasks), func(i int) apiv1.Task { return tasks[i] })
 	lab.Eventually(t, "the tasks", func() bool { return len(s.Tasks("")) == len(tasks) })
 
 	type counts struct{ Done, Open, Needy int }
@@ -127,8 +127,8 @@ func TestActivityAndATasksStoryKeepToTheirSpanHubAndTask(t *testing.T) {
 
 	otherRule, successor := tasks[0], tasks[0]
 	otherRule.ID, successor.Owner.UID = "other", "newer"
-	for _, about := range []task.Task{otherRule, tasks[0], successor, tasks[3]} {
-		bus.Publish(about.Event(events.TaskDone))
+	for _, about := range []apiv1.Task{otherRule, tasks[0], successor, tasks[3]} {
+		bus.Publish(lab.TaskEvent(about, events.TaskDone))
 	}
 	if found := readLog(t, s, euViewer, "task="+tasks[0].ID); !slices.Equal(found, []int{2}) {
 		t.Errorf("the task's story has the events %v", found)

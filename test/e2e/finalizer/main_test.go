@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -54,8 +54,8 @@ func names(list []events.Blocker, object lab.Object) bool {
 	return slices.ContainsFunc(list, func(b events.Blocker) bool { return b.UID == object.UID })
 }
 
-func waitBlockedBy(s *lab.Sexton, owner lab.Object, reason string, blocker lab.Object) *task.Task {
-	return s.WaitTaskThat(owner, "is "+reason+" for "+blocker.String(), func(t *task.Task) bool {
+func waitBlockedBy(s *lab.Sexton, owner lab.Object, reason string, blocker lab.Object) *apiv1.Task {
+	return s.WaitTaskThat(owner, "is "+reason+" for "+blocker.String(), func(t *apiv1.Task) bool {
 		return t.Reason == reason && names(t.Blockers, blocker)
 	})
 }
@@ -88,7 +88,7 @@ func expectFinalizers(t *testing.T, object lab.Object, want ...string) {
 	}
 }
 
-func expectKept(t *testing.T, of *task.Task, objects ...lab.Object) {
+func expectKept(t *testing.T, of *apiv1.Task, objects ...lab.Object) {
 	t.Helper()
 	for _, object := range objects {
 		if !names(of.Kept, object) || names(of.Blockers, object) {

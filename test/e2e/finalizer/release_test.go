@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -90,7 +90,7 @@ func TestReleaseRemovesOnlyNamedFinalizersFromTerminatingTargets(t *testing.T) {
 		t.Error("waiting for a live object counts towards being stuck")
 	}
 	live.Delete()
-	s.WaitTask(owner, task.Done, "")
+	s.WaitTask(owner, apiv1.Done, "")
 	lab.Gone(live)
 }
 
@@ -109,7 +109,7 @@ func TestReleaseWaitsItsTimeAndHoldsAfterAnInferredDeletion(t *testing.T) {
 	missed.Delete()
 	s.Configure(tenantRule("0s"))
 	s.Start()
-	s.WaitTask(seen, task.Done, "")
+	s.WaitTask(seen, apiv1.Done, "")
 	waitBlockedBy(s, missed, "Inferred", second)
 	expectFinalizers(t, second, operator)
 }
@@ -128,7 +128,7 @@ func TestAStuckNamespacesContentsOfAnyTypeAreReleased(t *testing.T) {
 
 	expectMentions(t, waitBlockedBy(s, namespace, "OtherFinalizers", other).Message, foreign)
 	other.Release()
-	expectKept(t, s.WaitTask(namespace, task.Done, ""), precious)
+	expectKept(t, s.WaitTask(namespace, apiv1.Done, ""), precious)
 	lab.Gone(doomed...)
 	for _, spared := range []lab.Object{precious, neighbour, namespace} {
 		expectFinalizers(t, spared, operator)
@@ -155,10 +155,10 @@ func TestAGroupThatCannotBeDiscoveredIsNotEmpty(t *testing.T) {
 		h.Gateway.Fail(status, lab.Match(http.MethodGet, "/apis/example.com/v1"))
 		namespace.Delete()
 
-		expectMentions(t, s.WaitTask(namespace, task.Retrying, "").Message, "example.com/v1")
+		expectMentions(t, s.WaitTask(namespace, apiv1.Retrying, "").Message, "example.com/v1")
 		lab.Gone(visible)
 		h.Gateway.Intercept(nil)
-		s.WaitTask(namespace, task.Done, "")
+		s.WaitTask(namespace, apiv1.Done, "")
 		lab.Gone(hidden)
 		expectFinalizers(t, outside, operator)
 		outside.Release()
@@ -174,6 +174,6 @@ func TestTargetsNarrowTheRolesOfStuckNamespace(t *testing.T) {
 	namespace := doomedNamespace(t, h)
 	app := deleted(h, lab.App, namespace.Name+"/a", lab.Finalizers(operator))
 	namespace.Delete()
-	s.WaitTask(namespace, task.Done, "")
+	s.WaitTask(namespace, apiv1.Done, "")
 	lab.Gone(app)
 }

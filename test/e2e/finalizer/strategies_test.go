@@ -10,8 +10,8 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/inspect"
-	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -24,7 +24,7 @@ func TestASlowFluxUninstallsWithinItsGrace(t *testing.T) {
 	waitBlockedBy(s, owner, "Releasing", release)
 
 	h.RunFlux(lab.Flux{Reachable: true, Delay: 300 * time.Millisecond})
-	s.WaitTask(owner, task.Done, "")
+	s.WaitTask(owner, apiv1.Done, "")
 	lab.Gone(release, chart)
 	expectNoWrites(t, h)
 }
@@ -42,7 +42,7 @@ func TestARunningFluxLetsGoOnceSuspended(t *testing.T) {
 			kustomization.Delete()
 			owner.Delete()
 
-			s.WaitTask(owner, task.Done, "")
+			s.WaitTask(owner, apiv1.Done, "")
 			lab.Gone(release, chart, kustomization)
 			got := steps(s.Receipts(owner))
 			if slices.Sort(got); !slices.Equal(got, []string{"delete HelmChart", "suspend HelmRelease", "suspend Kustomization"}) {
@@ -83,7 +83,7 @@ func TestWithFluxDownEachStepWaitsItsTimeAndOnlyFluxsFinalizerGoes(t *testing.T)
 		t.Errorf("Warnings: %q", found)
 	}
 	release.Release()
-	s.WaitTask(owner, task.Done, "")
+	s.WaitTask(owner, apiv1.Done, "")
 }
 
 func TestTheClockAndTheChartSurviveACrash(t *testing.T) {
@@ -93,7 +93,7 @@ func TestTheClockAndTheChartSurviveACrash(t *testing.T) {
 	waiting, _ := stuck(h, owner, "waiting")
 	leaving, chart := stuck(h, owner, "leaving")
 	owner.Delete()
-	deadline := func(of *task.Task) string {
+	deadline := func(of *apiv1.Task) string {
 		for _, blocker := range of.Blockers {
 			if blocker.UID == waiting.UID {
 				return blocker.Detail
@@ -141,7 +141,7 @@ func TestOnlyTheSecretTiesAReleaseToItsCluster(t *testing.T) {
 			}
 			owner.Delete()
 
-			done := s.WaitTask(owner, task.Done, "")
+			done := s.WaitTask(owner, apiv1.Done, "")
 			lab.Gone(ours)
 			if includeLabelled == "true" {
 				lab.Gone(labelled...)
@@ -168,11 +168,11 @@ func TestALiveReleaseIsLeftAndHandledOnceItTerminates(t *testing.T) {
 	owner.Delete()
 
 	if waiting := waitBlockedBy(s, owner, "LiveObjects", release); waiting.Stuck || !waiting.WaitingSince.IsZero() {
-		t.Errorf("the wait counts towards being stuck: %+v", waiting.Status)
+		t.Errorf("the wait counts towards being stuck: %+v", waiting.TaskStatus)
 	}
 	expectNoWrites(t, h)
 	release.Delete()
-	s.WaitTask(owner, task.Done, "")
+	s.WaitTask(owner, apiv1.Done, "")
 	lab.Gone(release, chart)
 }
 
@@ -194,7 +194,7 @@ func TestLiveSuspendStillCollectsTheChartLater(t *testing.T) {
 	release.Delete()
 	release.WaitGone()
 	s.Start()
-	s.WaitTask(owner, task.Done, "")
+	s.WaitTask(owner, apiv1.Done, "")
 	lab.Gone(chart)
 	expectSteps(t, s.Receipts(owner), "suspend HelmRelease", "delete HelmChart")
 }
@@ -213,12 +213,12 @@ func TestAPlanAndADryRunShowWhatLiveDeleteThenDoes(t *testing.T) {
 	lab.Check(t, json.Unmarshal([]byte(dry.CLI("plan", "--config", dry.ConfigFile, "-n", owner.Namespace, "cluster/"+owner.Name, "-o", "json")), &plan))
 	expectSteps(t, plan.Rules[0].Changes(), want...)
 	owner.Delete()
-	expectSteps(t, dry.WaitTask(owner, task.Done, "Planned").Plan, want...)
+	expectSteps(t, dry.WaitTask(owner, apiv1.Done, "Planned").Plan, want...)
 	expectNoWrites(t, h)
 	dry.Stop()
 
 	s := h.Run(fluxRule(atOnce + ", live: delete, unpause: true"))
-	s.WaitTask(owner, task.Done, "Released")
+	s.WaitTask(owner, apiv1.Done, "Released")
 	expectSteps(t, s.Receipts(owner), want...)
 	lab.Gone(release, chart)
 }
@@ -263,7 +263,7 @@ func TestAChartGoesOnlyIfItIsTheReleasesAlone(t *testing.T) {
 	}
 	owner.Delete()
 
-	done := s.WaitTask(owner, task.Done, "")
+	done := s.WaitTask(owner, apiv1.Done, "")
 	lab.Gone(current, old, unrecorded)
 	lab.Untouched(unproven, collided, oldCollided, borrowed, precious, referenced, ofProtected, prefixed)
 	expectKept(t, done, unproven, collided, oldCollided, borrowed, precious)
@@ -278,7 +278,7 @@ func TestSuspendingIsChargedToTheBudget(t *testing.T) {
 	first.Delete()
 	waitBlockedBy(s, first, "Releasing", admitted)
 	second.Delete()
-	s.WaitTask(second, task.Held, "")
+	s.WaitTask(second, apiv1.Held, "")
 	if !isSet(admitted, "suspend") || isSet(caught, "suspend") {
 		t.Error("a budget of one task did not let exactly the first suspend its release")
 	}
@@ -311,7 +311,7 @@ func TestOneFailingReleaseHoldsUpNeitherTheRestNorTheUnpause(t *testing.T) {
 	h.Gateway.Fail(http.StatusInternalServerError, lab.Match(http.MethodPatch, "/helmreleases/broken"))
 	owner.Delete()
 
-	failing := s.WaitTask(owner, task.Retrying, "")
+	failing := s.WaitTask(owner, apiv1.Retrying, "")
 	expectMentions(t, failing.Message, broken.Name)
 	lab.Gone(release, chart)
 	lab.Untouched(itsChart)
@@ -340,9 +340,9 @@ func TestAMissingPermissionIsNamed(t *testing.T) {
 	_, chart := stuck(h, owner, "app")
 	owner.Delete()
 
-	message := s.WaitTask(owner, task.Retrying, "").Message
+	message := s.WaitTask(owner, apiv1.Retrying, "").Message
 	expectMentions(t, strings.ReplaceAll(message, `"`, ""), "cannot delete resource helmcharts", "sexton rbac")
 	h.Grant(rbacv1.PolicyRule{APIGroups: []string{lab.HelmChart.Group}, Resources: []string{"helmcharts"}, Verbs: []string{"delete"}})
-	s.WaitTask(owner, task.Done, "")
+	s.WaitTask(owner, apiv1.Done, "")
 	lab.Gone(chart)
 }

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -41,7 +41,7 @@ func TestAMovedClusterIsLeftAlone(t *testing.T) {
 		h.CreateFluxRelease(owner, "live", owner.Namespace)
 		owner.Patch(moved)
 		move(owner)
-		s.WaitTask(owner, task.Skipped, "Moved")
+		s.WaitTask(owner, apiv1.Skipped, "Moved")
 	}
 	expectNoWrites(t, h)
 }
@@ -60,7 +60,7 @@ func TestAClusterIsHandledWhenDeletingOrGone(t *testing.T) {
 	gone.Delete()
 
 	for _, owner := range []lab.Object{before, during, gone} {
-		s.WaitTask(owner, task.Done, "Released")
+		s.WaitTask(owner, apiv1.Done, "Released")
 	}
 	lab.Gone(doomed...)
 	expectFinalizers(t, during, lab.CAPIFinalizer)
@@ -86,7 +86,7 @@ func TestAPausedClusterIsReportedAsTheBlocker(t *testing.T) {
 		t.Error("the Cluster was unpaused")
 	}
 	owner.Patch("spec: {paused: false}")
-	s.WaitTask(owner, task.Done, "")
+	s.WaitTask(owner, apiv1.Done, "")
 }
 
 func TestUnpauseClearsBothSwitchesAfterTheReleases(t *testing.T) {
@@ -118,7 +118,7 @@ func TestAMoveThatOvertakesTheUnpauseWins(t *testing.T) {
 	owner.Patch(moved)
 	proceed()
 
-	s.WaitTask(owner, task.Skipped, "Moved")
+	s.WaitTask(owner, apiv1.Skipped, "Moved")
 	if !isSet(owner, "paused") {
 		t.Error("a moved Cluster was unpaused")
 	}
@@ -135,7 +135,7 @@ func TestAnInferredDeletionHoldsUntilApproved(t *testing.T) {
 	owner.Delete()
 	s.Start()
 
-	held := s.WaitTask(owner, task.Held, "Inferred")
+	held := s.WaitTask(owner, apiv1.Held, "Inferred")
 	if !names(held.Blockers, release) || !names(held.Blockers, live) || held.BlockerCount != 2 {
 		t.Errorf("blockers: %v", held.Blockers)
 	}
@@ -145,7 +145,7 @@ func TestAnInferredDeletionHoldsUntilApproved(t *testing.T) {
 	}
 
 	s.CLI("approve", held.ID, "--yes")
-	s.WaitTask(owner, task.Done, "")
+	s.WaitTask(owner, apiv1.Done, "")
 	lab.Gone(release, chart, live)
 }
 
@@ -159,7 +159,7 @@ func TestASuccessorsReleasesAreNotTouched(t *testing.T) {
 
 	h.Create(lab.CAPICluster, owner.Namespace+"/"+owner.Name)
 	release.Delete()
-	s.WaitTask(owner, task.Skipped, "Superseded")
+	s.WaitTask(owner, apiv1.Skipped, "Superseded")
 	expectNoWrites(t, h)
 }
 
@@ -200,11 +200,11 @@ func TestAFailedReadIsNeverAbsence(t *testing.T) {
 		h.Gateway.Fail(fault.status, lab.Match(http.MethodGet, fault.path))
 		owner.Delete()
 
-		s.WaitTask(owner, task.Retrying, "")
+		s.WaitTask(owner, apiv1.Retrying, "")
 		lab.Gone(kustomization)
 		lab.Untouched(chart)
 		h.Gateway.Intercept(nil)
-		s.WaitTask(owner, task.Done, "")
+		s.WaitTask(owner, apiv1.Done, "")
 		lab.Gone(release, chart)
 		s.Stop()
 	}

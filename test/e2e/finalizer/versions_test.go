@@ -3,7 +3,7 @@ package finalizer
 import (
 	"testing"
 
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -29,7 +29,7 @@ func TestOlderVersionsAndMissingKinds(t *testing.T) {
 	finish := func(t *testing.T, h *lab.Hub, owner lab.Object, want ...string) {
 		owner.Delete()
 		s := h.Run(fluxRule(atOnce + ", live: delete, unpause: true"))
-		s.WaitTask(owner, task.Done, "")
+		s.WaitTask(owner, apiv1.Done, "")
 		expectSteps(t, s.Receipts(owner), append(want, "unpause Cluster")...)
 	}
 	newOwner := func(h *lab.Hub) lab.Object { return h.Create(clusters, lab.Name("org")+"/prod", capiHeld, paused) }

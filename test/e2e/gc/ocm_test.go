@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -19,9 +19,9 @@ var cluster *lab.Cluster
 
 func TestMain(m *testing.M) { lab.Main(m, &cluster, append(lab.OCM, lab.Tenant, lab.App)...) }
 
-func waitBlockedBy(s *lab.Sexton, owner, blocker lab.Object) *task.Task {
-	return s.WaitTaskThat(owner, "waits for "+blocker.Name, func(t *task.Task) bool {
-		return t.State == task.Waiting && slices.ContainsFunc(t.Blockers, func(b events.Blocker) bool { return b.UID == blocker.UID })
+func waitBlockedBy(s *lab.Sexton, owner, blocker lab.Object) *apiv1.Task {
+	return s.WaitTaskThat(owner, "waits for "+blocker.Name, func(t *apiv1.Task) bool {
+		return t.State == apiv1.Waiting && slices.ContainsFunc(t.Blockers, func(b events.Blocker) bool { return b.UID == blocker.UID })
 	})
 }
 
@@ -49,7 +49,7 @@ func TestWavesGoInOrderEachAfterTheOneBeforeIsGone(t *testing.T) {
 	}
 	owner.WaitGone()
 
-	done := s.WaitTask(owner, task.Done, "NoResource")
+	done := s.WaitTask(owner, apiv1.Done, "NoResource")
 	lab.Untouched(append(others, neighbour)...)
 	if deletes := h.Gateway.Requests(lab.Match(http.MethodDelete, "")); len(deletes) != len(waves) {
 		t.Errorf("%d deletes for %d objects: a terminating one was deleted again", len(deletes), len(waves))
@@ -106,7 +106,7 @@ func TestOtherWritersConditionsAndFinalizersSurvive(t *testing.T) {
 	owner.Patch(`status: {conditions: [{type: Joined, status: "True", reason: Theirs, message: m, lastTransitionTime: "2020-01-01T00:00:00Z"}]}`, "status")
 	release()
 
-	s.WaitTask(owner, task.Done, "NoResource")
+	s.WaitTask(owner, apiv1.Done, "NoResource")
 	after := owner.Get()
 	if !slices.Equal(after.GetFinalizers(), []string{theirs}) {
 		t.Errorf("finalizers: %v", after.GetFinalizers())
@@ -130,7 +130,7 @@ func TestAdoptsWhatOCMLeft(t *testing.T) {
 
 	s := h.Run("", "--preset", "ocm")
 	hanging.WaitGone()
-	s.WaitTask(bare, task.Done, "")
+	s.WaitTask(bare, apiv1.Done, "")
 	lab.Gone(contents...)
 	if patches := h.Gateway.Requests(lab.Match(http.MethodPatch, live.Name)); len(patches) > 0 {
 		t.Errorf("a cluster that had the finalizer was patched: %v", patches)
@@ -160,12 +160,12 @@ func TestCleansUpAfterAClusterWhoseFinalizersWereForcedOff(t *testing.T) {
 	addOn, work := h.Create(lab.AddOn, owner.Name+"/addon", lab.Held), h.Create(lab.Work, owner.Name+"/work", lab.Held)
 	owner.Remove()
 
-	s.WaitTaskThat(owner, "waits, with its owner gone", func(t *task.Task) bool { return t.Gone != nil && t.Reason == "ResourceRemaining" })
+	s.WaitTaskThat(owner, "waits, with its owner gone", func(t *apiv1.Task) bool { return t.Gone != nil && t.Reason == "ResourceRemaining" })
 	lab.Untouched(work)
 	addOn.Release()
 	work.WaitTerminating()
 	work.Release()
-	s.WaitTask(owner, task.Done, "")
+	s.WaitTask(owner, apiv1.Done, "")
 }
 
 func TestCleansUpAfterAClusterThatWentWhileSextonWasDown(t *testing.T) {
@@ -178,7 +178,7 @@ func TestCleansUpAfterAClusterThatWentWhileSextonWasDown(t *testing.T) {
 	owner.Remove()
 	s.Start()
 
-	if done := s.WaitTask(owner, task.Done, ""); !done.Gone.Inferred {
+	if done := s.WaitTask(owner, apiv1.Done, ""); !done.Gone.Inferred {
 		t.Error("the deletion is not marked as inferred")
 	}
 	lab.Gone(contents...)
@@ -189,7 +189,7 @@ func TestALateArrivalIsCollectedWhenTheClusterGoes(t *testing.T) {
 	s := h.Run("", "--preset", "ocm")
 	owner := h.Managed(lab.Held)
 	owner.Delete()
-	s.WaitTask(owner, task.Done, "")
+	s.WaitTask(owner, apiv1.Done, "")
 	late := h.Create(lab.Work, owner.Name+"/late")
 	owner.Release()
 	late.WaitGone()
@@ -205,7 +205,7 @@ func TestListsArePagedAndMetadataOnlyAndDeletesParallel(t *testing.T) {
 	owner.Delete()
 	lab.Eventually(t, "deletes to be in flight together", func() bool { return len(h.Gateway.Requests(lab.Match(http.MethodDelete, ""))) >= 16 })
 	release()
-	s.WaitTask(owner, task.Done, "")
+	s.WaitTask(owner, apiv1.Done, "")
 
 	lists := h.Gateway.Requests(lab.Match(http.MethodGet, owner.Name+"/manifestworks"))
 	for _, list := range lists {
@@ -234,7 +234,7 @@ func TestAFailingDeleteIsReportedAndStopsNoOther(t *testing.T) {
 	h.Gateway.Fail(http.StatusInternalServerError, lab.Match(http.MethodDelete, "/bad"))
 	owner.Delete()
 
-	s.WaitTask(owner, task.Retrying, "")
+	s.WaitTask(owner, apiv1.Retrying, "")
 	lab.Gone(good)
 	if condition := owner.WaitCondition("Deleting", "DeletingError"); condition.Status != metav1.ConditionFalse || !strings.Contains(condition.Message, bad.Name) {
 		t.Errorf("the condition: %+v", condition)
@@ -272,7 +272,7 @@ func TestAnUnservedVersionKeepsTheCluster(t *testing.T) {
 	s := h.Run("", "--preset", "ocm", "--gc-resource-list", "work.open-cluster-management.io/v9/manifestworks")
 	owner := h.Managed()
 	owner.Delete()
-	if waiting := s.WaitTask(owner, task.Waiting, "TypeNotServed"); !strings.Contains(waiting.Message, "v9") {
+	if waiting := s.WaitTask(owner, apiv1.Waiting, "TypeNotServed"); !strings.Contains(waiting.Message, "v9") {
 		t.Errorf("the message does not name the version: %s", waiting.Message)
 	}
 	owner.WaitFor("to be kept", func(u *unstructured.Unstructured) bool { return slices.Contains(u.GetFinalizers(), lab.OCMFinalizer) })

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -44,7 +44,7 @@ rules:
 	production.Delete()
 	owner.Delete()
 
-	s.WaitTask(owner, task.Done, "")
+	s.WaitTask(owner, apiv1.Done, "")
 	lab.Gone(append(doomed, owner, production)...)
 	lab.Untouched(spared...)
 	if tasks := s.Tasks(""); len(tasks) != 1 {
@@ -63,7 +63,7 @@ rules:
 	owner := h.Create(lab.App, "one/shop")
 	ours, namesakes := h.Create(lab.ConfigMap, "one/c", lab.Label("app", "shop")), h.Create(lab.ConfigMap, "two/c", lab.Label("app", "shop"))
 	owner.Delete()
-	s.WaitTask(owner, task.Done, "")
+	s.WaitTask(owner, apiv1.Done, "")
 	lab.Gone(ours)
 	lab.Untouched(namesakes)
 }
@@ -83,7 +83,7 @@ rules:
 	owner := h.Create(fleet, "navy")
 	owner.WaitFinalizer("sexton.dev/fleets")
 	owner.Delete()
-	if waiting := s.WaitTask(owner, task.Waiting, "TypeNotServed"); !strings.Contains(waiting.Message, ship.String()) {
+	if waiting := s.WaitTask(owner, apiv1.Waiting, "TypeNotServed"); !strings.Contains(waiting.Message, ship.String()) {
 		t.Errorf("the message does not name the type: %s", waiting.Message)
 	}
 	h.Install(ship.StandIn())
@@ -110,7 +110,7 @@ rules:
 		owner.Delete()
 	}
 	plain.WaitGone()
-	s.WaitTask(ordered, task.Waiting, "After")
+	s.WaitTask(ordered, apiv1.Waiting, "After")
 	early.WaitTerminating()
 	lab.Untouched(late)
 	early.Release()
@@ -131,15 +131,15 @@ rules:
 	first, second := h.Create(lab.ConfigMap, "retiring/first", lab.Held), h.Create(lab.Secret, "retiring/second")
 	lab.Eventually(t, "the first state", func() bool { return len(s.Events("type=maintenance")) == 1 })
 	owner.Patch("spec: {state: retired}")
-	s.WaitTask(owner, task.Waiting, "ResourceRemaining")
+	s.WaitTask(owner, apiv1.Waiting, "ResourceRemaining")
 
 	owner.Patch("spec: {state: null}")
-	s.WaitTask(owner, task.Skipped, "NotTriggered")
+	s.WaitTask(owner, apiv1.Skipped, "NotTriggered")
 	first.Release()
 	lab.Untouched(second)
 
 	owner.Patch("spec: {state: retired}")
-	s.WaitTask(owner, task.Done, "")
+	s.WaitTask(owner, apiv1.Done, "")
 	lab.Gone(second)
 	var states []string
 	for _, event := range s.Events("type=maintenance.changed") {

@@ -8,14 +8,14 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 	"github.com/sexton-hq/sexton/test/openstack/cloudlab"
 )
 
 func (s *site) waitRetrying(owner lab.Object, cause string) {
 	s.t.Helper()
-	s.WaitTaskThat(owner, "retries for "+cause, func(t *task.Task) bool { return t.State == task.Retrying && strings.Contains(t.Message, cause) })
+	s.WaitTaskThat(owner, "retries for "+cause, func(t *apiv1.Task) bool { return t.State == apiv1.Retrying && strings.Contains(t.Message, cause) })
 }
 
 // rewrite has the answers to such requests replaced, keeping their headers.
@@ -96,7 +96,7 @@ func TestAnyOneLostAnswerEndsInTheSameResult(t *testing.T) {
 			return cloudlab.Answer{Status: http.StatusBadGateway}
 		})
 		owner.Patch(lab.Termination)
-		s.WaitTask(owner, task.Done, "Offboarded")
+		s.WaitTask(owner, apiv1.Done, "Offboarded")
 		host.Gone()
 		if receipts := inCloud(s.Receipts(owner)); len(receipts) != 5 {
 			t.Errorf("with answer %d lost, the receipts are %v", lost, receipts)
@@ -121,9 +121,9 @@ func TestAnAnswerOfSuccessIsNotTrusted(t *testing.T) {
 	orphan := s.cloud.Allocate(host.NodeID)
 	s.rewrite(http.MethodDelete, host.NodeID, http.StatusNoContent, "")
 	s.Start()
-	s.WaitTask(owner, task.Waiting, "OrphanAllocations")
+	s.WaitTask(owner, apiv1.Waiting, "OrphanAllocations")
 	s.cloud.Do(cloudlab.Placement, http.MethodPut, "/allocations/"+orphan, `{"allocations": {}, "consumer_generation": 1}`, nil)
-	s.WaitTask(owner, task.Waiting, "ProviderRemaining")
+	s.WaitTask(owner, apiv1.Waiting, "ProviderRemaining")
 }
 
 func TestAServerThatNovaDoesNotListStillKeepsTheHost(t *testing.T) {
@@ -132,12 +132,12 @@ func TestAServerThatNovaDoesNotListStillKeepsTheHost(t *testing.T) {
 	server := host.Boot("two\nlines")
 	s.rewrite(http.MethodGet, "/servers", http.StatusOK, `{"servers": []}`)
 	owner.Patch(lab.Termination)
-	expectText(t, s.WaitTask(owner, task.Waiting, "ServersRemaining").Message, server.ID, `two\nlines`)
+	expectText(t, s.WaitTask(owner, apiv1.Waiting, "ServersRemaining").Message, server.ID, `two\nlines`)
 
 	// With its allocation lost as well, only Nova's refusal is left.
 	host.Stop()
 	s.cloud.Do(cloudlab.Placement, http.MethodPut, "/allocations/"+server.ID, `{"allocations": {}, "consumer_generation": 1}`, nil)
-	expectText(t, s.WaitTask(owner, task.Waiting, "HostInUse").Message, "hosting instances")
+	expectText(t, s.WaitTask(owner, apiv1.Waiting, "HostInUse").Message, "hosting instances")
 	host.Kept("disabled", 0)
 }
 
@@ -153,7 +153,7 @@ func TestAnOpenMigrationOnALaterPageIsFound(t *testing.T) {
 		return answer
 	})
 	owner.Patch(lab.Termination)
-	expectText(t, s.WaitTask(owner, task.Waiting, "MigrationsOpen").Message, "migration incoming")
+	expectText(t, s.WaitTask(owner, apiv1.Waiting, "MigrationsOpen").Message, "migration incoming")
 	host.Kept("disabled", 0)
 }
 
@@ -166,7 +166,7 @@ func TestBadCredentialsAreNamedAndCanBeMendedWithoutARestart(t *testing.T) {
 	s.waitRetrying(owner, `logging in with cloud "lab" in `+gateway.CloudsFile)
 
 	lab.Check(t, os.WriteFile(gateway.CloudsFile, []byte(gateway.Clouds(s.cloud.Password)), 0o600))
-	s.WaitTask(owner, task.Done, "Offboarded")
+	s.WaitTask(owner, apiv1.Done, "Offboarded")
 	host.Gone()
 	if shown := s.Log() + s.CLI("events", "-o", "json"); strings.Contains(shown, "hunter2") || strings.Contains(shown, s.cloud.Password) {
 		t.Errorf("a password is shown in:\n%s", shown)

@@ -9,7 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -45,7 +45,7 @@ func TestADeletionOutsideTerminationLeavesTheHost(t *testing.T) {
 	host, owner := s.stopped()
 	s.cloud.Gateway.Server.Close() // Not even an outage may hold the object.
 	owner.Delete()
-	expectText(t, s.WaitTask(owner, task.Skipped, "NotInTermination").Message, "not in termination", "left alone")
+	expectText(t, s.WaitTask(owner, apiv1.Skipped, "NotInTermination").Message, "not in termination", "left alone")
 	lab.Gone(owner)
 	host.Kept("enabled", 0)
 }
@@ -60,7 +60,7 @@ func TestADeletionWaitsForTheDecommission(t *testing.T) {
 			host, owner := s.running()
 			owner.Patch(c.status, "status")
 			owner.Delete()
-			s.WaitTask(owner, task.Waiting, "Drained")
+			s.WaitTask(owner, apiv1.Waiting, "Drained")
 			if waiting := owner.WaitCondition("Offboarded", "Offboarding"); waiting.Status != metav1.ConditionFalse {
 				t.Errorf("the condition is %+v", waiting)
 			}
@@ -76,13 +76,13 @@ func TestWithdrawingLeavesTheServiceDisabled(t *testing.T) {
 	host, owner := s.drained()
 	withdraw(owner)
 	enable := "openstack compute service set --enable " + host.Name + " nova-compute"
-	expectText(t, s.WaitTask(owner, task.Skipped, "NotTriggered").Message, "withdrawn", "stays disabled", enable)
+	expectText(t, s.WaitTask(owner, apiv1.Skipped, "NotTriggered").Message, "withdrawn", "stays disabled", enable)
 	expectText(t, owner.WaitCondition("Offboarded", "Withdrawn").Message, enable)
 	host.Stop()
 	host.Kept("disabled", 0)
 
 	owner.Patch(lab.Termination)
-	s.WaitTask(owner, task.Done, "Offboarded")
+	s.WaitTask(owner, apiv1.Done, "Offboarded")
 	host.Gone()
 }
 
@@ -93,7 +93,7 @@ func TestWithdrawingStopsTheTaskBeforeItsNextStep(t *testing.T) {
 	s.cloud.Join("second", host)
 	s.after(http.MethodPost, "/os-aggregates/", func() { withdraw(owner) })
 	owner.Patch(lab.Termination)
-	expectText(t, s.WaitTask(owner, task.Skipped, "NotTriggered").Message, "has left the aggregates first, and stays disabled")
+	expectText(t, s.WaitTask(owner, apiv1.Skipped, "NotTriggered").Message, "has left the aggregates first, and stays disabled")
 	host.Kept("disabled", 1)
 }
 
@@ -102,7 +102,7 @@ func TestAnotherReasonForDisablingIsKept(t *testing.T) {
 	host, owner := s.running()
 	host.Update(`{"status": "disabled", "disabled_reason": "fans"}`)
 	owner.Patch(lab.Termination)
-	s.WaitTask(owner, task.Waiting, "Drained")
+	s.WaitTask(owner, apiv1.Waiting, "Drained")
 	s.expectNoChanges()
 
 	host.Update(`{"status": "enabled"}`)
@@ -114,15 +114,15 @@ func TestTheBudgetStopsTheSixthHostAfterDisablingIt(t *testing.T) {
 	for range 5 {
 		_, owner := s.stopped()
 		owner.Patch(lab.Termination)
-		s.WaitTask(owner, task.Done, "Offboarded")
+		s.WaitTask(owner, apiv1.Done, "Offboarded")
 	}
 	host, owner := s.stopped()
 	s.cloud.Join("zone", host)
 	owner.Patch(lab.Termination)
-	held := s.WaitTask(owner, task.Held, "")
+	held := s.WaitTask(owner, apiv1.Held, "")
 	host.Kept("disabled", 1)
 	s.CLI("approve", held.ID, "--yes")
-	s.WaitTask(owner, task.Done, "Offboarded")
+	s.WaitTask(owner, apiv1.Done, "Offboarded")
 	host.Gone()
 }
 
@@ -138,9 +138,9 @@ func TestADryRunPlansWhatARealRunDoes(t *testing.T) {
 	server := host.Boot("database")
 	owner := s.hub.Create(lab.Hypervisor, host.Name, lab.Termination)
 
-	whileInUse := inCloud(s.WaitTask(owner, task.Waiting, "ServersRemaining").Plan)
+	whileInUse := inCloud(s.WaitTask(owner, apiv1.Waiting, "ServersRemaining").Plan)
 	server.Delete()
-	planned := inCloud(s.WaitTask(owner, task.Done, "Planned").Plan)
+	planned := inCloud(s.WaitTask(owner, apiv1.Done, "Planned").Plan)
 	s.expectNoChanges()
 	if lab.Condition(owner.Get(), "Offboarded").Reason != "" {
 		t.Error("a dry run set the condition")
@@ -150,7 +150,7 @@ func TestADryRunPlansWhatARealRunDoes(t *testing.T) {
 	host.Stop()
 	s.Args = s.Args[:1]
 	s.Start()
-	done := s.WaitTask(owner, task.Done, "Offboarded")
+	done := s.WaitTask(owner, apiv1.Done, "Offboarded")
 	var made []string
 	for _, event := range s.Events("type=task.receipts") {
 		if event.Data.Task.ID == done.ID {

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 	"github.com/sexton-hq/sexton/test/openstack/cloudlab"
 )
@@ -63,7 +63,7 @@ func (s *site) stopped() (*cloudlab.Host, lab.Object) {
 func (s *site) drained() (*cloudlab.Host, lab.Object) {
 	host, owner := s.running()
 	owner.Patch(lab.Termination)
-	s.WaitTask(owner, task.Waiting, "Drained")
+	s.WaitTask(owner, apiv1.Waiting, "Drained")
 	return host, owner
 }
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -38,18 +38,18 @@ rules:
 
 	far.Gateway.Fail(http.StatusServiceUnavailable, func(lab.Request) bool { return true })
 	owner.Delete()
-	if away := s.WaitTask(owner, task.Waiting, "HubAway"); away.Attempts != 0 || !strings.Contains(away.Message, "far") {
-		t.Errorf("while the hub is away: %+v", away.Status)
+	if away := s.WaitTask(owner, apiv1.Waiting, "HubAway"); away.Attempts != 0 || !strings.Contains(away.Message, "far") {
+		t.Errorf("while the hub is away: %+v", away.TaskStatus)
 	}
 	s.CLI("pause", "--hub", "far")
 	far.Gateway.Intercept(nil)
-	s.WaitTaskThat(owner, "waits for the pause", func(t *task.Task) bool { return strings.Contains(t.Message, "paused by admin") })
+	s.WaitTaskThat(owner, "waits for the pause", func(t *apiv1.Task) bool { return strings.Contains(t.Message, "paused by admin") })
 	lab.Untouched(there)
 	s.CLI("resume")
 	s.CLI("retry", "tenant/"+owner.Name)
-	s.WaitTask(owner, task.Waiting, "ResourceRemaining")
+	s.WaitTask(owner, apiv1.Waiting, "ResourceRemaining")
 	there.Release()
-	s.WaitTask(owner, task.Done, "")
+	s.WaitTask(owner, apiv1.Done, "")
 	lab.Gone(there)
 	lab.Untouched(here)
 	if receipt := s.Receipts(owner)[0]; receipt.Where != "far" || receipt.Target.UID != there.UID {
@@ -69,7 +69,7 @@ func testRebind(t *testing.T, second *lab.Cluster) {
 	old.Create(lab.ConfigMap, gone.Name+"/c", lab.Held)
 	gone.Remove()
 	deleted := s.WaitEvent(gone, events.ObjectDeleted)
-	s.WaitTask(gone, task.Waiting, "ResourceRemaining")
+	s.WaitTask(gone, apiv1.Waiting, "ResourceRemaining")
 	lab.Eventually(t, "the fence's second to pass", func() bool { return time.Now().After(deleted.Data.Fence.Add(time.Second)) })
 
 	s.Stop()
@@ -85,7 +85,7 @@ func testRebind(t *testing.T, second *lab.Cluster) {
 	lab.Eventually(t, "the old tasks to go", func() bool { return len(s.Tasks("")) == 0 })
 
 	bus.Publish(deleted) // As a late delivery or a replay would.
-	s.WaitTask(gone, task.Skipped, "HubRebound")
+	s.WaitTask(gone, apiv1.Skipped, "HubRebound")
 	owner := tenant(rebuilt)
 	owner.Delete()
 	owner.WaitGone()

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -18,7 +18,7 @@ func TestAPauseCoversARestoreOfEtcd(t *testing.T) {
 	deleted, terminating := tenant(h), tenant(h)
 	returning, blocker := h.Create(lab.ConfigMap, deleted.Name+"/c"), h.Create(lab.ConfigMap, terminating.Name+"/c", lab.Held)
 	terminating.Delete()
-	s.WaitTask(terminating, task.Waiting, "")
+	s.WaitTask(terminating, apiv1.Waiting, "")
 	inUse := []lab.Object{h.Create(lab.ConfigMap, "skipped/c"), h.Create(lab.ConfigMap, "recreated/c")}
 	restore := h.BackUpEtcd(t)
 
@@ -28,24 +28,24 @@ func TestAPauseCoversARestoreOfEtcd(t *testing.T) {
 	deleted.Delete()
 	blocker.Release()
 	for _, owner := range []lab.Object{deleted, terminating} {
-		s.WaitTaskThat(owner, "is done and gone", func(t *task.Task) bool { return t.State == task.Done && t.Gone != nil })
+		s.WaitTaskThat(owner, "is done and gone", func(t *apiv1.Task) bool { return t.State == apiv1.Done && t.Gone != nil })
 	}
 	s.CLI("pause", "--hub", "default", "--reason", "etcd restore")
 	restore()
 
 	for _, owner := range []lab.Object{skipped, recreated} {
-		if held := s.WaitTask(owner, task.Held, "Paused"); held.PlanCount != 1 || !held.Gone.Inferred {
+		if held := s.WaitTask(owner, apiv1.Held, "Paused"); held.PlanCount != 1 || !held.Gone.Inferred {
 			t.Errorf("the task of an owner that the restore took: %+v", held)
 		}
 	}
-	s.WaitTask(terminating, task.Waiting, "")
+	s.WaitTask(terminating, apiv1.Waiting, "")
 	h.Object(lab.ConfigMap, "kube-system/sexton-brakes").WaitFor("to be put back", func(*unstructured.Unstructured) bool { return true })
 	s.CLI("skip", "tenant/skipped", "--yes")
 	h.Create(lab.Tenant, "recreated")
 	s.CLI("resume", "--hub", "default")
 
-	s.WaitTask(skipped, task.Skipped, "SkippedByOperator")
-	s.WaitTask(recreated, task.Skipped, "Superseded")
+	s.WaitTask(skipped, apiv1.Skipped, "SkippedByOperator")
+	s.WaitTask(recreated, apiv1.Skipped, "Superseded")
 	blocker.Release()
 	terminating.WaitGone()
 	lab.Untouched(append(inUse, deleted, returning)...)
@@ -60,7 +60,7 @@ func TestACopyOfTheDataFolderIsABackup(t *testing.T) {
 	waiting, lost := tenant(h), tenant(h)
 	blocker, left := h.Create(lab.ConfigMap, waiting.Name+"/c", lab.Held), h.Create(lab.ConfigMap, lost.Name+"/c")
 	waiting.Delete()
-	before := s.WaitTask(waiting, task.Waiting, "")
+	before := s.WaitTask(waiting, apiv1.Waiting, "")
 	s.WaitInventory(h, lab.Tenant)
 	s.Stop()
 	lab.Check(t, os.CopyFS(backup, os.DirFS(s.DataDir)))
@@ -76,14 +76,14 @@ func TestACopyOfTheDataFolderIsABackup(t *testing.T) {
 	if !s.WaitEvent(lost, events.ObjectDeleted).Data.Inferred {
 		t.Error("the deletion since the backup is not marked as inferred")
 	}
-	if held := s.WaitTask(lost, task.Held, "Paused"); !strings.Contains(held.Message, "restore") {
+	if held := s.WaitTask(lost, apiv1.Held, "Paused"); !strings.Contains(held.Message, "restore") {
 		t.Errorf("the pause since the backup: %s", held.Message)
 	}
 	lab.Untouched(left)
 	s.CLI("resume")
 	blocker.Release()
 	left.WaitGone()
-	if after := s.WaitTask(waiting, task.Done, ""); !after.CreatedAt.Equal(before.CreatedAt) || s.Receipts(waiting)[0].Target.UID != blocker.UID {
+	if after := s.WaitTask(waiting, apiv1.Done, ""); !after.CreatedAt.Equal(before.CreatedAt) || s.Receipts(waiting)[0].Target.UID != blocker.UID {
 		t.Errorf("the task or its receipt was not restored: %+v", after)
 	}
 }

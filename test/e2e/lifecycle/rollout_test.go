@@ -3,7 +3,7 @@ package lifecycle
 import (
 	"testing"
 
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -26,17 +26,17 @@ func TestAnOldWorkerLeavesTheTasksOfANewRule(t *testing.T) {
 	owner := tenant(h)
 	dependent := h.Create(lab.ConfigMap, owner.Name+"/c")
 	owner.Remove()
-	api.WaitTaskThat(owner, "knows that its owner is gone", func(t *task.Task) bool { return t.Gone != nil })
+	api.WaitTaskThat(owner, "knows that its owner is gone", func(t *apiv1.Task) bool { return t.Gone != nil })
 	known := h.Managed()
 	known.Delete()
 	known.WaitGone()
-	api.WaitTask(owner, task.Pending, "")
+	api.WaitTask(owner, apiv1.Pending, "")
 	lab.Untouched(dependent)
 
 	worker.Stop()
 	worker.Configure(after)
 	worker.Start()
-	api.WaitTask(owner, task.Done, "")
+	api.WaitTask(owner, apiv1.Done, "")
 	lab.Gone(dependent)
 }
 
@@ -49,7 +49,7 @@ func TestAWorkerThatIsStillADryRunLosesNoRealTask(t *testing.T) {
 	owner := tenant(h)
 	dependent := h.Create(lab.ConfigMap, owner.Name+"/c")
 	owner.Delete()
-	api.WaitTask(owner, task.Done, "Planned")
+	api.WaitTask(owner, apiv1.Done, "Planned")
 	lab.Untouched(dependent)
 
 	worker.Stop()

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -48,7 +48,7 @@ func TestUninstallKeepsAdoptedFinalizersAndThoseOfUnfinishedTasks(t *testing.T) 
 	idle, busy, adopted := tenant(h, lab.Held), tenant(h), h.Managed()
 	blocker := h.Create(lab.ConfigMap, busy.Name+"/c", lab.Held)
 	busy.Delete()
-	s.WaitTask(busy, task.Waiting, "")
+	s.WaitTask(busy, apiv1.Waiting, "")
 
 	shown, err := uninstall(t, h, s, "n\n")
 	if err == nil || !strings.Contains(shown, "remove from: Tenant "+idle.Name) || !strings.Contains(shown, "unfinished: Tenant "+busy.Name) || !carries(idle, ours) {
@@ -86,7 +86,7 @@ func TestARemovedRulesTasksAndFinalizersAreReportedAndCanBeCleared(t *testing.T)
 	idle, busy := tenant(h), tenant(h)
 	h.Create(lab.ConfigMap, busy.Name+"/c", lab.Held)
 	busy.Delete()
-	waiting := s.WaitTask(busy, task.Waiting, "")
+	waiting := s.WaitTask(busy, apiv1.Waiting, "")
 	s.Stop()
 	s.Configure("rules:\n" + ocmRule)
 	s.Start()
@@ -100,7 +100,7 @@ func TestARemovedRulesTasksAndFinalizersAreReportedAndCanBeCleared(t *testing.T)
 		t.Fatal("not exactly the idle owner lost the finalizer")
 	}
 	s.CLI("skip", waiting.ID, "--yes")
-	s.WaitTask(busy, task.Skipped, "")
+	s.WaitTask(busy, apiv1.Skipped, "")
 	_, err = uninstall(t, h, s, "", "--rule", "tenants", "--yes")
 	lab.Check(t, err)
 	lab.Gone(busy)

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -49,15 +49,15 @@ func TestRecordDataFolder(t *testing.T) {
 	s := h.Run(fixtureConfig)
 	h.Create(lab.Tenant, "live").WaitFinalizer(ours)
 	for _, c := range []struct {
-		state     task.State
+		state     apiv1.State
 		dependent string
 		parts     []string
-	}{{task.Done, "c", nil}, {task.Waiting, "c", []string{lab.Held}}, {task.Dead, "undeletable", nil}} {
+	}{{apiv1.Done, "c", nil}, {apiv1.Waiting, "c", []string{lab.Held}}, {apiv1.Dead, "undeletable", nil}} {
 		h.Create(lab.ConfigMap, string(c.state)+"/"+c.dependent, c.parts...)
 		owner := h.Create(lab.Tenant, string(c.state))
 		owner.WaitFinalizer(ours)
 		owner.Remove()
-		s.WaitTaskThat(owner, "has settled", func(t *task.Task) bool { return t.State == c.state && t.Gone != nil && t.Reason != "AwaitingWatcher" })
+		s.WaitTaskThat(owner, "has settled", func(t *apiv1.Task) bool { return t.State == c.state && t.Gone != nil && t.Reason != "AwaitingWatcher" })
 	}
 	s.CLI("pause", "--reason", "recorded")
 	s.Stop()
@@ -105,7 +105,7 @@ func testDataFolder(t *testing.T, fixture string) {
 	if status := s.CLI("status"); !strings.Contains(status, "(recorded)") {
 		t.Errorf("the pause is lost:\n%s", status)
 	}
-	var recorded struct{ Items []task.Task }
+	var recorded struct{ Items []apiv1.Task }
 	listed, err := os.ReadFile(filepath.Join(s.DataDir, "tasks.json"))
 	lab.Check(t, err)
 	lab.Check(t, json.Unmarshal(listed, &recorded))
@@ -116,8 +116,8 @@ func testDataFolder(t *testing.T, fixture string) {
 		owner := h.Object(lab.Tenant, before.Owner.Name)
 		owner.UID = before.Owner.UID
 		want := before.State
-		if want == task.Waiting {
-			want = task.Done // Its blocker is not on this cluster, so the task goes on to its end.
+		if want == apiv1.Waiting {
+			want = apiv1.Done // Its blocker is not on this cluster, so the task goes on to its end.
 		}
 		if after := s.WaitTask(owner, want, ""); after.ID != before.ID || after.Changes != before.Changes || !after.Gone.Fence.Equal(before.Gone.Fence) {
 			t.Errorf("recorded: %+v\nnow: %+v", before, after)

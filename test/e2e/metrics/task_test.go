@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -42,17 +42,17 @@ func TestOnlyAListWithoutTheGroupEndsTheTask(t *testing.T) {
 	s.WaitInventory(h, lab.Terraform)
 	owner.Delete()
 
-	if failed := s.WaitTask(owner, task.Retrying, ""); !strings.Contains(failed.Message, "not a Pushgateway's list") {
+	if failed := s.WaitTask(owner, apiv1.Retrying, ""); !strings.Contains(failed.Message, "not a Pushgateway's list") {
 		t.Errorf("the task says %q", failed.Message)
 	}
 	answer.Store(listing(owner))
-	waiting := s.WaitTask(owner, task.Waiting, "GroupRemaining")
+	waiting := s.WaitTask(owner, apiv1.Waiting, "GroupRemaining")
 	if len(waiting.Blockers) != 1 || deletes.Load() == 0 {
 		t.Errorf("after %d deletions the blockers are %v", deletes.Load(), waiting.Blockers)
 	}
 	answer.Store(`{"status": "success", "data": []}`)
 	s.CLI("retry", waiting.ID)
-	s.WaitTask(owner, task.Done, "NoGroup")
+	s.WaitTask(owner, apiv1.Done, "NoGroup")
 	if all := s.Log() + s.CLI("events", "-o", "json") + s.CLI("tasks", "-o", "json"); strings.Contains(all, "hunter2") {
 		t.Errorf("the password is shown")
 	}
@@ -78,7 +78,7 @@ func TestAnObjectRecreatedAfterTheListKeepsItsGroup(t *testing.T) {
 	h.Create(lab.Terraform, "a/network")
 	close(recreated)
 
-	s.WaitTask(owner, task.Skipped, "Superseded")
+	s.WaitTask(owner, apiv1.Skipped, "Superseded")
 	if deletes.Load() > 0 {
 		t.Errorf("the successor's group was deleted")
 	}
@@ -91,7 +91,7 @@ func TestAGroupStaysWhileAnotherWatchedTypeHasTheKindAndName(t *testing.T) {
 	s := h.Run(fmt.Sprintf("rules: [{preset: flux-metrics, watch: {resources: [%s, %s]}, metrics: {pushgateways: [%q]}}]", lab.App, otherApp, gateway))
 	s.WaitInventory(h, lab.App)
 	owner.Delete()
-	s.WaitTask(owner, task.Skipped, "NameInUse")
+	s.WaitTask(owner, apiv1.Skipped, "NameInUse")
 	if deletes.Load() > 0 {
 		t.Errorf("the namesake's group was deleted")
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/safety/brake"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/task"
-	"github.com/sexton-hq/sexton/internal/task/action"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -35,7 +35,7 @@ func waitCounts(t *testing.T, s *lab.Sexton, done, held int) {
 		status, err := apiv1.Get[apiv1.Status](context.Background(), s.API(), "/v1/status", nil)
 		lab.Check(t, err)
 		counts := status.Hubs[0].Rules[0].Tasks
-		return counts[task.Done] == done && counts[task.Held] == held
+		return counts[apiv1.Done] == done && counts[apiv1.Held] == held
 	})
 }
 
@@ -87,7 +87,7 @@ func trip(h *lab.Hub, s *lab.Sexton) (caught, work lab.Object) {
 	first.Delete()
 	first.WaitGone()
 	caught.Delete()
-	s.WaitTask(caught, task.Held, brake.BreakerOpen)
+	s.WaitTask(caught, apiv1.Held, policy.BreakerOpen)
 	return caught, work
 }
 
@@ -95,7 +95,7 @@ func TestAnApprovalCoversWhatWasShownAndResumeOnlyWhatIsNew(t *testing.T) {
 	h := cluster.Use(t)
 	s := h.Run(budgetOfOne)
 	shown, work := trip(h, s)
-	held := s.WaitTask(shown, task.Held, brake.BreakerOpen)
+	held := s.WaitTask(shown, apiv1.Held, policy.BreakerOpen)
 	says(t, s.CLI("why", held.ID), "breaker opened", "$ sexton approve "+held.ID)
 	refuses(t, s.Env, "nothing was changed", "approve", "--all")
 	refuses(t, s.Env, "name tasks", "approve")
@@ -110,7 +110,7 @@ func TestAnApprovalCoversWhatWasShownAndResumeOnlyWhatIsNew(t *testing.T) {
 	answerAfter(t, s, func() {
 		later, laterWork = withWork(h)
 		later.Delete()
-		s.WaitTask(later, task.Held, brake.BreakerOpen)
+		s.WaitTask(later, apiv1.Held, policy.BreakerOpen)
 	}, "approve", "--hub", "default")
 	waitFinished(s, shown)
 	sameChanges(t, held.Plan, s.Receipts(shown))
@@ -120,7 +120,7 @@ func TestAnApprovalCoversWhatWasShownAndResumeOnlyWhatIsNew(t *testing.T) {
 	fresh, _ := withWork(h)
 	fresh.Delete()
 	fresh.WaitGone()
-	s.WaitTask(later, task.Held, brake.BreakerOpen)
+	s.WaitTask(later, apiv1.Held, policy.BreakerOpen)
 	lab.Untouched(laterWork)
 	logged(t, s, events.OperatorResume, 1)
 	logged(t, s, events.OperatorRetry, 1)
@@ -138,7 +138,7 @@ func TestTheBudgetOutlastsARestartAndAChargedTaskRunsToItsEnd(t *testing.T) {
 
 	caught, work := withWork(h)
 	caught.Delete()
-	s.WaitTask(caught, task.Held, brake.BreakerOpen)
+	s.WaitTask(caught, apiv1.Held, policy.BreakerOpen)
 	first.Release()
 	charged.WaitGone()
 	lab.Gone(second)
@@ -159,7 +159,7 @@ func TestAPauseStopsTheNextChangeAndEventsAreStillLogged(t *testing.T) {
 	refuses(t, s.Env, "no hub", "pause", "--hub", "mars")
 	says(t, s.CLI("pause", "--rule", "ocm", "--reason", "audit"), "rule ocm is paused, by admin", "audit")
 	first.Release()
-	paused := s.WaitTask(owner, task.Held, brake.Paused)
+	paused := s.WaitTask(owner, apiv1.Held, policy.Paused)
 	if paused.PlanCount != 2 {
 		t.Errorf("the paused task's plan: %+v", paused.Plan)
 	}
@@ -169,7 +169,7 @@ func TestAPauseStopsTheNextChangeAndEventsAreStillLogged(t *testing.T) {
 	s.CLI("pause")
 	tenant.Delete()
 	s.WaitEvent(tenant, events.ObjectDeleted)
-	s.WaitTask(tenant, task.Held, brake.Paused)
+	s.WaitTask(tenant, apiv1.Held, policy.Paused)
 	says(t, s.CLI("resume", "--rule", "ocm"), "every rule is paused")
 	lab.Untouched(second, settings)
 
@@ -195,12 +195,12 @@ func TestAPauseAndABreakerSurviveTheLossOfTheDataFolder(t *testing.T) {
 	}
 	mirrored("to hold the breaker", func(data string) bool { return strings.Contains(data, "breakers") })
 	loseTheBus()
-	s.WaitTask(caught, task.Held, brake.BreakerOpen)
+	s.WaitTask(caught, apiv1.Held, policy.BreakerOpen)
 
 	s.CLI("pause", "--reason", "restore")
 	mirrored("to hold the pause", func(data string) bool { return strings.Contains(data, "restore") })
 	loseTheBus()
-	s.WaitTask(caught, task.Held, brake.Paused)
+	s.WaitTask(caught, apiv1.Held, policy.Paused)
 	says(t, s.CLI("status"), "every rule is paused, by admin", "restore", "the breaker of rule ocm opened")
 	lab.Untouched(work)
 
@@ -208,7 +208,7 @@ func TestAPauseAndABreakerSurviveTheLossOfTheDataFolder(t *testing.T) {
 	mirrored("to be cleared", func(data string) bool { return !strings.Contains(data, "restore") })
 	caught.WaitGone()
 	loseTheBus()
-	if status := decode[apiv1.Status](t, s.CLI("status", "-o", "json")); status.Hubs[0].Brakes.On() {
+	if status := decode[apiv1.Status](t, s.CLI("status", "-o", "json")); len(status.Hubs[0].Brakes.Pauses)+len(status.Hubs[0].Brakes.Breakers) > 0 {
 		t.Errorf("a lifted brake came back: %+v", status)
 	}
 }
@@ -224,7 +224,7 @@ func TestDeletingTheOwnersCRDOpensTheBreakerEvenWithoutABudget(t *testing.T) {
 	s.WaitInventory(h, kind)
 
 	crd.Delete()
-	says(t, s.WaitTask(owner, task.Held, brake.BreakerOpen).Message, "the CRD of teams.example.com was deleted")
+	says(t, s.WaitTask(owner, apiv1.Held, policy.BreakerOpen).Message, "the CRD of teams.example.com was deleted")
 	lab.Untouched(settings)
 	s.CLI("approve", "--all", "--yes")
 	settings.WaitGone()
@@ -239,7 +239,7 @@ func TestAFencedTaskIsApprovedOnlyByName(t *testing.T) {
 	waitBlockedBy(s, owner, old)
 	newer := createdAfter(t, h, s.WaitEvent(owner, events.ObjectDeleted).Data.Fence, owner.Name)
 	old.Release()
-	fenced := s.WaitTask(owner, task.Held, action.Fenced)
+	fenced := s.WaitTask(owner, apiv1.Held, policy.Fenced)
 
 	says(t, s.CLI("approve", "--all", "--yes"), "nothing to approve")
 	lab.Untouched(newer)
@@ -260,7 +260,7 @@ func TestReleaseForcesOneFinalizerOffOneWave(t *testing.T) {
 	refuses(t, s.Env, `did you mean "`+lab.AgentFinalizer, "release", id, "--finalizer", "example.com/agnet", "--yes")
 	refuses(t, s.Env, "nothing was changed", "release", id, "--finalizer", lab.AgentFinalizer)
 	says(t, s.CLI("release", "managedcluster/"+owner.Name, "--finalizer", lab.AgentFinalizer, "--yes"), "w0, terminating for", "and 6 more")
-	s.WaitTaskThat(owner, "waits for one", func(t *task.Task) bool { return t.State == task.Waiting && t.BlockerCount == 1 })
+	s.WaitTaskThat(owner, "waits for one", func(t *apiv1.Task) bool { return t.State == apiv1.Waiting && t.BlockerCount == 1 })
 	lab.Gone(wave...)
 	if left := shared.Get().GetFinalizers(); len(left) != 1 || left[0] != "example.com/other" {
 		t.Errorf("finalizers left: %v", left)
@@ -287,7 +287,7 @@ func TestADeadTaskIsRetriedOrSkipped(t *testing.T) {
 	h.Gateway.Fail(http.StatusInternalServerError, lab.Match(http.MethodDelete, "/work"))
 	retried.Delete()
 	skipped.Delete()
-	first, second := s.WaitTask(retried, task.Dead, ""), s.WaitTask(skipped, task.Dead, "")
+	first, second := s.WaitTask(retried, apiv1.Dead, ""), s.WaitTask(skipped, apiv1.Dead, "")
 	h.Gateway.Intercept(nil)
 
 	out, err := lab.RunWithInput("n\n", s.Env, "skip", second.ID)

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -36,15 +36,15 @@ func withWork(h *lab.Hub, parts ...string) (owner, work lab.Object) {
 	return owner, h.Create(lab.Work, owner.Name+"/work", parts...)
 }
 
-func waitBlockedBy(s *lab.Sexton, owner, blocker lab.Object) *task.Task {
-	return s.WaitTaskThat(owner, "waits for "+blocker.Name, func(t *task.Task) bool {
-		return t.State == task.Waiting && slices.ContainsFunc(t.Blockers, func(b events.Blocker) bool { return b.UID == blocker.UID && !b.Since.IsZero() })
+func waitBlockedBy(s *lab.Sexton, owner, blocker lab.Object) *apiv1.Task {
+	return s.WaitTaskThat(owner, "waits for "+blocker.Name, func(t *apiv1.Task) bool {
+		return t.State == apiv1.Waiting && slices.ContainsFunc(t.Blockers, func(b events.Blocker) bool { return b.UID == blocker.UID && !b.Since.IsZero() })
 	})
 }
 
 // waitFinished waits until the owner's task has nothing more to hear.
 func waitFinished(s *lab.Sexton, owner lab.Object) {
-	s.WaitTaskThat(owner, "is done, with its owner gone", func(t *task.Task) bool { return t.State == task.Done && t.Gone != nil })
+	s.WaitTaskThat(owner, "is done, with its owner gone", func(t *apiv1.Task) bool { return t.State == apiv1.Done && t.Gone != nil })
 }
 
 // alone returns the environment of a user who has a kubeconfig and no server.

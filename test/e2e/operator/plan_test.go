@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/inspect"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -29,7 +29,7 @@ func TestAPlanEqualsTheReceiptsOfTheRunThatFollows(t *testing.T) {
 	h.RunAgent(0, lab.AddOn, lab.Work)
 	owner := h.Create(lab.ManagedCluster, lab.Name("cluster"))
 	dependents := h.Fill(owner.Name, 4, lab.Held)
-	kept := h.Create(lab.Work, owner.Name+"/audit", lab.Label(hub.ProtectLabel, "true"))
+	kept := h.Create(lab.Work, owner.Name+"/audit", lab.Label(policy.ProtectLabel, "true"))
 	h.Grant(lab.Roles(t, "--preset", "ocm", "--read-only")...)
 
 	name := "managedcluster/" + owner.Name
@@ -40,7 +40,7 @@ func TestAPlanEqualsTheReceiptsOfTheRunThatFollows(t *testing.T) {
 	for _, wave := range plan.Waves {
 		sizes = append(sizes, len(wave))
 	}
-	if !slices.Equal(sizes, []int{5, 5, 5, 5, 5, 1}) || plan.State != task.Done {
+	if !slices.Equal(sizes, []int{5, 5, 5, 5, 5, 1}) || plan.State != apiv1.Done {
 		t.Errorf("waves of %v, then %s", sizes, plan.State)
 	}
 	noWrites(t, h)
@@ -85,7 +85,7 @@ func TestPlanFollowsTriggersOrderAndProtection(t *testing.T) {
 	refuses(t, s.Env, "does not exist", "plan", "-c", s.ConfigFile, "tenant/never")
 	h.Gateway.Fail(http.StatusForbidden, lab.Match(http.MethodGet, "/configmaps"))
 	refuses(t, s.Env, "the plan of rule first is incomplete", plan...)
-	owner.Patch(lab.Label(hub.ProtectLabel, "true"))
-	says(t, s.CLI(plan...), "Rule first: 0 changes", "Then held", hub.ProtectLabel)
+	owner.Patch(lab.Label(policy.ProtectLabel, "true"))
+	says(t, s.CLI(plan...), "Rule first: 0 changes", "Then held", policy.ProtectLabel)
 	noWrites(t, h)
 }

@@ -8,8 +8,9 @@ import (
 	"testing"
 
 	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/inspect"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/test/lab"
 	"github.com/sexton-hq/sexton/test/openstack/cloudlab"
 )
@@ -32,15 +33,15 @@ func TestTheFluxPreset(t *testing.T) {
 
 	plan := planned(t, s, "cluster/"+owner.Name)
 	owner.Delete()
-	s.WaitTask(owner, task.Done, "")
+	s.WaitTask(owner, apiv1.Done, "")
 	sameChanges(t, plan, s.Receipts(owner))
 	says(t, s.CLI("why", "cluster/"+owner.Name), lab.CAPIFinalizer+": another controller's", "rule capi-flux is done")
 
 	says(t, s.CLI("scan", "-c", s.ConfigFile, "--apply"), "Cluster org/handmade is in doubt", "Opened 1 held task")
-	adopted := waitOrphan(t, s, lost.Name, task.Held, task.Orphaned)
-	held := s.WaitTask(adopted, task.Held, task.Orphaned)
+	adopted := waitOrphan(t, s, lost.Name, apiv1.Held, policy.Orphaned)
+	held := s.WaitTask(adopted, apiv1.Held, policy.Orphaned)
 	s.CLI("approve", "--all", "--yes")
-	s.WaitTask(adopted, task.Done, "")
+	s.WaitTask(adopted, apiv1.Done, "")
 	sameChanges(t, held.Plan, s.Receipts(adopted))
 	lab.Gone(orphan, chart)
 	lab.Untouched(foreign)
@@ -75,10 +76,10 @@ func TestTheHypervisorPreset(t *testing.T) {
 		t.Fatalf("a plan changed the cloud: %v", changes)
 	}
 	owner.Patch(lab.Termination)
-	s.WaitTask(owner, task.Waiting, "ServersRemaining")
+	s.WaitTask(owner, apiv1.Waiting, "ServersRemaining")
 	says(t, s.CLI("why", name), `maintenance state "termination"`, "Server database", "next attempt")
 	server.Delete()
-	s.WaitTask(owner, task.Done, "")
+	s.WaitTask(owner, apiv1.Done, "")
 	sameChanges(t, plan, s.Receipts(owner))
 	says(t, s.CLI("replay", "--since", "1h", "--apply", "--yes"), "maintenance.changed", "nothing", "Opened 0 tasks")
 }

@@ -6,9 +6,8 @@ import (
 	"testing"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/safety/brake"
-	"github.com/sexton-hq/sexton/internal/task"
-	"github.com/sexton-hq/sexton/internal/task/action"
+	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -55,10 +54,10 @@ func TestANewRuleCleansUpAfterPastDeletionsWithinItsBudget(t *testing.T) {
 	logged(t, s, events.OperatorReplay, 0)
 
 	says(t, s.CLI("replay", "--since", "1h", "--name", first.Name, "--apply", "--yes"), "Opened 1 task", "1 of 1 tried")
-	s.WaitTask(first, task.Held, action.Fenced)
+	s.WaitTask(first, apiv1.Held, policy.Fenced)
 	lab.Gone(firstSettings)
 	says(t, s.CLI("replay", "--since", "1h", "--apply", "--yes"), "Opened 1 task", "1 held")
-	held := s.WaitTask(second, task.Held, brake.BreakerOpen)
+	held := s.WaitTask(second, apiv1.Held, policy.BreakerOpen)
 	lab.Untouched(newer, secondSettings)
 	s.CLI("approve", held.ID, "--yes")
 	secondSettings.WaitGone()
@@ -109,7 +108,7 @@ func TestReplayLeavesWhatItCannotBeSureOf(t *testing.T) {
 	skippedSettings := h.Create(lab.ConfigMap, "default/"+skipped.Name, lab.Label("tenant", skipped.Name))
 	skipped.Delete()
 	s.CLI("skip", waitBlockedBy(s, skipped, blocker).ID, "--yes")
-	s.WaitTask(skipped, task.Skipped, "")
+	s.WaitTask(skipped, apiv1.Skipped, "")
 	_, prodSettings := deletedTenant(h, s, lab.Label("tier", "prod"))
 	_, devSettings := deletedTenant(h, s, lab.Label("tier", "dev"))
 	// The name's latest owner decides, and the rule does not match that one.

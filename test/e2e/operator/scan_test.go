@@ -12,8 +12,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/inspect/scan"
-	"github.com/sexton-hq/sexton/internal/task"
-	"github.com/sexton-hq/sexton/internal/task/action"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -23,7 +22,7 @@ func report(t *testing.T, printed string) scan.Report {
 }
 
 // waitOrphan waits for the task of an owner that has no UID to go by.
-func waitOrphan(t *testing.T, s *lab.Sexton, name string, state task.State, reason string) lab.Object {
+func waitOrphan(t *testing.T, s *lab.Sexton, name string, state apiv1.State, reason string) lab.Object {
 	t.Helper()
 	lab.Eventually(t, "a task of "+name, func() bool { return len(s.Tasks("name="+name)) > 0 })
 	owner := lab.Object{Name: name, UID: s.Tasks("name=" + name)[0].Owner.UID}
@@ -40,7 +39,7 @@ func TestScanNeedsOnlyAKubeconfigAndOnlyReads(t *testing.T) {
 	stuck.Delete()
 	h.Create(lab.AddOn, gone+"/addon")
 	h.Create(lab.Work, gone+"/work")
-	h.Create(lab.Work, gone+"/kept", lab.Label(hub.ProtectLabel, "true"))
+	h.Create(lab.Work, gone+"/kept", lab.Label(policy.ProtectLabel, "true"))
 
 	says(t, run(t, alone(t, h), "scan"), "Presets that fit: capi-flux, fleet-counts, flux-metrics, gardener, hypervisor, maintenance-controller, ocm, stuck-namespace (needs settings)",
 		"Stuck terminating", living.Name+"/stuck", lab.AgentFinalizer,
@@ -126,26 +125,26 @@ func TestAScansTasksAreHeldAndYieldToANewOwner(t *testing.T) {
 	h.Create(lab.Work, stuck+"/work", lab.Held).Delete()
 
 	says(t, s.CLI(apply...), "Opened 3 held tasks")
-	owner := waitOrphan(t, s, cleaned, task.Held, task.Orphaned)
-	waitOrphan(t, s, returning, task.Held, task.Orphaned)
-	waitOrphan(t, s, stuck, task.Held, task.Orphaned)
+	owner := waitOrphan(t, s, cleaned, apiv1.Held, policy.Orphaned)
+	waitOrphan(t, s, returning, apiv1.Held, policy.Orphaned)
+	waitOrphan(t, s, stuck, apiv1.Held, policy.Orphaned)
 	says(t, s.CLI(apply...), "is left as it is", "is held", "Opened 0 held tasks")
 	logged(t, s, events.OperatorScan, 3)
-	held := s.WaitTask(owner, task.Held, task.Orphaned)
+	held := s.WaitTask(owner, apiv1.Held, policy.Orphaned)
 	lab.Untouched(work, spared)
 
 	h.Create(lab.ManagedCluster, returning)
-	waitOrphan(t, s, returning, task.Skipped, action.Superseded)
+	waitOrphan(t, s, returning, apiv1.Skipped, policy.Superseded)
 	lab.Eventually(t, "the fence's second to pass", func() bool { return time.Since(held.Gone.Fence) > time.Second })
 	newer := h.Create(lab.Work, cleaned+"/newer")
 	s.CLI("approve", "--all", "--yes")
-	s.WaitTask(owner, task.Held, action.Fenced)
+	s.WaitTask(owner, apiv1.Held, policy.Fenced)
 	sameChanges(t, held.Plan, s.Receipts(owner))
 	lab.Untouched(spared, newer)
 
-	waiting := waitOrphan(t, s, stuck, task.Waiting, "")
+	waiting := waitOrphan(t, s, stuck, apiv1.Waiting, "")
 	s.CLI("release", "managedcluster/"+stuck, "--finalizer", lab.AgentFinalizer, "--yes")
-	s.WaitTask(waiting, task.Done, "")
+	s.WaitTask(waiting, apiv1.Done, "")
 }
 
 func TestScanKeepsTheIdentityThatTheInventoryKnows(t *testing.T) {
@@ -166,7 +165,7 @@ func TestScanKeepsTheIdentityThatTheInventoryKnows(t *testing.T) {
 		return strings.Contains(out, "Opened 1 held task")
 	})
 	says(t, out, "was skipped by admin")
-	held := s.WaitTask(finished, task.Held, "")
+	held := s.WaitTask(finished, apiv1.Held, "")
 	lab.Untouched(late)
 	s.CLI("approve", held.ID, "--yes")
 	late.WaitGone()
@@ -174,7 +173,7 @@ func TestScanKeepsTheIdentityThatTheInventoryKnows(t *testing.T) {
 
 func TestAScanOfAnotherClusterIsRefused(t *testing.T) {
 	s := cluster.Use(t).Run("", "--preset", "ocm")
-	_, err := apiv1.Post[task.Task](t.Context(), s.API(), "/v1/scan", apiv1.Orphan{
+	_, err := apiv1.Post[apiv1.Task](t.Context(), s.API(), "/v1/scan", apiv1.Orphan{
 		Cluster: "another", Rule: "ocm", ScannedAt: time.Now(), Owner: events.Ref{Resource: lab.ManagedCluster.String(), Name: "prod"},
 	})
 	if says(t, fmt.Sprint(err), "not one of this server's hubs"); len(s.Tasks("")) > 0 {

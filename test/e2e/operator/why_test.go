@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -38,7 +37,7 @@ func TestWhyFollowsAClusterFromLiveToGone(t *testing.T) {
 	s.Start()
 
 	work.Release()
-	s.WaitTask(owner, task.Done, "")
+	s.WaitTask(owner, apiv1.Done, "")
 	owner.Release()
 	waitFinished(s, owner)
 	says(t, s.CLI("why", name), "is gone since", "task "+waiting.ID)
@@ -56,7 +55,7 @@ func TestWhyShowsErrorsAndNeverTakesOneForAbsence(t *testing.T) {
 	owner, _ := withWork(h)
 	h.Gateway.Fail(http.StatusInternalServerError, lab.Match(http.MethodDelete, "/work"))
 	owner.Delete()
-	failing := s.WaitTask(owner, task.Retrying, "")
+	failing := s.WaitTask(owner, apiv1.Retrying, "")
 	says(t, s.CLI("why", failing.ID), "is retrying", "next attempt in", "$ sexton retry "+failing.ID, "$ sexton skip "+failing.ID)
 
 	h.Gateway.Fail(http.StatusInternalServerError, lab.Match(http.MethodGet, "/managedclusters"))

@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -70,10 +70,10 @@ func TestARequestIsWrittenOnceAndFollowedToTheEndOfItsWork(t *testing.T) {
 		t.Errorf("the repeat is %s, not %s", again, url)
 	}
 	s.Call(dcim, "POST", "/v1/maintenance", body(host, "auto"), "Idempotency-Key", "k").Expect(409, "another request")
-	s.WaitTaskThat(host, "shows its work", func(t *task.Task) bool { return strings.Contains(t.Message, "cmdb is waiting") })
+	s.WaitTaskThat(host, "shows its work", func(t *apiv1.Task) bool { return strings.Contains(t.Message, "cmdb is waiting") })
 
 	receiver.Answer(http.StatusOK)
-	request := s.WaitRequest(url, task.Done, "Completed")
+	request := s.WaitRequest(url, apiv1.Done, "Completed")
 	if call := receiver.WaitEvent(t, events.MaintenanceChanged, "cmdb"); call.Data.Actor != "dcim" || call.Data.Request.Batch != "CHG-1" {
 		t.Errorf("the call lacks its origin: %+v", call.Data)
 	}
@@ -95,7 +95,7 @@ func TestARequestIsWrittenOnceAndFollowedToTheEndOfItsWork(t *testing.T) {
 	host.Patch("spec: {maintenance: null}")
 	ask(s, host, "termination", "Idempotency-Key", "k")
 	s.CLI("retry", request.ID)
-	if s.WaitRequest(url, task.Skipped, "Overtaken"); host.MaintenanceState() != "" {
+	if s.WaitRequest(url, apiv1.Skipped, "Overtaken"); host.MaintenanceState() != "" {
 		t.Errorf("the state was written twice")
 	}
 }
@@ -108,7 +108,7 @@ func TestARequestThatWaitsYieldsToWhatHappensMeanwhile(t *testing.T) {
 	var urls []string
 	for _, host := range []lab.Object{twice, changed, reborn} {
 		urls = append(urls, ask(s, host, "termination"))
-		s.WaitRequest(urls[len(urls)-1], task.Held, "Paused")
+		s.WaitRequest(urls[len(urls)-1], apiv1.Held, "Paused")
 	}
 	newer := ask(s, twice, "manual")
 	changed.Patch("spec: {maintenance: ha}")
@@ -117,10 +117,10 @@ func TestARequestThatWaitsYieldsToWhatHappensMeanwhile(t *testing.T) {
 	s.Call(s.API().Token, "POST", "/v1/resume", "").Expect(200)
 
 	for i, reason := range []string{"Replaced", "Overtaken", "Superseded"} {
-		s.WaitRequest(urls[i], task.Skipped, reason)
+		s.WaitRequest(urls[i], apiv1.Skipped, reason)
 	}
-	s.WaitRequest(newer, task.Done, "Completed")
-	s.WaitRequest(ask(s, protected, "termination"), task.Held, "Protected")
+	s.WaitRequest(newer, apiv1.Done, "Completed")
+	s.WaitRequest(ask(s, protected, "termination"), apiv1.Held, "Protected")
 	for host, want := range map[*lab.Object]string{&twice: "manual", &changed: "ha", &reborn: "", &protected: ""} {
 		if got := host.MaintenanceState(); got != want {
 			t.Errorf("%s is %q, not %q", host, got, want)
@@ -131,20 +131,20 @@ func TestARequestThatWaitsYieldsToWhatHappensMeanwhile(t *testing.T) {
 func TestABatchIsApprovedTogether(t *testing.T) {
 	h := cluster.Use(t)
 	s := run(t, h, cmdb(lab.NewReceiver(t, http.StatusOK), "budget: {tasks: 1, per: 1h}"))
-	s.WaitRequest(ask(s, newHost(h), "termination"), task.Done, "Completed")
+	s.WaitRequest(ask(s, newHost(h), "termination"), apiv1.Done, "Completed")
 	outsider, url := newHost(h, lab.Termination), ask(s, newHost(h), "termination")
-	s.WaitRequest(url, task.Waiting, "WorkHeld")
-	s.WaitTask(outsider, task.Held, "")
+	s.WaitRequest(url, apiv1.Waiting, "WorkHeld")
+	s.WaitTask(outsider, apiv1.Held, "")
 	if out := s.CLI("approve", "--batch", "CHG-1", "--yes"); !strings.Contains(out, "Approved 1 task.") {
 		t.Errorf("approve said: %s", out)
 	}
-	s.WaitRequest(url, task.Done, "Completed")
+	s.WaitRequest(url, apiv1.Done, "Completed")
 }
 
 func TestADryRunOnlyPlansARequest(t *testing.T) {
 	h := cluster.Use(t)
 	s, host := run(t, h, cmdb(lab.NewReceiver(t, http.StatusOK), "dryRun: true")), newHost(h)
-	planned := s.WaitRequest(ask(s, host, "termination"), task.Done, "Planned")
+	planned := s.WaitRequest(ask(s, host, "termination"), apiv1.Done, "Planned")
 	if writes := h.Gateway.Requests(lab.Writes); len(writes) > 0 || planned.PlanCount != 1 {
 		t.Errorf("planned %+v, and wrote %+v", planned.Plan, writes)
 	}
@@ -181,7 +181,7 @@ x-kubernetes-validations: [{message: termination is final, rule: "!has(oldSelf.m
 		t.Errorf("a refused request took effect: %+v", accepted)
 	}
 	// Asking for the state that it has is no change.
-	s.WaitRequest(ask(s, final, "termination"), task.Done, "Completed")
+	s.WaitRequest(ask(s, final, "termination"), apiv1.Done, "Completed")
 }
 
 func TestARequestIsRefusedWhileTheBusIsDown(t *testing.T) {
@@ -195,7 +195,7 @@ func TestARequestIsRefusedWhileTheBusIsDown(t *testing.T) {
 	send().Expect(503)
 	bus.Start()
 	lab.Eventually(t, "the request to be accepted", func() bool { return send().Status == http.StatusAccepted })
-	s.WaitRequest(send().Header.Get("Location"), task.Done, "Completed")
+	s.WaitRequest(send().Header.Get("Location"), apiv1.Done, "Completed")
 }
 
 func TestACloudEventIsOneRequestInEitherMode(t *testing.T) {

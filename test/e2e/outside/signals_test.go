@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -19,12 +19,12 @@ func TestAStateIsUndoneWhenItsLastSignalClears(t *testing.T) {
 	node, onNode := h.Create(lab.Node, host.Name, lab.Label(stateLabel, "in-maintenance")), "spec: {nodeName: "+host.Name+"}"
 	medik8s, nvidia := h.Create(lab.Medik8sMaintenance, "firmware", onNode), h.Create(lab.NvidiaMaintenance, "gpu/driver", onNode)
 	for _, signal := range []lab.Object{node, medik8s, nvidia} {
-		s.WaitTask(signal, task.Waiting, "Signalling")
+		s.WaitTask(signal, apiv1.Waiting, "Signalling")
 	}
 	medik8s.WaitFinalizer("sexton.dev/maintenance")
 	node.Patch(lab.Label(stateLabel, "operational"))
 	medik8s.Delete()
-	s.WaitTask(node, task.Done, "Cleared")
+	s.WaitTask(node, apiv1.Done, "Cleared")
 	if medik8s.WaitGone(); host.MaintenanceState() != "auto" {
 		t.Fatalf("the state went before its last signal")
 	}
@@ -41,12 +41,12 @@ func TestASignalLeavesAnotherWritersStateAlone(t *testing.T) {
 	h := cluster.Use(t)
 	s, before, after := run(t, h, allSignals), newHost(h, "spec: {maintenance: auto}"), newHost(h)
 	first, second := h.Create(lab.Node, before.Name, lab.Label(stateLabel, "in-maintenance")), h.Create(lab.Node, after.Name, lab.Label(stateLabel, "in-maintenance"))
-	s.WaitTask(first, task.Waiting, "OtherState")
+	s.WaitTask(first, apiv1.Waiting, "OtherState")
 	after.WaitMaintenanceState("auto")
 	after.Patch("spec: {maintenance: ha}")
 	for _, node := range []lab.Object{first, second} {
 		node.Patch(lab.Label(stateLabel, "operational"))
-		s.WaitTask(node, task.Done, "Cleared")
+		s.WaitTask(node, apiv1.Done, "Cleared")
 	}
 	if before.MaintenanceState() != "auto" || after.MaintenanceState() != "ha" {
 		t.Errorf("the states are %q and %q", before.MaintenanceState(), after.MaintenanceState())
@@ -62,10 +62,10 @@ func TestGardenerTerminatesOnlyTheNodesOwnHost(t *testing.T) {
 	const condition = `status: {conditions: [{type: Terminating, status: "True"}]}`
 	node.Patch(condition, "status")
 	successor.Patch(condition, "status")
-	s.WaitTask(node, task.Done, "StateSet")
-	s.WaitTask(successor, task.Skipped, "NoTarget")
+	s.WaitTask(node, apiv1.Done, "StateSet")
+	s.WaitTask(successor, apiv1.Skipped, "NoTarget")
 	node.Patch(strings.Replace(condition, "True", "False", 1), "status")
-	if s.WaitTask(node, task.Done, "Cleared"); host.MaintenanceState() != "termination" || earlier.MaintenanceState() != "" {
+	if s.WaitTask(node, apiv1.Done, "Cleared"); host.MaintenanceState() != "termination" || earlier.MaintenanceState() != "" {
 		t.Errorf("the states are %q and %q", host.MaintenanceState(), earlier.MaintenanceState())
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -51,7 +51,7 @@ func TestAnOwnerGoesOnlyWhenTheReceiverConfirms(t *testing.T) {
 		receiver.Answer(status)
 		lab.Eventually(t, fmt.Sprint("another call after ", status), func() bool { return len(receiver.Calls(status)) > 1 })
 	}
-	s.WaitTask(tenant, task.Waiting, "Accepted")
+	s.WaitTask(tenant, apiv1.Waiting, "Accepted")
 	if lab.Untouched(dependent); tenant.Get() == nil {
 		t.Fatalf("the owner went unconfirmed")
 	}
@@ -78,7 +78,7 @@ func TestARefusalOrARedirectIsPermanent(t *testing.T) {
 	for _, status := range []int{http.StatusTemporaryRedirect, http.StatusNotFound} {
 		receiver.Answer(status)
 		tenant := deleteTenant(h)
-		if dead := s.WaitTask(tenant, task.Dead, "PermanentError"); !strings.Contains(dead.Message, fmt.Sprint(status)) || len(receiver.Calls(status)) != 1 || tenant.Get() == nil {
+		if dead := s.WaitTask(tenant, apiv1.Dead, "PermanentError"); !strings.Contains(dead.Message, fmt.Sprint(status)) || len(receiver.Calls(status)) != 1 || tenant.Get() == nil {
 			t.Errorf("%s, after %+v", dead.Message, receiver.Calls(status))
 		}
 	}
@@ -87,10 +87,10 @@ func TestARefusalOrARedirectIsPermanent(t *testing.T) {
 func TestEachMaintenanceIsACallOfItsOwn(t *testing.T) {
 	h, receiver := cluster.Use(t), lab.NewReceiver(t, http.StatusOK)
 	s, host := run(t, h, cmdb(receiver, "")), newHost(h)
-	s.WaitRequest(ask(s, host, "termination"), task.Done, "Completed")
+	s.WaitRequest(ask(s, host, "termination"), apiv1.Done, "Completed")
 	ask(s, host, "ha")
-	s.WaitTask(host, task.Skipped, "NotTriggered")
-	s.WaitRequest(ask(s, host, "termination"), task.Done, "Completed")
+	s.WaitTask(host, apiv1.Skipped, "NotTriggered")
+	s.WaitRequest(ask(s, host, "termination"), apiv1.Done, "Completed")
 	if calls := receiver.Calls(http.StatusOK); len(calls) != 2 || calls[0].ID == calls[1].ID {
 		t.Errorf("want two calls with two IDs: %+v", calls)
 	}
@@ -100,7 +100,7 @@ func TestNotificationsOutlastAnOutageAndSendNoHistory(t *testing.T) {
 	h, outside := cluster.Use(t), lab.NewReceiver(t, http.StatusOK)
 	signed, chat := lab.NewReceiver(t, http.StatusServiceUnavailable), lab.NewReceiver(t, http.StatusOK)
 	s, history := run(t, h, cmdb(outside, "stuckAfter: 1s")), newHost(h, lab.Termination)
-	s.WaitTask(history, task.Done, "")
+	s.WaitTask(history, apiv1.Done, "")
 	s.Stop()
 	s.Configure(cmdb(outside, "stuckAfter: 1s") + fmt.Sprintf(`
 retry: {initial: 50ms, max: 200ms}
@@ -112,9 +112,9 @@ notifications:
 	outside.Answer(http.StatusAccepted)
 	host := newHost(h)
 	s.Call(dcim, "POST", "/v1/maintenance", strings.Replace(body(host, "termination"), "CHG-1", "<!channel> @all", 1)).Expect(202)
-	s.WaitTaskThat(host, "is stuck", func(t *task.Task) bool { return t.Stuck })
+	s.WaitTaskThat(host, "is stuck", func(t *apiv1.Task) bool { return t.Stuck })
 	outside.Answer(http.StatusGone)
-	s.WaitTask(host, task.Dead, "")
+	s.WaitTask(host, apiv1.Dead, "")
 	lab.Eventually(t, "the first tries", func() bool { return len(signed.Calls(503)) > 1 && len(chat.Calls(200)) > 0 })
 	s.Stop()
 	signed.Answer(http.StatusOK)
@@ -150,10 +150,10 @@ func TestAnEndpointsURLTokenAndAuthorityComeFromFiles(t *testing.T) {
 	s := run(t, h, ipam(&lab.Receiver{Keys: fmt.Sprintf("secretFile: %q, urlFile: %q, tokenFile: %q, caFile: %q", lab.WriteFile(t, "secret", "c2VjcmV0"),
 		lab.WriteFile(t, "url", receiver.URL+lab.SecretPath+"\n"), lab.WriteFile(t, "token", "let-me-in\n"), caFile)}))
 	tenant := deleteTenant(h)
-	if failing := s.WaitTask(tenant, task.Retrying, ""); !strings.Contains(failing.Message, "certificate") {
+	if failing := s.WaitTask(tenant, apiv1.Retrying, ""); !strings.Contains(failing.Message, "certificate") {
 		t.Errorf("with another authority: %s", failing.Message)
 	}
 	lab.Check(t, os.WriteFile(caFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: receiver.Certificate().Raw}), 0o600))
-	s.WaitTask(tenant, task.Done, "Confirmed")
+	s.WaitTask(tenant, apiv1.Done, "Confirmed")
 	expectNoSecret(t, s)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -58,7 +58,7 @@ func TestTheDocumentedPermissionsConfineAHubsParts(t *testing.T) {
 			owner, work := blocked(h)
 			work.Release()
 			owner.WaitGone()
-			api.WaitTask(owner, task.Done, "")
+			api.WaitTask(owner, apiv1.Done, "")
 			admin := bus.Connect(bus.Credentials)
 			lab.Eventually(t, "the worker's acknowledgements", func() bool {
 				queue, err := admin.Stream(t.Context(), "SEXTON_QUEUE")

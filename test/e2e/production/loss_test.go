@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -128,13 +128,13 @@ func TestRunningPartsRefillABusThatLostSomething(t *testing.T) {
 		}},
 	} {
 		owner, work := blocked(h)
-		s.WaitTask(owner, task.Waiting, "")
+		s.WaitTask(owner, apiv1.Waiting, "")
 		before := len(s.Log())
 		loss.happen()
 		// Which of its checks notices first is a race.
 		lab.Eventually(t, "a fresh start after "+loss.name, func() bool { return strings.Contains(s.Log()[before:], "starting afresh from Kubernetes") })
 		s.WaitReady()
-		s.WaitTask(owner, task.Waiting, "")
+		s.WaitTask(owner, apiv1.Waiting, "")
 		work.Release()
 		owner.WaitGone()
 	}
@@ -151,7 +151,7 @@ func TestRestoreOfABackupOnAnotherCluster(t *testing.T) {
 	settings := h.Create(lab.ConfigMap, tenant.Name+"/settings")
 	s.WaitInventory(h, lab.Tenant)
 	owner, work := blocked(h)
-	waiting := s.WaitTask(owner, task.Waiting, "")
+	waiting := s.WaitTask(owner, apiv1.Waiting, "")
 	backup := backUp(t, first.Connect(first.Credentials))
 
 	s.CLI("pause")
@@ -172,7 +172,7 @@ func TestRestoreOfABackupOnAnotherCluster(t *testing.T) {
 	if !s.WaitEvent(tenant, events.ObjectDeleted).Data.Inferred {
 		t.Error("the deletion since the backup is not marked as inferred")
 	}
-	s.WaitTask(tenant, task.Held, "Paused")
+	s.WaitTask(tenant, apiv1.Held, "Paused")
 	lab.Untouched(settings)
 	if restored := s.Tasks("name=" + owner.Name); len(restored) != 1 || !restored[0].CreatedAt.Equal(waiting.CreatedAt) || len(s.Receipts(owner)) != 1 {
 		t.Errorf("the task or its receipt was not restored: %d tasks, receipts %+v", len(restored), s.Receipts(owner))

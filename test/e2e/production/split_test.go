@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -99,8 +99,8 @@ func TestTwoReplicasOfEachPartOnTheOldestCluster(t *testing.T) {
 
 	for _, owner := range owners {
 		api.WaitEvent(owner, events.ObjectDeleted)
-		api.WaitTask(owner, task.Done, "")
-		parts[4].WaitTask(owner, task.Done, "")
+		api.WaitTask(owner, apiv1.Done, "")
+		parts[4].WaitTask(owner, apiv1.Done, "")
 	}
 	each(slices.Concat(parts[:1], parts[2:]), (*lab.Sexton).Stop)
 	for _, kind := range []events.Type{events.ObjectDeleting, events.ObjectDeleted} {

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -51,7 +51,7 @@ func TestAForbiddingHubIsRetriedAndThePermissionNamed(t *testing.T) {
 	owner := h.Managed()
 	work := h.Create(lab.Work, owner.Name+"/work")
 	owner.Delete()
-	if retrying := s.WaitTask(owner, task.Retrying, ""); !containsAll(retrying.Message, "cannot delete resource", lab.Work.Plural, lab.Work.Group) {
+	if retrying := s.WaitTask(owner, apiv1.Retrying, ""); !containsAll(retrying.Message, "cannot delete resource", lab.Work.Plural, lab.Work.Group) {
 		t.Errorf("the message does not name the permission: %s", retrying.Message)
 	}
 	h.Grant(lab.Roles(t, "--config", s.ConfigFile)...)
@@ -124,7 +124,7 @@ func TestAStartThatCannotWorkSaysWhy(t *testing.T) {
 
 	owner := h.Managed()
 	owner.Delete()
-	running.WaitTask(owner, task.Done, "")
+	running.WaitTask(owner, apiv1.Done, "")
 }
 
 func TestUnreadableMessagesAreSetAside(t *testing.T) {
@@ -184,7 +184,7 @@ func TestAFullDiskIsNamedAndLosesNothing(t *testing.T) {
 	waiting := h.Managed()
 	blocker := h.Create(lab.Work, waiting.Name+"/work", lab.Held)
 	waiting.Remove() // Only the data folder knows of this cleanup now.
-	s.WaitTaskThat(waiting, "waits, with its owner gone", func(t *task.Task) bool { return t.Gone != nil && t.Reason == "ResourceRemaining" })
+	s.WaitTaskThat(waiting, "waits, with its owner gone", func(t *apiv1.Task) bool { return t.Gone != nil && t.Reason == "ResourceRemaining" })
 	late := h.Managed()
 	contents := h.Fill(late.Name, 3)
 
@@ -203,7 +203,7 @@ func TestAFullDiskIsNamedAndLosesNothing(t *testing.T) {
 	lab.Check(t, os.Remove(filler))
 	s.Start()
 	blocker.Release()
-	s.WaitTask(waiting, task.Done, "")
+	s.WaitTask(waiting, apiv1.Done, "")
 	late.WaitGone()
 	lab.Gone(contents...)
 }

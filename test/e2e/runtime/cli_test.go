@@ -12,7 +12,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -25,7 +25,7 @@ func TestLookingAtACleanup(t *testing.T) {
 	owner := h.Managed()
 	work := h.Create(lab.Work, owner.Name+"/work", lab.Held)
 	owner.Delete()
-	waiting := s.WaitTask(owner, task.Waiting, "")
+	waiting := s.WaitTask(owner, apiv1.Waiting, "")
 
 	t.Run("tasks", func(t *testing.T) {
 		var list struct{ Items []map[string]json.RawMessage }

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -53,7 +53,7 @@ func TestEveryCleanupFinishesWhereverTheProcessIsKilled(t *testing.T) {
 		s.Start()
 	}
 	for _, owner := range owners {
-		s.WaitTask(owner, task.Done, "")
+		s.WaitTask(owner, apiv1.Done, "")
 	}
 	lab.Gone(append(owners, contents...)...)
 	receipted := map[string]bool{}
@@ -76,7 +76,7 @@ func TestARetryDelaySurvivesARestartAndRetryCutsItShort(t *testing.T) {
 	work := h.Create(lab.Work, owner.Name+"/work")
 	h.Gateway.Fail(http.StatusInternalServerError, lab.Match(http.MethodDelete, ""))
 	owner.Delete()
-	before := s.WaitTask(owner, task.Retrying, "")
+	before := s.WaitTask(owner, apiv1.Retrying, "")
 	s.Kill()
 	h.Gateway.Intercept(nil)
 	s.Start()
@@ -85,13 +85,13 @@ func TestARetryDelaySurvivesARestartAndRetryCutsItShort(t *testing.T) {
 	other := h.Managed()
 	other.Delete()
 	other.WaitGone()
-	if after := s.WaitTask(owner, task.Retrying, ""); after.Attempts != 1 || !after.NextAttempt.Equal(before.NextAttempt) {
-		t.Errorf("before the restart: %+v\nafter: %+v", before.Status, after.Status)
+	if after := s.WaitTask(owner, apiv1.Retrying, ""); after.Attempts != 1 || !after.NextAttempt.Equal(before.NextAttempt) {
+		t.Errorf("before the restart: %+v\nafter: %+v", before.TaskStatus, after.TaskStatus)
 	}
 	lab.Untouched(work)
 
 	s.CLI("retry", before.ID[:6])
-	if done := s.WaitTask(owner, task.Done, ""); done.Attempts != 2 {
+	if done := s.WaitTask(owner, apiv1.Done, ""); done.Attempts != 2 {
 		t.Errorf("%d attempts", done.Attempts)
 	}
 	if retry := s.WaitEvent(owner, events.OperatorRetry); retry.Data.Actor != "admin" {
@@ -107,8 +107,8 @@ func TestATaskThatKeepsFailingIsDeadUntilRetriedOrSkipped(t *testing.T) {
 	h.Gateway.Fail(http.StatusInternalServerError, lab.Match(http.MethodDelete, ""))
 	for _, owner := range []lab.Object{retried, skipped} {
 		owner.Delete()
-		if dead := s.WaitTask(owner, task.Dead, "GaveUp"); dead.Attempts < 2 || !strings.Contains(dead.Message, "injected fault") {
-			t.Errorf("the dead task: %+v", dead.Status)
+		if dead := s.WaitTask(owner, apiv1.Dead, "GaveUp"); dead.Attempts < 2 || !strings.Contains(dead.Message, "injected fault") {
+			t.Errorf("the dead task: %+v", dead.TaskStatus)
 		}
 		owner.WaitFinalizer(lab.OCMFinalizer)
 	}
@@ -126,10 +126,10 @@ func TestATaskThatKeepsFailingIsDeadUntilRetriedOrSkipped(t *testing.T) {
 			t.Fatalf("the answer %q: %v\n%s", answer, err, said)
 		}
 	}
-	s.WaitTask(skipped, task.Dead, "")
+	s.WaitTask(skipped, apiv1.Dead, "")
 	_, err := lab.RunWithInput("y\n", s.Env, "skip", "managedcluster/"+skipped.Name)
 	lab.Check(t, err)
-	s.WaitTaskThat(skipped, "is skipped, with its owner gone", func(t *task.Task) bool { return t.State == task.Skipped && t.Gone != nil })
+	s.WaitTaskThat(skipped, "is skipped, with its owner gone", func(t *apiv1.Task) bool { return t.State == apiv1.Skipped && t.Gone != nil })
 	lab.Gone(skipped)
 	lab.Untouched(left)
 }
@@ -140,7 +140,7 @@ func TestAWaitOutlastsTheLog(t *testing.T) {
 	owner := h.Managed()
 	first, second := h.Create(lab.AddOn, owner.Name+"/addon", lab.Held), h.Create(lab.Work, owner.Name+"/work")
 	owner.Delete()
-	if stuck := s.WaitTaskThat(owner, "is stuck", func(t *task.Task) bool { return t.Stuck }); stuck.Attempts != 0 {
+	if stuck := s.WaitTaskThat(owner, "is stuck", func(t *apiv1.Task) bool { return t.Stuck }); stuck.Attempts != 0 {
 		t.Errorf("waiting has cost %d attempts", stuck.Attempts)
 	}
 	lab.Eventually(t, "the log to be empty", func() bool { return len(s.Events("")) == 0 })
@@ -159,7 +159,7 @@ func TestAChangeDuringAGapInTheWatchWakesTheTask(t *testing.T) {
 	owner := h.Managed()
 	work := h.Create(lab.Work, owner.Name+"/work", lab.Held)
 	owner.Delete()
-	s.WaitTask(owner, task.Waiting, "")
+	s.WaitTask(owner, apiv1.Waiting, "")
 	h.Gateway.Fail(http.StatusGone, func(r lab.Request) bool { return r.Method == "WATCH" })
 	h.Gateway.Cut()
 	lab.Eventually(t, "the watch to fail", func() bool { return strings.Contains(s.Log(), "watch of manifestworks") })
@@ -174,7 +174,7 @@ func TestLosingTheWholeBusLosesNoOpenCleanup(t *testing.T) {
 	owner := h.Managed()
 	first, second := h.Create(lab.AddOn, owner.Name+"/addon", lab.Held), h.Create(lab.Work, owner.Name+"/work")
 	owner.Delete()
-	s.WaitTask(owner, task.Waiting, "")
+	s.WaitTask(owner, apiv1.Waiting, "")
 	s.Kill()
 	lab.Check(t, os.RemoveAll(s.DataDir))
 	first.Release()
@@ -192,7 +192,7 @@ func TestANewRuleTakesTerminatingOwnersAndNotGoneOnes(t *testing.T) {
 	spared, collected := h.Create(lab.Secret, "gone/s"), h.Create(lab.Secret, "terminating/s")
 	for _, owner := range []lab.Object{gone, terminating} {
 		owner.Delete()
-		s.WaitTask(owner, task.Done, "")
+		s.WaitTask(owner, apiv1.Done, "")
 	}
 	s.Stop()
 	s.Configure(old + fmt.Sprintf(rule, "new", "secrets"))
@@ -222,7 +222,7 @@ func TestAReplacementDuringDowntimeIsADeletionAndANewOwner(t *testing.T) {
 	if !s.WaitEvent(first, events.ObjectDeleted).Data.Inferred {
 		t.Error("the deletion is not marked as inferred")
 	}
-	s.WaitTask(first, task.Skipped, "Superseded")
+	s.WaitTask(first, apiv1.Skipped, "Superseded")
 	second.WaitFinalizer(lab.OCMFinalizer)
 	lab.Untouched(second, work)
 }
@@ -240,11 +240,11 @@ rules:
 	first, second := h.Create(lab.ConfigMap, "resting/first", lab.Held), h.Create(lab.Secret, "resting/second")
 	owner := h.Create(lab.Tenant, "resting", lab.Label("state", "retired"))
 	owner.WaitFinalizer("sexton.dev/retire")
-	s.CLI("skip", s.WaitTask(owner, task.Waiting, "").ID, "--yes")
-	s.WaitTask(owner, task.Skipped, "")
+	s.CLI("skip", s.WaitTask(owner, apiv1.Waiting, "").ID, "--yes")
+	s.WaitTask(owner, apiv1.Skipped, "")
 	first.Release()
 	owner.Patch(lab.Label("state", "active"))
-	s.WaitTaskThat(owner, "has seen the state end", func(t *task.Task) bool { return t.SkippedBy == "" })
+	s.WaitTaskThat(owner, "has seen the state end", func(t *apiv1.Task) bool { return t.SkippedBy == "" })
 	lab.Untouched(second)
 
 	owner.Delete()

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -69,9 +69,9 @@ func TestA429IsWaitedOutAndCostsNoAttempt(t *testing.T) {
 		forward()
 	})
 	owner.Delete()
-	done := s.WaitTask(owner, task.Done, "")
+	done := s.WaitTask(owner, apiv1.Done, "")
 	lab.Gone(work)
 	if first, second := <-asked, <-asked; second.Sub(first) < 2*time.Second || done.Attempts != 1 || done.LastError != "" {
-		t.Errorf("asked again after %s: %+v", second.Sub(first), done.Status)
+		t.Errorf("asked again after %s: %+v", second.Sub(first), done.TaskStatus)
 	}
 }

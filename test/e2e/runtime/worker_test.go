@@ -18,7 +18,7 @@ func TestTheDocumentedWorkerTakesOnePackageAndOneLine(t *testing.T) {
 		code, _, _ := strings.Cut(rest, "```")
 		return code
 	}
-	wiring := lab.Edit{File: "cmd/sexton/main.go", Old: "gc.Worker,", New: "gc.Worker, stamp.Worker,"}
+	wiring := lab.Edit{File: "cmd/sexton/main.go", Old: "gc.Worker(),", New: "gc.Worker(), stamp.Worker(),"}
 	imported := strings.Replace(wiring.Apply(t), "import (", `import ("github.com/sexton-hq/sexton/services/stamp"`, 1)
 	lab.UseBinary(t, lab.BuildWith(t, lab.Edit{File: "services/stamp/stamp.go", New: block("go")}, lab.Edit{File: wiring.File, New: imported}))
 

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -40,7 +40,7 @@ func TestRule6AFinalizerIsChangedUnderAGuard(t *testing.T) {
 	arrived()
 	owner.Patch(lab.Finalizers("example.com/b", lab.OCMFinalizer))
 	release()
-	done := s.WaitTask(owner, task.Done, "")
+	done := s.WaitTask(owner, apiv1.Done, "")
 	if got := owner.Get().GetFinalizers(); !slices.Equal(got, []string{"example.com/b"}) || done.LastError != "" {
 		t.Errorf("after removing ours, the finalizers are %v; the last error is %q", got, done.LastError)
 	}
@@ -52,7 +52,7 @@ func TestRule7TheFinalizerGoesLastAndDoneComesAfter(t *testing.T) {
 	owner := h.Managed()
 	work := h.Create(lab.Work, owner.Name+"/work", lab.Held)
 	owner.Delete()
-	s.WaitTask(owner, task.Waiting, "")
+	s.WaitTask(owner, apiv1.Waiting, "")
 	if owner.Get() == nil {
 		t.Fatal("the owner went before its work")
 	}
@@ -64,7 +64,7 @@ func TestRule7TheFinalizerGoesLastAndDoneComesAfter(t *testing.T) {
 		t.Error("the task was done while the finalizer was still there")
 	}
 	release()
-	s.WaitTask(owner, task.Done, "")
+	s.WaitTask(owner, apiv1.Done, "")
 	lab.Gone(owner)
 }
 
@@ -78,7 +78,7 @@ func TestRule7TheFinalizerFollowsTheMatchUntilTheDeletion(t *testing.T) {
 
 	first, second := h.Create(lab.AddOn, stays.Name+"/addon", lab.Held), h.Create(lab.Work, stays.Name+"/work")
 	stays.Delete()
-	s.WaitTask(stays, task.Waiting, "")
+	s.WaitTask(stays, apiv1.Waiting, "")
 	stays.Patch(lab.Label("managed", "no"))
 	first.Release()
 	stays.WaitGone()
@@ -103,11 +103,11 @@ func TestRule8AProtectedDependentIsKeptAndBlocksNothing(t *testing.T) {
 	lastMinute.Patch(protect)
 	release()
 
-	done := s.WaitTask(owner, task.Done, "")
+	done := s.WaitTask(owner, apiv1.Done, "")
 	lab.Gone(owner, work)
 	lab.Untouched(kept, lastMinute)
 	if done.KeptCount != 2 || !strings.Contains(done.Message, kept.Name) {
-		t.Errorf("what was kept is not reported: %+v", done.Status)
+		t.Errorf("what was kept is not reported: %+v", done.TaskStatus)
 	}
 }
 
@@ -117,8 +117,8 @@ func TestRule8AProtectedOwnerIsHeldWhileTheLabelIsThere(t *testing.T) {
 	owner := h.Managed(protect)
 	work := h.Create(lab.Work, owner.Name+"/work")
 	owner.Delete()
-	tried := s.WaitTaskThat(owner, "has been tried", func(t *task.Task) bool { return t.State != task.Pending })
-	if lab.Untouched(work); tried.State != task.Held || owner.Get() == nil {
+	tried := s.WaitTaskThat(owner, "has been tried", func(t *apiv1.Task) bool { return t.State != apiv1.Pending })
+	if lab.Untouched(work); tried.State != apiv1.Held || owner.Get() == nil {
 		t.Fatalf("the task is %s", tried.State)
 	}
 	owner.Patch("metadata: {labels: null}")
@@ -136,7 +136,7 @@ func TestRule9ADryRunChangesNothingAndPlansWhatTheRealRunDoes(t *testing.T) {
 	s.Start()
 	adopted.Delete()
 
-	planned := s.WaitTask(adopted, task.Done, "Planned")
+	planned := s.WaitTask(adopted, apiv1.Done, "Planned")
 	lab.Untouched(append(contents, bare)...)
 	if writes := h.Gateway.Requests(lab.Writes); len(writes) > 0 {
 		t.Fatalf("a dry run wrote: %v", writes)
@@ -149,7 +149,7 @@ func TestRule9ADryRunChangesNothingAndPlansWhatTheRealRunDoes(t *testing.T) {
 	s.Stop()
 	s.Args = []string{"run"}
 	s.Start()
-	s.WaitTask(adopted, task.Done, "NoResource")
+	s.WaitTask(adopted, apiv1.Done, "NoResource")
 	made := s.Receipts(adopted)[len(logged):]
 	for i := range made {
 		if made[i].Time.IsZero() {
@@ -175,7 +175,7 @@ func TestRule9AChangeThatACrashInterruptsStillHasAReceipt(t *testing.T) {
 	release()
 	s.Start()
 
-	s.WaitTask(owner, task.Done, "")
+	s.WaitTask(owner, apiv1.Done, "")
 	if !slices.ContainsFunc(s.Receipts(owner), func(r events.Receipt) bool { return r.Target.UID == work.UID && r.Unconfirmed }) {
 		t.Errorf("the receipts: %+v", s.Receipts(owner))
 	}
@@ -196,7 +196,7 @@ rules:
 	dependent := h.Create(lab.ConfigMap, "discreet/c", "data: {password: "+secret+"}", applied, lab.Held)
 	owner.WaitFinalizer("sexton.dev/tenants")
 	owner.Delete()
-	waiting := s.WaitTask(owner, task.Waiting, "")
+	waiting := s.WaitTask(owner, apiv1.Waiting, "")
 	said := s.CLI("tasks", waiting.ID, "-o", "json")
 	dependent.Release()
 	if deleted := s.WaitEvent(owner, events.ObjectDeleted); deleted.Data.Object.Annotations["team"] != "blue" {

@@ -10,7 +10,8 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -35,7 +36,7 @@ func TestRule1AnEventAboutALiveOwnerDeletesNothing(t *testing.T) {
 	work := h.Create(lab.Work, owner.Name+"/work")
 
 	bus.Publish(deletedEvent(owner))
-	s.WaitTaskThat(owner, "has ended", func(t *task.Task) bool { return t.State.Ended() })
+	s.WaitTaskThat(owner, "has ended", func(t *apiv1.Task) bool { return t.State.Ended() })
 	lab.Untouched(owner, work)
 
 	// The false event has not used up the real cleanup.
@@ -52,7 +53,7 @@ func TestRule2AnOldEventSparesTheSuccessor(t *testing.T) {
 	second, work := h.Create(lab.ManagedCluster, first.Name), h.Create(lab.Work, first.Name+"/work")
 
 	bus.Publish(deletedEvent(first))
-	s.WaitTask(first, task.Skipped, "Superseded")
+	s.WaitTask(first, apiv1.Skipped, "Superseded")
 	lab.Untouched(second, work)
 }
 
@@ -68,7 +69,7 @@ func TestRule2OnlyTheLatestKnownUIDActs(t *testing.T) {
 	s.WaitEvent(second, events.ObjectDeleted)
 
 	bus.Publish(deletedEvent(first))
-	ended := s.WaitTaskThat(first, "has ended", func(t *task.Task) bool { return t.State.Ended() })
+	ended := s.WaitTaskThat(first, "has ended", func(t *apiv1.Task) bool { return t.State.Ended() })
 	if lab.Untouched(work); ended.Reason != "Superseded" {
 		t.Errorf("the task ended as %s", ended.Reason)
 	}
@@ -86,7 +87,7 @@ func TestRule2TheOwnerIsConfirmedAfterTheList(t *testing.T) {
 	work := h.Create(lab.Work, first.Name+"/work")
 	release()
 
-	s.WaitTaskThat(first, "has ended", func(t *task.Task) bool { return t.State.Ended() })
+	s.WaitTaskThat(first, "has ended", func(t *apiv1.Task) bool { return t.State.Ended() })
 	lab.Untouched(work)
 }
 
@@ -104,7 +105,7 @@ func TestRule2ADeleteNamesTheUIDThatWasListed(t *testing.T) {
 	namesake := h.Create(lab.Work, first.Name+"/work")
 	release()
 
-	s.WaitTask(first, task.Skipped, "Superseded")
+	s.WaitTask(first, apiv1.Skipped, "Superseded")
 	lab.Untouched(namesake)
 }
 
@@ -151,14 +152,14 @@ func TestRule3ObjectsNewerThanTheFenceAreLeftAndHoldTheTask(t *testing.T) {
 	blocker.WaitTerminating()
 	blocker.Release()
 
-	ended := s.WaitTaskThat(owner, "is held or done", func(t *task.Task) bool { return t.State == task.Held || t.State.Ended() })
+	ended := s.WaitTaskThat(owner, "is held or done", func(t *apiv1.Task) bool { return t.State == apiv1.Held || t.State.Ended() })
 	lab.Untouched(young)
 	lab.Gone(old)
 	if ended.Reason != "Fenced" || len(ended.Blockers) != 1 || ended.Blockers[0].UID != young.UID {
 		t.Fatalf("the task: %+v", ended)
 	}
 	young.Delete()
-	s.WaitTask(owner, task.Done, "")
+	s.WaitTask(owner, apiv1.Done, "")
 }
 
 func TestRule3AnInferredFenceLiesAMinuteAfterTheLastCheckpoint(t *testing.T) {
@@ -189,7 +190,7 @@ func TestRule4AnErrorIsNotAnEmptyList(t *testing.T) {
 		work := h.Create(lab.Work, owner.Name+"/work")
 		h.Gateway.Fail(status, lab.Match(http.MethodGet, owner.Name+"/manifestworks"))
 		owner.Delete()
-		s.WaitTaskThat(owner, "has been tried", func(t *task.Task) bool { return t.State != task.Pending })
+		s.WaitTaskThat(owner, "has been tried", func(t *apiv1.Task) bool { return t.State != apiv1.Pending })
 		if owner.Get() == nil {
 			t.Fatalf("a %d for the list let the owner go", status)
 		}
@@ -212,8 +213,8 @@ func TestRule4A404ForThePathIsNotAGoneOwner(t *testing.T) {
 		}
 	})
 	bus.Publish(deletedEvent(owner))
-	tried := s.WaitTaskThat(owner, "has been tried", func(t *task.Task) bool { return t.State != task.Pending })
-	if lab.Untouched(work); tried.State != task.Retrying {
+	tried := s.WaitTaskThat(owner, "has been tried", func(t *apiv1.Task) bool { return t.State != apiv1.Pending })
+	if lab.Untouched(work); tried.State != apiv1.Retrying {
 		t.Errorf("the task is %s", tried.State)
 	}
 }
@@ -229,7 +230,7 @@ rules:
 	owner := h.Managed()
 	work := h.Create(lab.Work, owner.Name+"/work")
 	owner.Delete()
-	if tried := s.WaitTaskThat(owner, "has been tried", func(t *task.Task) bool { return t.State != task.Pending }); tried.Reason != "TypeNotServed" {
+	if tried := s.WaitTaskThat(owner, "has been tried", func(t *apiv1.Task) bool { return t.State != apiv1.Pending }); tried.Reason != "TypeNotServed" {
 		t.Fatalf("the task is %s/%s", tried.State, tried.Reason)
 	}
 	h.Gateway.Intercept(nil)
@@ -258,20 +259,23 @@ rules:
 
 func TestRule5LeavingTheNamespaceByNameAloneIsRefused(t *testing.T) {
 	h := cluster.Use(t)
-	s := h.Prepare(`
+	s := h.Run(`
 rules:
   - name: apps
     watch: {resources: [apps.example.com]}
     gc: {targets: [{resource: configmaps, namespace: "*", matchLabels: {app: "${owner.name}"}}]}
 `)
-	h.Grant(lab.Roles(t, "--config", s.ConfigFile)...)
-	s.Launch()
-	lab.Eventually(t, "a refusal, or readiness", func() bool {
-		status, _ := s.Fetch("/readyz")
-		return status == http.StatusOK || strings.Contains(s.Log(), "is refused")
-	})
-	if log := s.Log(); !strings.Contains(log, "line 6") || !strings.Contains(log, "${owner.namespace}") || s.ExitCode() == 0 {
-		t.Error("the rule was not refused with its line and the cure")
+	name := lab.Name("shop")
+	namesakes := h.Create(lab.ConfigMap, "other-team/"+name, lab.Label("app", name))
+	owner := h.Create(lab.App, "team/"+name)
+	s.WaitInventory(h, lab.App)
+	owner.Delete()
+	tried := s.WaitTaskThat(owner, "has been tried", func(t *apiv1.Task) bool { return t.State != apiv1.Pending })
+	lab.Untouched(namesakes)
+	for _, said := range []string{tried.Message, s.Log()} {
+		if tried.Reason != policy.RuleRefused || !strings.Contains(said, "line 6") || !strings.Contains(said, "${owner.namespace}") {
+			t.Errorf("the rule was not refused with its line and the cure: %s", said)
+		}
 	}
 }
 
@@ -293,8 +297,8 @@ rules:
 	for name, cause := range map[string]string{"empty-template": "yields nothing", "no-namespace": "has no namespace", "not-namespaced": "is not namespaced"} {
 		owner := h.Create(lab.Tenant, name, lab.Label("case", name), lab.Label("target", ""))
 		owner.Delete()
-		tried := s.WaitTaskThat(owner, "has been tried", func(t *task.Task) bool { return t.State != task.Pending })
-		if lab.Untouched(bystanders...); tried.State != task.Dead || !strings.Contains(tried.Message, cause) {
+		tried := s.WaitTaskThat(owner, "has been tried", func(t *apiv1.Task) bool { return t.State != apiv1.Pending })
+		if lab.Untouched(bystanders...); tried.State != apiv1.Dead || !strings.Contains(tried.Message, cause) {
 			t.Errorf("%s: the task is %s: %s", name, tried.State, tried.Message)
 		}
 	}
@@ -305,7 +309,7 @@ func TestRule4ADroppedVersionOfABuiltInTypeIsNotAbsence(t *testing.T) {
 	s := h.Run(`rules: [{preset: ocm, gc: {targets: [{resource: batch/v1beta1/cronjobs, namespace: "${owner.name}", optional: true}]}}]`)
 	owner := h.Managed()
 	owner.Delete()
-	if tried := s.WaitTaskThat(owner, "has been tried", func(t *task.Task) bool { return t.State != task.Pending }); tried.Reason != "TypeNotServed" {
+	if tried := s.WaitTaskThat(owner, "has been tried", func(t *apiv1.Task) bool { return t.State != apiv1.Pending }); tried.Reason != "TypeNotServed" {
 		t.Errorf("the task is %s/%s", tried.State, tried.Reason)
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 	"github.com/sexton-hq/sexton/test/openstack/cloudlab"
 )
@@ -43,9 +43,9 @@ func TestOneCurlRetiresAHostAndASignedCallbackReportsIt(t *testing.T) {
 	}
 	host.Stop()
 	lab.EventuallyWithin(t, cloudlab.Patience, "the request to end", func() bool {
-		return slices.ContainsFunc(s.Tasks("batch=CHG-42"), func(t *task.Task) bool { return t.Request != nil && t.State.Ended() })
+		return slices.ContainsFunc(s.Tasks("batch=CHG-42"), func(t *apiv1.Task) bool { return t.Request != nil && t.State.Ended() })
 	})
-	request := s.WaitRequest(string(url), task.Done, "Completed")
+	request := s.WaitRequest(string(url), apiv1.Done, "Completed")
 	host.Gone()
 	for _, rule := range []string{"hypervisor", "hypervisor.request"} {
 		if data := receiver.WaitEvent(t, events.TaskDone, rule).Data; data.Actor != "dcim" || *data.Request != (events.Request{ID: request.ID, Batch: "CHG-42"}) {

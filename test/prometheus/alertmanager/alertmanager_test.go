@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -68,7 +68,7 @@ alertmanager: [{match: {alertname: FanFailed}, resource: hypervisors.kvm.cloud.s
 	}
 
 	send(time.Now().Add(time.Hour))
-	if s.WaitTask(host, task.Done, "Completed"); host.MaintenanceState() != "manual" {
+	if s.WaitTask(host, apiv1.Done, "Completed"); host.MaintenanceState() != "manual" {
 		t.Fatalf("the state is %q", host.MaintenanceState())
 	}
 	host.Patch("spec: {maintenance: null}")

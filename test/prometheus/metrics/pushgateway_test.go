@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -70,11 +70,11 @@ func TestEachGroupThatNamesTheObjectGoesFromEveryGatewayOnceItIsGone(t *testing.
 	s := h.Run(rule("", gateways...))
 
 	owner.Delete()
-	s.WaitTask(owner, task.Waiting, "OwnerTerminating")
+	s.WaitTask(owner, apiv1.Waiting, "OwnerTerminating")
 	expectGroups(t, gateways[0], all)
 
 	owner.Release()
-	done := s.WaitTask(owner, task.Done, "NoGroup")
+	done := s.WaitTask(owner, apiv1.Done, "NoGroup")
 	for _, gateway := range gateways {
 		expectGroups(t, gateway, "not-in-key other-hub other-kind other-name other-namespace")
 	}
@@ -96,13 +96,13 @@ func TestAGatewayThatIsDownIsRetriedAcrossACrash(t *testing.T) {
 	down.Stop()
 	owner.Delete()
 
-	s.WaitTask(owner, task.Retrying, "")
+	s.WaitTask(owner, apiv1.Retrying, "")
 	expectGroups(t, up, "")
 	s.Kill()
 	down.Start()
 	expectGroups(t, down, "network")
 	s.Start()
-	s.WaitTask(owner, task.Done, "")
+	s.WaitTask(owner, apiv1.Done, "")
 	expectGroups(t, down, "")
 }
 
@@ -116,11 +116,11 @@ func TestARecreatedObjectsGroupStays(t *testing.T) {
 	owner.Delete()
 	successor := h.Create(lab.Terraform, "infra/network")
 	s.Start()
-	s.WaitTask(owner, task.Skipped, "Superseded")
+	s.WaitTask(owner, apiv1.Skipped, "Superseded")
 	expectGroups(t, gateway, "network")
 
 	successor.Delete()
-	s.WaitTask(successor, task.Done, "")
+	s.WaitTask(successor, apiv1.Done, "")
 	expectGroups(t, gateway, "")
 }
 
@@ -138,7 +138,7 @@ func TestOnASharedGatewayOnlyGroupsThatNameTheHubGo(t *testing.T) {
 	s.WaitInventory(h, lab.Terraform)
 	owner.Delete()
 
-	if done := s.WaitTask(owner, task.Done, ""); !strings.Contains(done.Message, `kept 1 group without the label "cluster"`) {
+	if done := s.WaitTask(owner, apiv1.Done, ""); !strings.Contains(done.Message, `kept 1 group without the label "cluster"`) {
 		t.Errorf("the task says %q", done.Message)
 	}
 	expectGroups(t, gateway, "other-job unlabelled us")
@@ -151,18 +151,18 @@ func TestADryRunPlansWhatARealRunDeletes(t *testing.T) {
 	owner := h.Create(lab.Terraform, "infra/network", lab.Held)
 	owner.Delete()
 	dry := h.Run(rule("", gateway), "--dry-run")
-	plan := dry.WaitTask(owner, task.Done, "Planned").Plan
+	plan := dry.WaitTask(owner, apiv1.Done, "Planned").Plan
 	dry.Stop()
 	expectGroups(t, gateway, "a b")
 
 	s := h.Run(rule("", gateway))
-	s.WaitTask(owner, task.Waiting, "")
+	s.WaitTask(owner, apiv1.Waiting, "")
 	s.CLI("pause")
 	owner.Release()
-	s.WaitTask(owner, task.Held, "")
+	s.WaitTask(owner, apiv1.Held, "")
 	expectGroups(t, gateway, "a b")
 	s.CLI("resume", "--yes")
-	s.WaitTask(owner, task.Done, "")
+	s.WaitTask(owner, apiv1.Done, "")
 	receipts := s.Receipts(owner)
 	if len(plan) != 2 || len(receipts) != 2 || plan[0].Target != receipts[0].Target || plan[1].Target != receipts[1].Target {
 		t.Errorf("planned %v, and did %v", plan, receipts)

@@ -1,0 +1,130 @@
+package apiv1
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
+	"github.com/sexton-hq/sexton/internal/text"
+)
+
+// State is where a task stands.
+type State string
+
+// The states.
+const (
+	Pending  State = "pending"
+	Waiting  State = "waiting"
+	Retrying State = "retrying"
+	Held     State = "held"
+	Done     State = "done"
+	Skipped  State = "skipped"
+	Dead     State = "dead"
+)
+
+// States lists every state.
+var States = []State{Pending, Waiting, Retrying, Held, Done, Skipped, Dead}
+
+// Ended reports whether the state is done or skipped.
+func (s State) Ended() bool { return s == Done || s == Skipped }
+
+// Task is what users see of a task.
+type Task struct {
+	ID     string        `json:"id"`
+	Hub    string        `json:"hub"`
+	Rule   string        `json:"rule"`
+	Worker string        `json:"worker"`
+	DryRun bool          `json:"dryRun,omitempty"`
+	Owner  events.Object `json:"owner"`
+	// Gone is set once the owner is.
+	Gone *Gone `json:"gone,omitempty"`
+	TaskStatus
+	// Request is set if the task is a maintenance request. Origin is set on that
+	// task, and on those that the request started.
+	Request *Request `json:"request,omitempty"`
+	Origin  *Origin  `json:"origin,omitempty"`
+	// SkippedBy names the token that had the task skipped.
+	SkippedBy string `json:"skippedBy,omitempty"`
+	// ApprovedBy names the token that approved it. No budget applies from then on.
+	ApprovedBy string    `json:"approvedBy,omitempty"`
+	CreatedAt  time.Time `json:"createdAt"`
+}
+
+// Gone describes an owner's deletion.
+type Gone struct {
+	// Fence is the second of the deletion by the hub's clock.
+	Fence    time.Time `json:"fence"`
+	Inferred bool      `json:"inferred,omitempty"`
+}
+
+// TaskStatus is the result of the latest attempt.
+type TaskStatus struct {
+	State   State  `json:"state"`
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+	// Attempts leaves out those that ended in a wait or a hold.
+	Attempts     int              `json:"attempts"`
+	Stuck        bool             `json:"stuck"`
+	Blockers     []events.Blocker `json:"blockers"`
+	BlockerCount int              `json:"blockerCount"`
+	// Kept lists what was left alone on purpose.
+	Kept      []events.Blocker `json:"kept,omitempty"`
+	KeptCount int              `json:"keptCount,omitempty"`
+	// Plan lists what a dry run, or a task that a brake holds, would change.
+	Plan      []events.Receipt `json:"plan,omitempty"`
+	PlanCount int              `json:"planCount,omitempty"`
+	// Changes counts the task's receipts.
+	Changes      int       `json:"changes"`
+	LastError    string    `json:"lastError,omitempty"`
+	UpdatedAt    time.Time `json:"updatedAt"`
+	WaitingSince time.Time `json:"waitingSince,omitzero"`
+	FailingSince time.Time `json:"failingSince,omitzero"`
+	NextAttempt  time.Time `json:"nextAttempt,omitzero"`
+}
+
+// ErrWrongState says that a request does not fit the task's state.
+var ErrWrongState = errors.New("not possible")
+
+// Approvable returns why an approval would not help the task, or nil.
+func (t *Task) Approvable() error {
+	switch {
+	case t.State != Held || t.DryRun:
+		return fmt.Errorf("%w: task %s is not held, or is a dry run", ErrWrongState, t.ID)
+	case t.Reason == policy.Paused:
+		return fmt.Errorf("%w: task %s is paused; \"sexton resume\" lifts that", ErrWrongState, t.ID)
+	case t.Reason == policy.Protected && t.Gone == nil:
+		return fmt.Errorf("%w: the owner of task %s is protected; take its label off", ErrWrongState, t.ID)
+	}
+	return nil
+}
+
+// HeldBy returns the task's terminating blockers that carry a finalizer, or an
+// error that says why there are none.
+func (t *Task) HeldBy(finalizer string) (held []events.Blocker, _ error) {
+	if t.State != Waiting || t.DryRun {
+		return nil, fmt.Errorf("%w: task %s is not waiting, or is a dry run", ErrWrongState, t.ID)
+	}
+	var others []string
+	for _, blocker := range t.Blockers {
+		if blocker.Since.IsZero() || blocker.UID == t.Owner.UID {
+			continue
+		}
+		others = append(others, blocker.Finalizers...)
+		if slices.Contains(blocker.Finalizers, finalizer) {
+			held = append(held, blocker)
+		}
+	}
+	if len(held) == 0 {
+		slices.Sort(others)
+		return nil, fmt.Errorf("%w: no terminating blocker of task %s has the finalizer %q; %s",
+			ErrWrongState, t.ID, finalizer, text.Suggest(finalizer, slices.Compact(others)))
+	}
+	return held, nil
+}
+
+// Objection returns what an ErrWrongState says, without its first words.
+func Objection(err error) string { return strings.TrimPrefix(err.Error(), ErrWrongState.Error()+": ") }

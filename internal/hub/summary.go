@@ -1,0 +1,42 @@
+package hub
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/sexton-hq/sexton/events"
+)
+
+// Bounds on the annotations in a summary.
+const (
+	maxAnnotation  = 1 << 10
+	maxAnnotations = 16 << 10
+)
+
+// copiesOfTheObject are parts of the keys under which tools keep a whole object,
+// secrets included.
+var copiesOfTheObject = []string{"last-applied", "kapp.k14s.io/original", "cattle.io/applied"}
+
+// Summary returns the object's identity and metadata, fit to be stored.
+func (o *Object) Summary() events.Object {
+	summary := events.Object{Ref: o.Ref(), Labels: o.Labels, CreatedAt: o.CreationTimestamp.UTC()}
+	if o.Terminating() {
+		summary.DeletingAt = o.DeletionTimestamp.UTC()
+	}
+	size := 0
+	for _, key := range slices.Sorted(maps.Keys(o.Annotations)) {
+		value := o.Annotations[key]
+		isCopy := slices.ContainsFunc(copiesOfTheObject, func(part string) bool { return strings.Contains(key, part) })
+		// An empty value is a marker, and may be what forbids a cleanup: it always stays.
+		tooLarge := len(value) > maxAnnotation || size+len(key)+len(value) > maxAnnotations
+		if isCopy || value != "" && tooLarge {
+			continue
+		}
+		if summary.Annotations == nil {
+			summary.Annotations = map[string]string{}
+		}
+		summary.Annotations[key], size = value, size+len(key)+len(value)
+	}
+	return summary
+}

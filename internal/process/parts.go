@@ -1,0 +1,120 @@
+package process
+
+import (
+	"context"
+	"io/fs"
+	"maps"
+	"net/http"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/sexton-hq/sexton/internal/bus"
+	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/manager"
+	"github.com/sexton-hq/sexton/internal/process/health"
+	"github.com/sexton-hq/sexton/internal/process/rbac"
+	"github.com/sexton-hq/sexton/internal/rule"
+	"github.com/sexton-hq/sexton/internal/safety/brake"
+	"github.com/sexton-hq/sexton/internal/task/runner"
+)
+
+// Worker declares a worker. Only its Name and its Actions are needed.
+type Worker struct {
+	Name string
+	// Actions are the kinds of rule that it brings, each a rule.Kind. The process runs
+	// their tasks, and "sexton rbac" prints what they need.
+	Actions []rule.AnyKind
+	// Presets holds presets/NAME.yaml.
+	Presets fs.FS
+
+	// Metrics and Routes are served by the process that runs the worker.
+	Metrics []prometheus.Collector
+	Routes  map[string]http.HandlerFunc
+	// Sections holds the check of each top-level key of the file that is the worker's own.
+	Sections map[string]config.CheckSection
+	// Start is called each time that the process gets a bus, before any of the worker's
+	// actions. It returns the plan of the worker's jobs that belong to no rule.
+	Start func(b *bus.Bus) manager.Plan
+
+	// Implies derives further rules from the written ones. Their worker's name is Queue.
+	Implies func(written rule.Set) rule.Set
+	Queue   string
+	// Origin finds the request behind a change of state, for every worker's tasks.
+	Origin runner.FindOrigin
+}
+
+func (w Worker) runs(r *rule.Rule) bool { return r.Worker == w.Name || r.Worker == w.Queue }
+
+// Service declares the watcher or the api.
+type Service struct {
+	Name     string
+	Sections map[string]config.CheckSection
+	// Access lists what it needs on a hub.
+	Access func(rules rule.Set, hubName string) []hub.Access
+	// Start adds its routes and metrics, and returns the plan of its jobs. It must not
+	// wait for a hub. An error stops the process.
+	Start func(ctx context.Context, shared Shared) (manager.Plan, error)
+}
+
+// Shared is what a process hands a Service. It lasts as long as the bus does.
+type Shared struct {
+	Manager *manager.Manager
+	Bus     *bus.Bus
+	Brakes  *brake.Brakes
+	// Health holds the problems that belong to no job.
+	Health *health.Board
+
+	Flags Flags
+	// URL is where this machine reaches Mux.
+	URL     string
+	Mux     *http.ServeMux
+	Metrics prometheus.Registerer
+}
+
+// Parts are the services and the workers of a build, or those that one process runs.
+type Parts struct {
+	Services []Service
+	Workers  []Worker
+}
+
+// Catalog collects what the parts add to the configuration.
+func (p Parts) Catalog() config.Catalog {
+	catalog := config.Catalog{Sections: map[string]config.CheckSection{}}
+	for _, service := range p.Services {
+		maps.Copy(catalog.Sections, service.Sections)
+	}
+	for _, worker := range p.Workers {
+		catalog.Add(worker.Name, worker.Actions, worker.Presets)
+		maps.Copy(catalog.Sections, worker.Sections)
+		if worker.Implies != nil {
+			catalog.Implies = append(catalog.Implies, worker.Implies)
+		}
+	}
+	return catalog
+}
+
+// Only returns the parts with these names.
+func (p Parts) Only(names ...string) Parts {
+	return Parts{
+		Services: slices.DeleteFunc(slices.Clone(p.Services), func(s Service) bool { return !slices.Contains(names, s.Name) }),
+		Workers:  slices.DeleteFunc(slices.Clone(p.Workers), func(w Worker) bool { return !slices.Contains(names, w.Name) }),
+	}
+}
+
+func (p Parts) runs(r *rule.Rule) bool {
+	return slices.ContainsFunc(p.Workers, func(w Worker) bool { return w.runs(r) })
+}
+
+// Roles returns a ClusterRole for each part that needs one on a hub.
+func (p Parts) Roles(rules rule.Set, hubName string, readOnly bool) (roles []rbacv1.ClusterRole) {
+	for _, service := range p.Services {
+		roles = append(roles, rbac.Role(service.Name, service.Access(rules, hubName), readOnly))
+	}
+	for _, worker := range p.Workers {
+		roles = append(roles, rbac.Role(worker.Name, rbac.Actions(rules.Where(worker.runs), hubName), readOnly))
+	}
+	return slices.DeleteFunc(roles, func(role rbacv1.ClusterRole) bool { return len(role.Rules) == 0 })
+}

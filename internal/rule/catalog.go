@@ -1,0 +1,99 @@
+package rule
+
+import (
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/task/action"
+	"github.com/sexton-hq/sexton/internal/text"
+)
+
+// Catalog is what the workers of this build add to the language of rules.
+type Catalog struct {
+	kinds   []kind
+	presets []fs.FS
+}
+
+// Add takes in a worker's kinds of action, and its presets, which may be nil. They
+// hold one rule a file, as presets/NAME.yaml.
+func (c *Catalog) Add(worker string, kinds []AnyKind, presets fs.FS) {
+	for _, declared := range kinds {
+		c.kinds = append(c.kinds, declared.of(worker))
+	}
+	if presets != nil {
+		c.presets = append(c.presets, presets)
+	}
+}
+
+// Kind declares one kind of action. Spec is its section of a rule: a struct with yaml tags.
+type Kind[Spec any] struct {
+	// Key is the key of the section, such as "gc".
+	Key string
+	// Defaults is a rule in YAML that presets and the user's keys are merged over.
+	Defaults string
+	// Build reports what is wrong with the section, which is at the given place, and
+	// returns its action. It contacts nothing.
+	Build func(spec *Spec, r *Rule, at yamlfile.Place) action.Action
+	// CheckAmong, if set, reports the conflicts with other rules, once all are built.
+	CheckAmong func(spec *Spec, all Set)
+}
+
+// AnyKind is a Kind of any section.
+type AnyKind interface{ of(worker string) kind }
+
+type kind struct {
+	worker, key, defaults string
+	// decode reads the section, and returns the function that builds the rule's action.
+	decode func(at yamlfile.Place) (build func(*Rule))
+}
+
+func (k Kind[Spec]) of(worker string) kind {
+	return kind{worker: worker, key: k.Key, defaults: k.Defaults, decode: func(at yamlfile.Place) func(*Rule) {
+		spec := new(Spec)
+		yamlfile.Decode(at, spec)
+		return func(r *Rule) {
+			r.Worker, r.Action = worker, k.Build(spec, r, at)
+			if k.CheckAmong != nil {
+				r.checkAmong = func(all Set) { k.CheckAmong(spec, all) }
+			}
+		}
+	}}
+}
+
+// PresetNames returns the names of all presets, sorted.
+func (c Catalog) PresetNames() []string {
+	var names []string
+	for _, presets := range c.presets {
+		files, _ := fs.Glob(presets, "presets/*.yaml") // The pattern is well formed.
+		for _, file := range files {
+			names = append(names, strings.TrimSuffix(path.Base(file), ".yaml"))
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+func (c Catalog) preset(name string) (yamlfile.Place, error) {
+	for _, presets := range c.presets {
+		if content, err := fs.ReadFile(presets, "presets/"+name+".yaml"); err == nil {
+			return yamlfile.BuiltIn(string(content)), nil
+		}
+	}
+	return yamlfile.Place{}, errors.New("unknown preset; " + text.Suggest(name, c.PresetNames()))
+}
+
+// PresetResources returns the types that a preset watches. It works also for a
+// preset that is not a valid rule until the user adds settings.
+func (c Catalog) PresetResources(name string) (resources []hub.Resource) {
+	preset, err := c.preset(name)
+	if err != nil {
+		return nil
+	}
+	yamlfile.Decode(preset.Key("watch").Key("resources"), &resources)
+	return resources
+}

@@ -1,0 +1,114 @@
+package rule
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
+	"github.com/sexton-hq/sexton/internal/text"
+)
+
+// Check returns the conflicts between the rules, along with the problems of each.
+func (s Set) Check() error {
+	written := s.Written()
+	for i, r := range s {
+		if r.Parent == nil {
+			s.checkAfter(r)
+		}
+		for _, earlier := range s[:i] {
+			s.checkPair(earlier, r)
+		}
+		if r.checkAmong != nil {
+			r.checkAmong(written)
+		}
+	}
+	var problems []error
+	for _, r := range written {
+		problems = append(problems, r.Place.Err())
+	}
+	return yamlfile.Join(problems)
+}
+
+func (r *Rule) check() {
+	at := r.Place
+	at.Key("name").Name(r.Name)
+	at.Key("hubs").Limit(r.Hubs, "hub", r.KnownHubs)
+	r.checkWatch(at.Key("watch"))
+	switch trigger := r.Trigger; {
+	case !trigger.Delete && len(trigger.Maintenance) == 0:
+		at.Key("trigger").Errorf("nothing would start a task; set delete, or list maintenance states")
+	case len(trigger.Maintenance) > 0 && r.Watch.Maintenance == nil:
+		at.Key("trigger").Key("maintenance").Errorf("needs watch.maintenance, which says where the state is kept")
+	case !trigger.Delete && r.Finalizer != "":
+		at.Key("finalizer").Errorf("needs trigger.delete, or nothing would ever remove it")
+	}
+	if r.Finalizer != "" {
+		at.Key("finalizer").QualifiedName(r.Finalizer)
+		if !strings.Contains(r.Finalizer, "/") {
+			at.Key("finalizer").Errorf("%q needs a domain; did you mean %q?", r.Finalizer, "sexton.dev/"+r.Finalizer)
+		}
+	}
+	if !r.Budget.None && (r.Budget.Tasks < 1 || r.Budget.Tasks > 10_000 || r.Budget.Per.Duration <= 0) {
+		at.Key("budget").Errorf("needs tasks from 1 to 10000 and a period in per; \"budget: none\" turns it off")
+	}
+	at.Key("stuckAfter").Positive(r.StuckAfter)
+	at.Key("retry").Key("initial").Positive(r.Retry.Initial)
+	at.Key("retry").Key("max").Positive(r.Retry.Max)
+	at.Key("retry").Key("giveUpAfter").Positive(r.Retry.GiveUpAfter)
+}
+
+func (r *Rule) checkWatch(at yamlfile.Place) {
+	if len(r.Watch.Resources) == 0 {
+		at.Key("resources").Errorf("is missing; list the owners' types, such as [tenants.example.com]")
+	}
+	if m := r.Watch.Maintenance; m != nil {
+		m.Check(at.Key("maintenance"))
+	}
+}
+
+func (s Set) checkAfter(r *Rule) {
+	for i, name := range r.After {
+		at := r.Place.Key("after").Index(i)
+		switch first := s.Get(name); {
+		case first == nil:
+			at.Errorf("there is no rule %q; %s", name, text.Suggest(name, s.Written().Names()))
+		case s.leadsTo(first, r, map[*Rule]bool{}):
+			at.Errorf("%q and %q would wait for each other in a cycle", r.Name, name)
+		case first.DryRun && !r.DryRun:
+			at.Errorf("%q is a dry run and does no work, so %q must be one too", name, r.Name)
+		}
+	}
+}
+
+func (s Set) leadsTo(from, to *Rule, seen map[*Rule]bool) bool {
+	if from == nil || seen[from] {
+		return false
+	}
+	seen[from] = true
+	return from == to || slices.ContainsFunc(from.After, func(name string) bool { return s.leadsTo(s.Get(name), to, seen) })
+}
+
+func (s Set) checkPair(earlier, r *Rule) {
+	if earlier.Name == r.Name && r.Parent != nil {
+		if earlier.Parent == nil {
+			earlier.Place.Key("name").Errorf("%q is the name of the maintenance requests of rule %q", r.Name, r.Parent.Name)
+		}
+		return
+	}
+	if earlier.Name == r.Name {
+		r.Place.Key("name").Errorf("two rules are named %q; give one a name of its own", r.Name)
+		return
+	}
+	if r.Finalizer == "" || r.Finalizer != earlier.Finalizer {
+		return
+	}
+	for _, hubName := range r.Hubs {
+		for _, resource := range r.Watch.Resources {
+			if earlier.Watches(resource.String()) && earlier.AppliesTo(hubName) {
+				r.Place.Key("finalizer").Errorf("rule %q also holds %s on %s of hub %q, and would release it early",
+					earlier.Name, r.Finalizer, resource, hubName)
+				return
+			}
+		}
+	}
+}

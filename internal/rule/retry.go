@@ -1,0 +1,28 @@
+package rule
+
+import (
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
+)
+
+// Retry shapes the delays after a failure.
+type Retry struct {
+	Initial     yamlfile.Duration `yaml:"initial"`
+	Max         yamlfile.Duration `yaml:"max"`
+	GiveUpAfter yamlfile.Duration `yaml:"giveUpAfter"`
+}
+
+// Delay returns the wait after this many failures in a row. It keeps no state, so a
+// delay survives restarts.
+func (r Retry) Delay(failures int) (delay time.Duration) {
+	delays := backoff.NewExponentialBackOff(backoff.WithInitialInterval(min(r.Initial.Duration, r.Max.Duration)),
+		backoff.WithMaxInterval(r.Max.Duration), backoff.WithMultiplier(2), backoff.WithRandomizationFactor(0.25),
+		backoff.WithMaxElapsedTime(0))
+	for range min(failures, 64) {
+		delay = delays.NextBackOff()
+	}
+	return delay
+}

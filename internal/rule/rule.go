@@ -1,0 +1,151 @@
+// Package rule is a rule as a plain value: which owners to watch, and the one action to
+// take. Compile makes one from what a person wrote. It never changes afterwards.
+package rule
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/rule/expr"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
+	"github.com/sexton-hq/sexton/internal/task/action"
+)
+
+// Rule says which owners to watch and the one action to take.
+type Rule struct {
+	Name       string            `yaml:"name"`
+	Preset     string            `yaml:"preset"`
+	Watch      Watch             `yaml:"watch"`
+	Trigger    policy.Trigger    `yaml:"trigger"`
+	Finalizer  string            `yaml:"finalizer"`
+	After      []string          `yaml:"after"`
+	DryRun     bool              `yaml:"dryRun"`
+	Budget     Budget            `yaml:"budget"`
+	StuckAfter yamlfile.Duration `yaml:"stuckAfter"`
+	Retry      Retry             `yaml:"retry"`
+	// Hubs are those that the rule applies to. Compile fills in every hub if none is written.
+	Hubs []string `yaml:"hubs"`
+
+	// Worker runs the rule's Action.
+	Worker string
+	Action action.Action
+	// Digest changes whenever anything that is written in the rule does.
+	Digest string
+	// Place is where the rule is written, and KnownHubs are the hubs that it may name.
+	Place     yamlfile.Place
+	KnownHubs []string
+	// Parent is set on a rule that nobody wrote, and that a worker implies from another.
+	Parent *Rule
+
+	checkAmong func(Set)
+}
+
+// Watch selects a rule's owners.
+type Watch struct {
+	Resources   []hub.Resource `yaml:"resources"`
+	Selector    Selector       `yaml:"selector"`
+	Where       expr.Condition `yaml:"where"`
+	Maintenance *Maintenance   `yaml:"maintenance"`
+}
+
+// AppliesTo reports whether the rule applies to a hub.
+func (r *Rule) AppliesTo(hubName string) bool { return slices.Contains(r.Hubs, hubName) }
+
+// Watched returns the watched resource that is named "plural.group".
+func (r *Rule) Watched(resource string) (hub.Resource, bool) {
+	for _, watched := range r.Watch.Resources {
+		if watched.String() == resource {
+			return watched, true
+		}
+	}
+	return hub.Resource{}, false
+}
+
+// Watches reports whether the rule watches the resource that is named "plural.group".
+func (r *Rule) Watches(resource string) bool {
+	_, watched := r.Watched(resource)
+	return watched
+}
+
+// Covers reports whether a rule, which may be nil, is still that of a task with this
+// hub, worker and type of owner.
+func (r *Rule) Covers(hubName, worker, resource string) bool {
+	return r != nil && r.Action.Run != nil && r.Worker == worker && r.AppliesTo(hubName) && r.Watches(resource)
+}
+
+// Replayable reports whether the rule may be run for a deletion that is long past.
+func (r *Rule) Replayable() bool { return r.Trigger.Delete && r.Action.Replayable }
+
+// Ref returns how events name the rule.
+func (r *Rule) Ref() events.Rule {
+	return events.Rule{Name: r.Name, Worker: r.Worker, DryRun: r.DryRun}
+}
+
+// Set is a list of rules with distinct names, the implied ones last.
+type Set []*Rule
+
+// Get returns the rule with this name, or nil.
+func (s Set) Get(name string) *Rule {
+	if i := slices.IndexFunc(s, func(r *Rule) bool { return r.Name == name }); i >= 0 {
+		return s[i]
+	}
+	return nil
+}
+
+// Where returns the rules that pass.
+func (s Set) Where(passes func(*Rule) bool) Set {
+	return slices.DeleteFunc(slices.Clone(s), func(r *Rule) bool { return !passes(r) })
+}
+
+// On returns the rules that apply to a hub.
+func (s Set) On(hubName string) Set {
+	return s.Where(func(r *Rule) bool { return r.AppliesTo(hubName) })
+}
+
+// Written returns the rules that are not implied.
+func (s Set) Written() Set { return s.Where(func(r *Rule) bool { return r.Parent == nil }) }
+
+// WithTasks returns the rules for which the watcher follows owners and opens tasks.
+func (s Set) WithTasks() Set {
+	return s.Where(func(r *Rule) bool { return r.Parent == nil && r.Action.Run != nil })
+}
+
+// Watching returns the rules that watch the resource that is named "plural.group".
+func (s Set) Watching(resource string) Set {
+	return s.Where(func(r *Rule) bool { return r.Watches(resource) })
+}
+
+// Resources returns each type that the rules watch, as the first of them names it.
+func (s Set) Resources() (resources []hub.Resource) {
+	seen := map[string]bool{}
+	for _, r := range s {
+		for _, resource := range r.Watch.Resources {
+			if !seen[resource.String()] {
+				seen[resource.String()] = true
+				resources = append(resources, resource)
+			}
+		}
+	}
+	return resources
+}
+
+// Names returns the rules' names.
+func (s Set) Names() []string {
+	names := make([]string, len(s))
+	for i, r := range s {
+		names[i] = r.Name
+	}
+	return names
+}
+
+// Digest changes whenever one of the rules does, comes or goes.
+func (s Set) Digest() string {
+	var digest strings.Builder
+	for _, r := range s {
+		digest.WriteString(r.Digest)
+	}
+	return digest.String()
+}

@@ -1,0 +1,180 @@
+// Package task stores tasks: one rule's work for one owner on one hub. A task changes
+// only through Apply, in transition.go. The package runner beneath it runs them.
+package task
+
+import (
+	"crypto/sha256"
+	"encoding/base32"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/hub/inventory"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
+	"github.com/sexton-hq/sexton/internal/task/action"
+)
+
+// Bounds on the lists in a task. The counts beside them are exact.
+const (
+	MaxBlockers = 20
+	MaxPlan     = 200
+	maxMessage  = 2048
+)
+
+// Record is a task as it is stored. Fields may be added, but none may change its JSON.
+type Record struct {
+	ID        string    `json:"id"`
+	Hub       string    `json:"hub"`
+	Rule      string    `json:"rule"`
+	Worker    string    `json:"worker"`
+	DryRun    bool      `json:"dryRun,omitempty"`
+	CreatedAt time.Time `json:"createdAt"`
+	OwnerState
+	apiv1.TaskStatus
+
+	// Request is what the task was asked to do, if a request opened it and no event.
+	// Its meaning is its worker's business. Origin names the request behind the work.
+	Request json.RawMessage `json:"request,omitempty"`
+	Origin  *apiv1.Origin   `json:"origin,omitempty"`
+	// LastChange keeps a repeated event about a maintenance state from reopening the task.
+	LastChange string `json:"lastChange,omitempty"`
+	// Reopened counts the reasons to run again, and Handled those that a finished
+	// attempt had seen. So one that arrives during an attempt is not lost.
+	Reopened int `json:"reopened,omitempty"`
+	Handled  int `json:"handled,omitempty"`
+	// DoneAs is how the task's work ended, kept while it is only being checked again.
+	DoneAs *Ending `json:"doneAs,omitempty"`
+
+	// SkippedBy names the token that had the task skipped.
+	SkippedBy string `json:"skippedBy,omitempty"`
+	policy.Approval
+	Gate *policy.Gate `json:"gate,omitempty"`
+	// Charged is set once the task has been charged to its rule's budget.
+	Charged bool `json:"charged,omitempty"`
+	// NewestFenced is when the newest object behind the fence was created.
+	NewestFenced time.Time `json:"newestFenced,omitzero"`
+	Force        *Force    `json:"release,omitempty"`
+
+	Lease *Lease `json:"lease,omitempty"`
+	// RestedAt is when a worker last put the task aside, because it lacks the task's rule.
+	RestedAt time.Time `json:"restedAt,omitzero"`
+	// Failures and Crashes count in a row.
+	Failures int `json:"failures,omitempty"`
+	Crashes  int `json:"crashes,omitempty"`
+	// Took is how long the latest attempt ran.
+	Took      time.Duration     `json:"took,omitempty"`
+	Interests []action.Interest `json:"interests,omitempty"`
+	Saved     json.RawMessage   `json:"saved,omitempty"`
+	Outbox
+}
+
+// OwnerState is the latest that a task knows of its owner.
+type OwnerState struct {
+	Owner events.Object `json:"owner"`
+	// Deleting is set once the owner's deletion has begun, and Gone once it has ended.
+	Deleting bool            `json:"deleting,omitempty"`
+	Gone     *inventory.Gone `json:"gone,omitempty"`
+}
+
+// Outbox is what a task has told the log, and what it has yet to.
+type Outbox struct {
+	// Intended holds the receipts of batch number Batches until they are in the log.
+	Intended []events.Receipt `json:"intended,omitempty"`
+	Batches  int              `json:"batches,omitempty"`
+	// Announced is the status that the log last heard of, and Announcements their count.
+	Announced     string `json:"announced,omitempty"`
+	Announcements int    `json:"announcements,omitempty"`
+}
+
+// Ending is the reason and the message with which work was done.
+type Ending struct {
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
+// Force is a person's request to force a finalizer off a task's blockers.
+type Force struct {
+	Finalizer string `json:"finalizer"`
+	// Shown holds the UIDs of the blockers that were shown, and More says that they
+	// were only the first of their wave.
+	Shown []string `json:"shown"`
+	More  bool     `json:"more,omitempty"`
+}
+
+// Lease says which process is running the task.
+type Lease struct {
+	Holder string    `json:"holder"`
+	Until  time.Time `json:"until"`
+}
+
+// ID returns the ID of a rule's task for an owner.
+func ID(hub string, rule events.Rule, uid string) string {
+	return IDOf(fmt.Sprintf("%s/%s/%s/%t", hub, rule.Name, uid, rule.DryRun))
+}
+
+// IDOf returns the ID of the task that a text identifies.
+func IDOf(identity string) string {
+	hash := sha256.Sum256([]byte(identity))
+	return strings.ToLower(base32.StdEncoding.EncodeToString(hash[:]))[:14]
+}
+
+// Key returns the key that a task is stored under.
+func Key(hub, id string) string { return events.JoinTokens(hub, id) }
+
+// Due reports whether the task needs an attempt, now or later.
+func (r *Record) Due() bool {
+	return r.Reopened > r.Handled || !r.State.Ended() && r.State != apiv1.Dead
+}
+
+// Revivable returns why neither a scan nor a replay may start the task again, or
+// nil. A task that does not exist is revivable.
+func (r *Record) Revivable() error {
+	switch {
+	case r == nil:
+	case r.SkippedBy != "":
+		return r.refuse("was skipped by %s", r.SkippedBy)
+	case !r.State.Ended():
+		return r.refuse("is %s", r.State)
+	case r.Due() || r.Lease != nil:
+		return r.refuse("is about to run again")
+	case r.DryRun:
+		return r.refuse("has recorded its plan")
+	}
+	return nil
+}
+
+func (r *Record) refuse(format string, args ...any) error {
+	return fmt.Errorf("%w: task %s %s", apiv1.ErrWrongState, r.ID, fmt.Sprintf(format, args...))
+}
+
+// View returns what users see of the task.
+func (r *Record) View() *apiv1.Task {
+	view := &apiv1.Task{
+		ID: r.ID, Hub: r.Hub, Rule: r.Rule, Worker: r.Worker, DryRun: r.DryRun, CreatedAt: r.CreatedAt,
+		Owner: r.Owner, Gone: (*apiv1.Gone)(r.Gone), TaskStatus: r.TaskStatus,
+		Origin: r.Origin, SkippedBy: r.SkippedBy, ApprovedBy: r.Approval.By,
+	}
+	if r.Request != nil && json.Unmarshal(r.Request, &view.Request) != nil {
+		view.Request = nil // Its worker says that it is unreadable.
+	}
+	return view
+}
+
+// Event returns an event about the task. The fact tells it from the task's others.
+func (r *Record) Event(kind events.Type, fact ...string) events.Event {
+	data := events.Data{
+		Hub: r.Hub, Object: &events.Object{Ref: r.Owner.Ref},
+		Task: &events.Task{
+			ID: r.ID, Rule: r.Rule, DryRun: r.DryRun, State: string(r.State), Reason: r.Reason, Message: r.Message,
+			Attempts: r.Attempts, Stuck: r.Stuck, Blockers: r.Blockers,
+		},
+	}
+	r.Origin.Stamp(&data)
+	if request := r.View().Request; request != nil {
+		data.Maintenance = &request.Maintenance
+	}
+	return events.New(kind, data, append([]string{r.ID, r.CreatedAt.Format(time.RFC3339Nano)}, fact...)...)
+}

@@ -1,0 +1,198 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/bus"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/manager"
+	"github.com/sexton-hq/sexton/internal/rule"
+	"github.com/sexton-hq/sexton/internal/safety/guard"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
+	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/task/action"
+)
+
+// maxRestarts is how often one attempt starts again because its owner changed.
+const maxRestarts = 5
+
+// attempt makes one attempt at a task, from the claim to the stored outcome, and says
+// when the task's message comes back.
+func (r *runner) attempt(ctx context.Context, id string) bus.Reply {
+	run, reply := r.claim(ctx, id)
+	if run == nil {
+		return reply
+	}
+	ctx, endLease := run.keepLease(ctx)
+
+	outcome := action.Wait("OwnerChanging", "the owner keeps changing").Within(time.Second)
+	err := run.catchUp(ctx)
+	for try := 0; err == nil && try < maxRestarts; try++ {
+		a, facts := run.readOwner(ctx)
+		decision := policy.Owner(facts)
+
+		found, failure := a.Run(ctx, decision)
+		if failure == nil {
+			failure = run.review(ctx, found)
+		}
+		if failure == nil {
+			failure = a.RemoveFinalizer(ctx, found)
+		}
+		if !errors.Is(failure, action.ErrOwnerChanged) {
+			outcome, err = run.explain(ctx, decision, found, failure)
+			break
+		}
+	}
+
+	interrupted, err := endLease(err)
+	// What was done is stored even while the process stops.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), bus.AckWait)
+	defer cancel()
+	if interrupted {
+		return run.abandon(ctx)
+	}
+	return run.finish(ctx, outcome, err)
+}
+
+// run is one attempt that has its task's lease. It is the attempt's action.Runtime and
+// its guard.Ledger.
+type run struct {
+	*runner
+	state *manager.State
+	rule  *rule.Rule
+	// claimed is the task as the attempt found it.
+	claimed *task.Record
+	started time.Time
+
+	// The latest read of the owner, and what the action was given for it.
+	seen        task.OwnerState
+	facts       policy.OwnerFacts
+	ownerReadAt time.Time
+	current     *action.Attempt
+	// terminating holds, by UID, the terminating dependents that the action was given.
+	terminating map[string]*hub.Object
+
+	saved json.RawMessage
+	// result collects what there is to store besides the outcome.
+	result task.Result
+
+	// mu guards the rest, which the renewal of the lease also uses.
+	mu       sync.Mutex
+	row      task.Row
+	progress task.Progress
+}
+
+// review checks an action's outcome before it counts, and carries out a person's release.
+func (r *run) review(ctx context.Context, outcome action.Outcome) error {
+	switch {
+	case outcome.Reason == policy.Fenced:
+		// Newer objects may mean that the name got a new owner after it was read.
+		return r.confirmOwner(ctx)
+	case r.claimed.Force != nil && !r.result.Forced && outcome.State != apiv1.Held:
+		return r.force(ctx, outcome.Blockers)
+	}
+	return nil
+}
+
+// force takes the finalizer that "sexton release" named off the blockers. They come from
+// this attempt's own lists, so they have passed every rule that a dependent must.
+func (r *run) force(ctx context.Context, blockers []events.Blocker) error {
+	request := r.claimed.Force
+	shown := func(b events.Blocker) bool { return slices.Contains(request.Shown, b.UID) }
+	// A person is shown only the first blockers of a large wave. The request covers
+	// the rest of that wave, and no later one.
+	wholeWave := request.More && slices.ContainsFunc(blockers, shown)
+	var changes []guard.Change
+	for _, blocker := range blockers {
+		object := r.terminating[blocker.UID]
+		if object != nil && object.HasFinalizer(request.Finalizer) && (wholeWave || shown(blocker)) {
+			change := guard.ForceFinalizer(object, request.Finalizer)
+			change.Destructive = false // A person asked for it, so no budget applies.
+			changes = append(changes, change)
+		}
+	}
+	if len(changes) == 0 {
+		r.result.Forced = true
+		return nil
+	}
+	_, err := r.current.Guard.Apply(ctx, changes...)
+	return cmp.Or(err, action.ErrOwnerChanged) // What is left has to be read again.
+}
+
+// explain returns the outcome as people should see it, and notes the plan that goes with it.
+func (r *run) explain(
+	ctx context.Context, decision policy.Decision, outcome action.Outcome, err error,
+) (action.Outcome, error) {
+	outcome, err = action.Interpret(outcome, err)
+	a := r.current
+	r.result.Kept, r.result.NewestFenced, r.result.Plan = a.Kept(), a.NewestFenced(), a.Guard.Plan()
+	if err != nil || r.claimed.DryRun || outcome.State.Ended() {
+		return outcome, err
+	}
+	// A task behind a gate shows as held from the start, not only once a change is due.
+	gate, _ := policy.Batch(r.batchFacts(false))
+	if decision.Allows() && !gate.Allows() && outcome.Reason != policy.Paused {
+		outcome = action.Hold(gate.Reason, gate.Message)
+	}
+	if outcome.State == apiv1.Held && r.facts.Unread == nil {
+		r.planApproved(ctx, outcome.Reason)
+	}
+	return outcome, nil
+}
+
+// planApproved notes what a held task would change if its hold were approved.
+func (r *run) planApproved(ctx context.Context, reason string) {
+	held, facts := r.current, r.facts
+	facts.Approval = held.Approval.Grant(held.Approval.By, reason, held.NewestFenced())
+	preview := &action.Attempt{
+		Task: held.Task, Rule: held.Rule, Hub: held.Hub, Guard: &guard.Guard{DryRun: true},
+		Owner: held.Owner, Live: held.Live, Fence: held.Fence, Inferred: held.Inferred, Approval: facts.Approval,
+		Runtime: &action.Scratch{Hubs: r.OtherHub, Watched: r.Watch, Memory: r.saved},
+	}
+	_, r.result.PlanError = preview.Plan(ctx, facts)
+	r.result.Plan = preview.Guard.Plan()
+}
+
+// OtherHub implements action.Runtime.
+func (r *run) OtherHub(ctx context.Context, name string) (*hub.Hub, error) {
+	other, err := r.Manager.Clients.Get(name)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.inventory.Verify(ctx, other); err != nil || r.claimed.DryRun {
+		return other, err
+	}
+	// A pause of that hub covers what other hubs' rules would change on it.
+	if err := r.Brakes.Refresh(ctx, other); err != nil {
+		return nil, err
+	}
+	return other, r.Brakes.Check(name, r.rule.Name)
+}
+
+// Watch implements action.Runtime.
+func (r *run) Watch(interest action.Interest) { r.waker.watch(r.claimed.ID, interest) }
+
+// Saved implements action.Runtime.
+func (r *run) Saved() json.RawMessage { return r.saved }
+
+// Save implements action.Runtime.
+func (r *run) Save(ctx context.Context, saved json.RawMessage) error {
+	if slices.Equal(saved, r.saved) {
+		return nil
+	}
+	save := func(p task.Progress) task.Input { return task.Save{Progress: p, Saved: saved} }
+	if _, err := r.store(ctx, time.Now(), save); err != nil {
+		return fmt.Errorf("saving the task's progress: %w", err)
+	}
+	r.saved = saved
+	return nil
+}

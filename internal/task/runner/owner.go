@@ -1,0 +1,172 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/hub/inventory"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
+	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/task/action"
+)
+
+// readOwner finds out what is true of the owner now: the task only says whom to read.
+// It returns what the action would be given, and the facts for policy.
+func (r *run) readOwner(ctx context.Context) (*action.Attempt, policy.OwnerFacts) {
+	r.terminating = map[string]*hub.Object{}
+	r.current = &action.Attempt{
+		Task: r.claimed.View(), Rule: r.rule.ForAttempt(), Hub: r.hub, Guard: r.Brakes.Guard(r.hub, r.rule),
+		Owner: r.seen.Owner, Approval: r.claimed.Approval, Runtime: r,
+	}
+	r.current.Guard.Ledger = r
+	if r.claimed.Force != nil {
+		r.current.Observe = func(dependent *hub.Object) {
+			if dependent.Terminating() {
+				r.terminating[string(dependent.UID)] = dependent
+			}
+		}
+	}
+	r.facts = r.gatherFacts(ctx, r.current)
+	r.result.SkipSpent = policy.SkipIsSpent(r.facts)
+	return r.current, r.facts
+}
+
+// gatherFacts stops at a fact that settles the matter. It also tells the attempt of its owner.
+func (r *run) gatherFacts(ctx context.Context, a *action.Attempt) policy.OwnerFacts {
+	if r.claimed.DryRun && !r.rule.DryRun {
+		return policy.OwnerFacts{DryRunEnded: true}
+	}
+	selection := hub.Selection{Namespace: a.Owner.Namespace, Name: a.Owner.Name}
+	r.Watch(action.Interest{Hub: r.hub.Name, Resource: r.resource(), Selection: selection})
+	if err := r.Brakes.Refresh(ctx, r.hub); err != nil {
+		return policy.OwnerFacts{Unread: err}
+	}
+	holder, err := r.readHolder(ctx)
+	r.ownerReadAt = time.Now()
+	if err != nil || holder.Supersedes(a.Owner.UID) {
+		return policy.OwnerFacts{Owner: a.Owner, Unread: err, Superseded: err == nil}
+	}
+	if live := holder.Live; live != nil {
+		r.seen = task.OwnerState{Owner: live.Summary(), Deleting: live.Terminating()}
+		a.Owner, a.Live = r.seen.Owner, live
+	}
+
+	facts := r.rule.Facts(a)
+	facts.SkippedBy, facts.Requested = r.stored().SkippedBy, r.claimed.Request != nil
+	if facts.SkippedBy != "" || facts.Requested || facts.Unknown != nil {
+		return facts
+	}
+	if a.Live == nil {
+		facts.Unrecorded, facts.Matches = r.learnDeletion(holder.Entry)
+		if r.seen.Gone == nil {
+			return facts
+		}
+		a.Owner, a.Fence, a.Inferred = r.seen.Owner, r.seen.Gone.Fence, r.seen.Gone.Inferred
+		facts.Owner = a.Owner
+		facts.FormerCluster, facts.Unknown = r.fromFormerCluster(ctx, holder.Entry)
+	}
+	if facts.Unknown == nil && !r.claimed.DryRun && (a.Live == nil || facts.Triggered) {
+		facts.Predecessors, facts.Unknown = r.predecessors(ctx, holder)
+	}
+	return facts
+}
+
+func (r *run) resource() hub.Resource {
+	resource, _ := r.rule.Watched(r.seen.Owner.Resource)
+	return resource
+}
+
+// readHolder returns what has the owner's name now.
+func (r *run) readHolder(ctx context.Context) (inventory.Holder, error) {
+	owner := r.seen.Owner
+	holder, err := r.inventory.HolderOf(ctx, r.hub, r.resource(), owner.Ref)
+	// On a cluster, a read from a trailing replica may show the owner's predecessor. No
+	// watcher need have seen the owner of a task that a scan has opened.
+	entry, fromScan := holder.Entry, r.claimed.Gate != nil && r.claimed.Gate.Reason == policy.Orphaned
+	if holder.Live == nil && entry != nil && entry.Object.UID != owner.UID && !fromScan &&
+		!slices.Contains(entry.Earlier, owner.UID) && entry.Object.CreatedAt.Before(owner.CreatedAt) {
+		return holder, fmt.Errorf("the inventory still shows an earlier %s", owner.Ref)
+	}
+	return holder, err
+}
+
+// learnDeletion finds the fence of an owner that is gone. Only the watcher knows it,
+// along with the owner's last state and the rules that this matched.
+func (r *run) learnDeletion(entry *inventory.Entry) (unrecorded, matched bool) {
+	switch owner := r.seen.Owner; {
+	case r.seen.Gone != nil:
+	case entry == nil:
+		// The inventory has forgotten it. The owner still existed at this fence.
+		r.seen.Gone = &inventory.Gone{Fence: owner.CreatedAt, Inferred: true}
+		if !owner.DeletingAt.IsZero() && owner.DeletingAt.Before(r.claimed.CreatedAt) {
+			r.seen.Gone.Fence = owner.DeletingAt
+		}
+	case entry.Gone == nil:
+		return true, false
+	case !slices.Contains(entry.Rules, r.rule.Name):
+		return false, false
+	default:
+		r.seen = task.OwnerState{Owner: entry.Object, Gone: entry.Gone, Deleting: true}
+	}
+	return false, true
+}
+
+// fromFormerCluster reports whether a gone owner dates from before a rebind. The
+// inventory was dropped then, but the log still has that cluster's events.
+func (r *run) fromFormerCluster(ctx context.Context, entry *inventory.Entry) (bool, error) {
+	if entry != nil {
+		return false, nil
+	}
+	rebound, err := r.inventory.ReboundAt(ctx, r.hub.Name)
+	return r.seen.Gone.Fence.Before(rebound.Truncate(time.Second)), err
+}
+
+// predecessors returns the rules in "after" whose work for the owner has yet to end.
+func (r *run) predecessors(ctx context.Context, holder inventory.Holder) (blockers []events.Blocker, _ error) {
+	for _, name := range r.rule.After {
+		first := r.state.Rules.On(r.hub.Name).WithTasks().Watching(r.seen.Owner.Resource).Get(name)
+		if first == nil {
+			continue
+		}
+		onDeletion := first.TriggeredBy(true, nil)
+		facts := policy.PredecessorFacts{Due: onDeletion && holder.Entry != nil && slices.Contains(holder.Entry.Rules, name)}
+		if holder.Live != nil {
+			matches, err := first.Matches(holder.Live)
+			if err != nil {
+				return nil, err
+			}
+			facts.Due = matches && first.Triggered(holder.Live)
+		}
+		id := task.ID(r.hub.Name, first.Ref(), r.seen.Owner.UID)
+		row, err := r.tasks.Read(ctx, r.hub.Name, id)
+		if err != nil {
+			return nil, err
+		}
+		if other := row.Value; other != nil {
+			facts.HasTask, facts.Unfinished = true, other.Due() || !other.State.Ended()
+			facts.MissedDeletion = onDeletion && r.seen.Deleting && !other.Deleting
+		}
+		if policy.MustWaitFor(facts) {
+			blockers = append(blockers, events.Blocker{Ref: events.Ref{Kind: "Rule", Name: name}, Detail: "task " + id})
+		}
+	}
+	return blockers, nil
+}
+
+// confirmOwner checks, after the dependents were listed and just before they are
+// changed, that the attempt's view of the owner still holds.
+func (r *run) confirmOwner(ctx context.Context) error {
+	if r.current.Live != nil {
+		_, err := r.current.Reconfirm(ctx)
+		return err
+	}
+	holder, err := r.readHolder(ctx)
+	if err == nil && (holder.Live != nil || holder.Supersedes(r.seen.Owner.UID)) {
+		return action.ErrOwnerChanged
+	}
+	return err
+}

@@ -1,0 +1,118 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/manager"
+	"github.com/sexton-hq/sexton/internal/task/action"
+)
+
+type watchKey struct {
+	hub      string
+	resource hub.Resource
+}
+
+// scope is where in a type an interest lies. An empty field is everywhere.
+type scope struct{ namespace, name string }
+
+// typeWatch is the one watch of a type on a hub, with the tasks that it may concern.
+// The waker's lock guards it.
+type typeWatch struct {
+	listeners map[scope]map[*waiter][]hub.Selection
+	// synced is set from a list until the watch that follows it is open.
+	synced, broken bool
+	stop           context.CancelFunc
+}
+
+func (w *waker) watchFor(interest action.Interest) *typeWatch {
+	key := watchKey{interest.Hub, interest.Resource}
+	f := w.watches[key]
+	if f == nil {
+		ctx, stop := context.WithCancel(w.ctx) //nolint:gosec // forgetHub calls it.
+		f = &typeWatch{listeners: map[scope]map[*waiter][]hub.Selection{}, stop: stop}
+		w.watches[key] = f
+		go w.follow(ctx, key, f)
+	}
+	return f
+}
+
+func (f *typeWatch) add(s *waiter, interest action.Interest) {
+	at := scope{interest.Namespace, interest.Name}
+	if f.listeners[at] == nil {
+		f.listeners[at] = map[*waiter][]hub.Selection{}
+	}
+	f.listeners[at][s] = append(f.listeners[at][s], interest.Selection)
+}
+
+func (f *typeWatch) remove(s *waiter, interest action.Interest) {
+	at := scope{interest.Namespace, interest.Name}
+	delete(f.listeners[at], s)
+	if len(f.listeners[at]) == 0 {
+		delete(f.listeners, at)
+	}
+}
+
+// follow watches a type, on whatever its hub's name stands for, until ctx ends.
+func (w *waker) follow(ctx context.Context, key watchKey, f *typeWatch) {
+	follower := hub.Follower{
+		Resource: key.resource,
+		Sync: func(ctx context.Context, kind *hub.Type) (string, error) {
+			w.mu.Lock()
+			f.synced = true
+			w.mu.Unlock()
+			return kind.CurrentVersion(ctx)
+		},
+		Changed: func(object *hub.Object, deleted bool) { w.deliver(f, object, deleted) },
+		Status:  func(err error) { w.status(key, f, err) },
+	}
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		ctx, stop := w.manager.While(ctx, w.manager.Current(), func(s *manager.State) string { return s.HubDigest(key.hub) })
+		defer stop()
+		client, err := w.manager.Clients.Get(key.hub)
+		if err != nil {
+			w.status(key, f, err)
+			return
+		}
+		client.Follow(ctx, follower)
+	}, time.Second)
+}
+
+func (w *waker) deliver(f *typeWatch, object *hub.Object, deleted bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	uid := string(object.UID)
+	for _, at := range slices.Compact([]scope{{}, {object.Namespace, ""}, {"", object.Name}, {object.Namespace, object.Name}}) {
+		for s, selections := range f.listeners[at] {
+			// A blocker counts even if it has lost the labels that selected it.
+			if s.blockers.Has(uid) || slices.ContainsFunc(selections, func(in hub.Selection) bool { return in.Matches(object) }) {
+				w.changed(s, uid, deleted)
+			}
+		}
+	}
+}
+
+// status wakes the type's tasks when its watch opens after a gap. It also does
+// when the watch breaks, so that they fall back on a short timer.
+func (w *waker) status(key watchKey, f *typeWatch, err error) {
+	notServed := hub.IsNotServed(err)
+	broken := err != nil && !notServed
+	if !notServed {
+		w.problems.Set(fmt.Sprintf("hub %s: watch of %s for waiting tasks", key.hub, key.resource), err)
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err == nil && f.synced || broken && !f.broken {
+		for _, listeners := range f.listeners {
+			for s := range listeners {
+				w.wakeAfterGap(s)
+			}
+		}
+	}
+	f.synced, f.broken = false, broken
+}

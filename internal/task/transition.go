@@ -1,0 +1,384 @@
+package task
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
+	"github.com/sexton-hq/sexton/internal/task/action"
+	"github.com/sexton-hq/sexton/internal/text"
+)
+
+// Apply returns a task as it is after an input. nil is a task that does not exist. It
+// does no I/O, reads no clock and leaves its argument alone. If the input changes
+// nothing, it returns that very argument.
+func Apply(before *Record, input Input, now time.Time) (*Record, error) {
+	var after Record
+	if before != nil {
+		after = *before
+	}
+	if err := input.apply(&after, now.UTC()); err != nil {
+		return before, err
+	}
+	if !after.exists() || before != nil && reflect.DeepEqual(*before, after) {
+		return before, nil
+	}
+	return &after, nil
+}
+
+func (r *Record) exists() bool { return r.ID != "" }
+
+func (r *Record) create(id string, s Subject, now time.Time) {
+	*r = Record{ID: id, Hub: s.Hub, Rule: s.Rule.Name, Worker: s.Rule.Worker, DryRun: s.Rule.DryRun, CreatedAt: now}
+	r.Owner, r.State, r.Blockers, r.UpdatedAt = s.Owner, apiv1.Pending, []events.Blocker{}, now
+}
+
+// useWorker follows a rule that now has another action, which could not read what
+// the earlier one saved.
+func (r *Record) useWorker(worker string) {
+	if r.Worker != worker {
+		r.Worker, r.Saved = worker, nil
+	}
+}
+
+// startOver keeps the charge and the approval of work that has ended from covering new work.
+func (r *Record) startOver() {
+	if r.State.Ended() {
+		r.Charged, r.Approval = false, policy.Approval{}
+	}
+	r.DoneAs = nil
+}
+
+// rememberDone is called before a task leaves its state with no new work in sight.
+func (r *Record) rememberDone() {
+	if r.State == apiv1.Done {
+		r.DoneAs = &Ending{Reason: r.Reason, Message: r.Message}
+	}
+}
+
+// News of the owner.
+
+func (c Cause) apply(r *Record, now time.Time) error {
+	if !r.exists() && !c.Starts {
+		return nil
+	}
+	if !r.exists() {
+		r.create(c.TaskID(), c.Subject, now)
+	}
+	if c.Starts {
+		r.useWorker(c.Rule.Worker)
+	}
+	newState := r.noteMaintenance(c)
+	newDeletion := c.Starts && r.noteDeletion(c)
+	nowGone := c.Starts && r.noteGone(c)
+	// A restore of etcd can bring back the finalizer that was released, or the owner itself.
+	restored := r.State.Ended() && (c.Finalized || r.Gone != nil)
+	calledFor := c.Listed && !r.Due() && (r.skippedForNow() || restored)
+	// Only a person brings a dead task back. Once one has, it is due, and takes news again.
+	if (newState || newDeletion || nowGone || calledFor) && (r.State != apiv1.Dead || r.Due()) {
+		r.Reopened++
+	}
+	return nil
+}
+
+func (r *Record) noteMaintenance(c Cause) (reopen bool) {
+	changed := c.Change != "" && c.Change != r.LastChange
+	knownOrigin := c.Origin != nil && r.Origin != nil && r.Origin.ID == c.Origin.ID
+	requested := c.Origin != nil && !knownOrigin && !c.OriginEnded
+	if requested {
+		r.Origin = c.Origin
+	} else if changed && !knownOrigin {
+		r.Origin = nil // Someone else set this state, whatever mark is left on the owner.
+	}
+	changedAgain := changed && r.LastChange != ""
+	if c.Starts && !r.Deleting && (requested || changedAgain) {
+		r.SkippedBy = "" // The skip was for an earlier maintenance.
+	}
+	if c.Starts && !r.Deleting && changedAgain {
+		r.startOver()
+	}
+	if changed {
+		r.LastChange = c.Change
+	}
+	return requested || changed
+}
+
+// noteDeletion takes in the first word of a deletion. An owner can be deleted a second
+// time under one UID, after the hub's etcd has been restored.
+func (r *Record) noteDeletion(c Cause) (reopen bool) {
+	began := c.Owner.DeletingAt
+	isNew := !began.IsZero() && (!r.Deleting || began.After(r.Owner.DeletingAt))
+	if c.Gone != nil {
+		isNew = !r.Deleting || r.Gone != nil && c.Gone.Fence.After(r.Gone.Fence)
+	}
+	if !isNew {
+		return false
+	}
+	if r.Gone != nil && c.Gone == nil && began.After(r.Gone.Fence) {
+		r.SkippedBy = "" // The owner has come back, and the skip was for its earlier deletion.
+	}
+	r.startOver()
+	r.OwnerState = OwnerState{Owner: c.Owner, Deleting: true}
+	return true
+}
+
+func (r *Record) noteGone(c Cause) (reopen bool) {
+	if c.Gone == nil || r.Gone != nil {
+		return false
+	}
+	r.Owner, r.Gone = c.Owner, c.Gone
+	return !r.State.Ended() || r.State == apiv1.Done && c.LateArrivals || r.skippedForNow()
+}
+
+func (r *Record) skippedForNow() bool {
+	return r.State == apiv1.Skipped && (r.Reason == policy.NotMatched || r.Reason == policy.NotTriggered)
+}
+
+// What people and outside systems ask for.
+
+func (c Submit) apply(r *Record, now time.Time) error {
+	if r.exists() {
+		return nil
+	}
+	if !now.After(c.After) {
+		now = c.After.Add(time.Nanosecond)
+	}
+	r.create(c.Origin.ID, c.Subject, now)
+	r.Request, r.Origin = c.Request, &c.Origin
+	return nil
+}
+
+// commanded ends every command: the task runs again to carry it out.
+func (r *Record) commanded(now time.Time) error {
+	if !r.exists() {
+		return ErrNotFound
+	}
+	r.Reopened++
+	r.UpdatedAt = now
+	return nil
+}
+
+func (c Retry) apply(r *Record, now time.Time) error {
+	if r.State == apiv1.Dead || r.State.Ended() {
+		r.rememberDone()
+		r.State, r.Reason, r.Message = apiv1.Pending, "Retried", "retried by "+c.Actor
+	}
+	r.SkippedBy, r.Failures, r.Crashes, r.FailingSince = "", 0, 0, time.Time{}
+	return r.commanded(now)
+}
+
+func (c Skip) apply(r *Record, now time.Time) error {
+	if r.State.Ended() {
+		return r.refuse("is %s already", r.State)
+	}
+	r.SkippedBy = c.Actor
+	if c.RuleRemoved {
+		r.Handled, r.Interests = r.Reopened+1, nil
+		r.TaskStatus = apiv1.TaskStatus{
+			State: apiv1.Skipped, Reason: policy.SkippedByOperator,
+			Message: fmt.Sprintf(`skipped by %s; "sexton uninstall --rule %s" takes the removed rule's finalizer off`,
+				c.Actor, r.Rule),
+			Blockers: []events.Blocker{}, Attempts: r.Attempts, Changes: r.Changes,
+		}
+	}
+	return r.commanded(now)
+}
+
+func (c Approve) apply(r *Record, now time.Time) error {
+	if err := r.View().Approvable(); err != nil {
+		return err
+	}
+	if r.Reason != c.Reason || r.Message != c.Message {
+		return r.refuse("has changed since it was shown; look again")
+	}
+	r.Approval = r.Approval.Grant(c.Actor, r.Reason, r.NewestFenced)
+	return r.commanded(now)
+}
+
+func (c Release) apply(r *Record, now time.Time) error {
+	held, err := r.View().HeldBy(c.Finalizer)
+	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(held, func(b events.Blocker) bool { return slices.Contains(c.Shown, b.UID) }) {
+		return r.refuse("is now blocked by other objects than were shown; look again")
+	}
+	r.Force = &Force{Finalizer: c.Finalizer, Shown: head(c.Shown, MaxBlockers), More: r.BlockerCount > len(r.Blockers)}
+	return r.commanded(now)
+}
+
+func (c Revive) apply(r *Record, now time.Time) error {
+	if !r.exists() {
+		r.create(c.TaskID(), c.Subject, now)
+	} else if err := r.Revivable(); err != nil {
+		return err
+	}
+	r.useWorker(c.Rule.Worker)
+	if r.Gone == nil && !c.Owner.CreatedAt.IsZero() {
+		r.Owner = c.Owner
+	}
+	r.Gone, r.Deleting, r.Gate = &c.Gone, true, c.Gate
+	r.startOver()
+	r.State, r.Reason, r.Message = apiv1.Pending, "", ""
+	return r.commanded(now)
+}
+
+// What workers report.
+
+// available returns why a worker must leave the task alone, or nil.
+func (r *Record) available(holder string, now time.Time) error {
+	switch {
+	case !r.exists() || !r.Due():
+		return ErrNotDue
+	case r.Lease != nil && r.Lease.Holder != holder && now.Before(r.Lease.Until):
+		return ErrLeased
+	}
+	return nil
+}
+
+func (c Claim) apply(r *Record, now time.Time) error {
+	if err := r.available(c.Holder, now); err != nil {
+		return err
+	}
+	if r.State == apiv1.Retrying && r.Reopened == r.Handled && now.Before(r.NextAttempt) {
+		return ErrTooEarly
+	}
+	if r.Lease != nil { // The attempt that took this lease never reported back.
+		r.Attempts++
+		r.Crashes++
+	}
+	r.Lease, r.RestedAt = &c.Lease, time.Time{}
+	return nil
+}
+
+func (c Rest) apply(r *Record, now time.Time) error {
+	r.RestedAt = now
+	return r.available(c.Holder, now)
+}
+
+func (p Progress) apply(r *Record, _ time.Time) error {
+	if r.Lease == nil || r.Lease.Holder != p.Holder {
+		return ErrLeaseLost
+	}
+	r.Lease, r.Outbox, r.Changes = &p.Lease, p.Outbox, p.Changes
+	r.Charged, r.Gate = r.Charged || p.Charged, cmp.Or(p.Gate, r.Gate)
+	return nil
+}
+
+func (s Save) apply(r *Record, now time.Time) error {
+	r.Saved = s.Saved
+	return s.Progress.apply(r, now)
+}
+
+func (a Abandon) apply(r *Record, now time.Time) error {
+	err := a.Progress.apply(r, now)
+	r.Lease = nil
+	return err
+}
+
+func (res Result) apply(r *Record, now time.Time) error {
+	if err := (Abandon{res.Progress}).apply(r, now); err != nil {
+		return err
+	}
+	if r.Handled > res.Claimed.Reopened {
+		return nil // A person has ended the task meanwhile, and that stands.
+	}
+	if res.Failure != nil {
+		r.fail(res, now)
+	} else {
+		r.succeed(res, now)
+	}
+	// What arrived during the attempt is newer than what the attempt read.
+	if r.Reopened == res.Claimed.Reopened {
+		if (r.Gone != nil) == (res.Claimed.Gone != nil) {
+			r.OwnerState = res.Seen
+		}
+		if res.Forced {
+			r.Force = nil
+		}
+		if res.SkipSpent && r.State == apiv1.Skipped {
+			r.SkippedBy = ""
+		}
+	}
+	r.Handled, r.Crashes, r.Took, r.UpdatedAt, r.Interests = res.Claimed.Reopened, 0, res.Took, now, nil
+	if r.State == apiv1.Waiting || r.State == apiv1.Held {
+		r.Interests = res.Interests
+	}
+	return nil
+}
+
+func (r *Record) succeed(res Result, now time.Time) {
+	outcome := res.Outcome
+	if outcome.State.Ended() && !r.State.Ended() {
+		r.Attempts++
+	}
+	r.Failures, r.FailingSince, r.NextAttempt = 0, time.Time{}, time.Time{}
+	r.rememberDone()
+	doneAs := r.DoneAs
+	r.DoneAs = nil
+	if doneAs != nil && outcome.Reason == policy.Superseded {
+		// The work was done before the name passed on, and stays so.
+		r.State, r.Reason, r.Message = apiv1.Done, doneAs.Reason, doneAs.Message
+		return
+	}
+
+	r.State, r.Reason, r.Message = outcome.State, outcome.Reason, text.Clip(outcome.Message, maxMessage)
+	r.Blockers, r.BlockerCount = head(outcome.Blockers, MaxBlockers), len(outcome.Blockers)
+	r.Kept, r.KeptCount = head(res.Kept, MaxBlockers), len(res.Kept)
+	r.NewestFenced = res.NewestFenced
+	if len(res.Plan) > 0 || !r.DryRun {
+		r.Plan, r.PlanCount = head(res.Plan, MaxPlan), len(res.Plan)
+	}
+	if res.PlanError != nil {
+		r.LastError = text.Clip("the plan is incomplete: "+text.Redact(res.PlanError.Error()), maxMessage)
+	}
+	if r.DryRun && r.State == apiv1.Done {
+		r.Reason, r.Message = "Planned", "dry run: "+text.Count(r.PlanCount, "change")+" planned, none made"
+	}
+
+	if r.State != apiv1.Waiting || outcome.Patient {
+		r.WaitingSince = time.Time{}
+	} else if r.WaitingSince.IsZero() {
+		r.WaitingSince = now
+	}
+	untilStuck := r.WaitingSince.Add(res.StuckAfter).Sub(now)
+	r.Stuck = !r.WaitingSince.IsZero() && untilStuck <= 0
+	if r.State.Ended() {
+		return
+	}
+	delay := res.Fallback
+	for _, sooner := range []time.Duration{outcome.Recheck, untilStuck} {
+		if sooner > 0 {
+			delay = min(delay, sooner)
+		}
+	}
+	r.NextAttempt = now.Add(delay)
+}
+
+func (r *Record) fail(res Result, now time.Time) {
+	r.rememberDone()
+	r.Attempts++
+	r.Failures++
+	if r.FailingSince.IsZero() {
+		r.FailingSince = now
+	}
+	r.Message = text.Clip(text.Redact(res.Failure.Error()), maxMessage)
+	r.LastError, r.Stuck, r.NextAttempt = r.Message, false, time.Time{}
+	r.Blockers, r.BlockerCount = []events.Blocker{}, 0
+	switch {
+	case action.IsPermanent(res.Failure):
+		r.State, r.Reason = apiv1.Dead, "PermanentError"
+	case now.Sub(r.FailingSince) >= res.GiveUpAfter:
+		r.State, r.Reason = apiv1.Dead, "GaveUp"
+	default:
+		r.State, r.Reason, r.NextAttempt = apiv1.Retrying, "Error", now.Add(res.RetryDelay)
+	}
+}
+
+// head returns a copy of the first items, and never nil.
+func head[T any](items []T, limit int) []T { return append([]T{}, items[:min(len(items), limit)]...) }

@@ -1,0 +1,74 @@
+package api
+
+import (
+	"slices"
+
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/manager"
+	"github.com/sexton-hq/sexton/internal/rule"
+	"github.com/sexton-hq/sexton/services/maintenance/requests"
+)
+
+// alertSection is the top-level key of the alertMappings.
+const alertSection = "alertmanager"
+
+// alertMapping turns the firing alerts that match into maintenance requests.
+type alertMapping struct {
+	Match    map[string]string `yaml:"match"`
+	Hub      string            `yaml:"hub"`
+	Resource hub.Resource      `yaml:"resource"`
+	State    string            `yaml:"state"`
+	// These name the alert's labels that hold a part of the request.
+	NameLabel      string `yaml:"nameLabel"`
+	NamespaceLabel string `yaml:"namespaceLabel"`
+	HubLabel       string `yaml:"hubLabel"`
+	StateLabel     string `yaml:"stateLabel"`
+	BatchLabel     string `yaml:"batchLabel"`
+}
+
+// Matches reports whether an alert's labels pass.
+func (m alertMapping) Matches(labels map[string]string) bool {
+	for name, value := range m.Match {
+		if labels[name] != value {
+			return false
+		}
+	}
+	return true
+}
+
+func checkAlerts(list yamlfile.Place, spec manager.Spec) {
+	var mappings []alertMapping
+	yamlfile.Decode(list, &mappings)
+	if list.Err() != nil {
+		return
+	}
+	for i, mapping := range mappings {
+		mapping.check(spec, list.Index(i))
+	}
+}
+
+func (m alertMapping) check(c manager.Spec, at yamlfile.Place) {
+	if m.Matches(nil) {
+		at.Key("match").Errorf("needs a label with a value, such as {alertname: HostFailing}")
+	}
+	if m.NameLabel == "" {
+		at.Key("nameLabel").Errorf("is missing; say which label holds the object's name")
+	}
+	if (m.State == "") == (m.StateLabel == "") {
+		at.Errorf("needs exactly one of state and stateLabel")
+	} else if !rule.IsState(m.State) {
+		at.Key("state").Errorf("%q is not a state", m.State)
+	}
+	switch {
+	case m.Hub != "" && m.HubLabel != "", m.Hub == "" && m.HubLabel == "" && len(c.Hubs) > 1:
+		at.Errorf("needs exactly one of hub and hubLabel")
+	case m.Hub != "":
+		at.Key("hub").OneOf(m.Hub, c.HubNames()...)
+	}
+	if !slices.ContainsFunc(requests.Rules(c.Rules), func(r *rule.Rule) bool {
+		return r.Watches(m.Resource.String()) && (m.Hub == "" || r.AppliesTo(m.Hub))
+	}) {
+		at.Key("resource").Errorf("no rule watches %q with a watch.maintenance that can be written", m.Resource)
+	}
+}

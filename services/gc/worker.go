@@ -1,0 +1,64 @@
+// Package gc is the worker that deletes an owner's dependents, wave by wave.
+package gc
+
+import (
+	"embed"
+	"regexp"
+
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/process"
+	"github.com/sexton-hq/sexton/internal/rule"
+	"github.com/sexton-hq/sexton/internal/rule/target"
+	"github.com/sexton-hq/sexton/internal/task/action"
+)
+
+//go:embed presets
+var presets embed.FS
+
+// Worker declares the gc worker.
+func Worker() process.Worker {
+	return process.Worker{Name: "gc", Presets: presets, Actions: []rule.AnyKind{rule.Kind[Spec]{Key: "gc", Build: (*Spec).build}}}
+}
+
+// Spec is the gc section of a rule.
+type Spec struct {
+	Targets target.List `yaml:"targets"`
+	// PriorityAnnotation orders the objects of one target: 0 to 100, lower first.
+	PriorityAnnotation string `yaml:"priorityAnnotation"`
+	// Condition is the type of the condition that reports progress on the owner.
+	Condition string `yaml:"condition"`
+	Events    Events `yaml:"events"`
+}
+
+// Events holds the reasons of the Kubernetes Events to record on the owner.
+type Events struct {
+	Completed string `yaml:"completed"`
+	Failed    string `yaml:"failed"`
+}
+
+var reason = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9]{0,127})?$`)
+
+func (s *Spec) build(r *rule.Rule, at yamlfile.Place) action.Action {
+	s.Targets.Check(r, at.Key("targets"))
+	if s.PriorityAnnotation != "" {
+		at.Key("priorityAnnotation").QualifiedName(s.PriorityAnnotation)
+	}
+	if s.Condition != "" {
+		at.Key("condition").QualifiedName(s.Condition)
+	}
+	if !reason.MatchString(s.Events.Completed) || !reason.MatchString(s.Events.Failed) {
+		at.Key("events").Errorf("a reason is one word, such as CleanupCompleted")
+	}
+	access := []hub.Access{hub.CanRecordEvents()}
+	if s.Condition != "" {
+		for _, resource := range r.Watch.Resources {
+			access = append(access, resource.CanWriteStatus())
+		}
+	}
+	return action.Action{
+		Run: s.run, Trace: s.Targets.Trace, CheckScope: s.Targets.CheckScope, Replayable: true, LateArrivals: true,
+		// "sexton release" needs the patch, and records Events.
+		Uses: s.Targets.Uses("delete", "patch"), Access: access,
+	}
+}
