@@ -12,7 +12,7 @@ import (
 // CLI runs a command that finds this server as a user's would, and returns its output.
 func (s *Sexton) CLI(args ...string) string {
 	s.t.Helper()
-	out, err := Run(s.Env, args...)
+	out, err := RunBinary(s.binary(), s.Env, args...)
 	Check(s.t, err)
 	return out
 }
@@ -28,6 +28,15 @@ func RunWithInput(input string, env []string, args ...string) (stdout string, _ 
 	if err != nil {
 		return "", err
 	}
+	return runBinary(binary, input, env, args)
+}
+
+// RunBinary is Run for another build of sexton, such as a release.
+func RunBinary(binary string, env []string, args ...string) (stdout string, _ error) {
+	return runBinary(binary, "", env, args)
+}
+
+func runBinary(binary, input string, env, args []string) (stdout string, _ error) {
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
 	var out, complaints bytes.Buffer

@@ -21,6 +21,8 @@ type Sexton struct {
 	// Args is the command and its flags, less --config, --data-dir and --listen.
 	Args []string
 	Env  []string
+	// Binary, if set, is run in place of this tree's build, by the next start and by CLI.
+	Binary string
 	// URL is where the running process listens.
 	URL string
 
@@ -88,13 +90,22 @@ func (s *Sexton) Start() {
 	s.WaitReady()
 }
 
+func (s *Sexton) binary() string {
+	s.t.Helper()
+	if s.Binary != "" {
+		return s.Binary
+	}
+	binary, err := Binary()
+	Check(s.t, err)
+	return binary
+}
+
 var listening = regexp.MustCompile(`listen=(\S+)`)
 
 // Launch starts the process, and waits only until it listens or has exited.
 func (s *Sexton) Launch() {
 	s.t.Helper()
-	binary, err := Binary()
-	Check(s.t, err)
+	binary := s.binary()
 	log, err := os.OpenFile(s.logFile, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	Check(s.t, err)
 	defer log.Close()
