@@ -11,7 +11,6 @@ import (
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/inspect"
 	"github.com/sexton-hq/sexton/internal/inspect/scan"
-	"github.com/sexton-hq/sexton/internal/owner"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -66,13 +65,10 @@ func (d direct) find(ctx context.Context, args []string, namespace string) (foun
 	var places []string
 	var unknown error
 	for _, planner := range d.planners {
-		resource, err := owner.Lookup(ctx, planner.Rules, planner.Hub, word)
-		if errors.Is(err, owner.ErrBadName) {
-			var elsewhere error
-			if resource, elsewhere = planner.Hub.Lookup(ctx, word); elsewhere != nil {
-				unknown = errors.Join(elsewhere, err)
-				continue
-			}
+		resource, err := planner.Hub.LookupServed(ctx, word, planner.Rules.On(planner.Hub.Name).Resources())
+		if errors.Is(err, hub.ErrBadName) {
+			unknown = err
+			continue
 		} else if err != nil {
 			return found, err
 		}

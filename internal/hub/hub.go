@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
@@ -23,7 +24,7 @@ type Hub struct {
 	// Namespace holds Sexton's own ConfigMap.
 	Namespace string
 
-	rest        rest.Interface
+	discovery   strictDiscovery
 	dynamic     dynamic.Interface
 	metadata    metadata.Interface
 	transport   *transport
@@ -59,10 +60,16 @@ func (h *Hub) connect(client *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	if h.rest, err = rest.UnversionedRESTClientForConfigAndClient(dynamic.ConfigFor(client), shared); err != nil {
+	discoverer, err := discovery.NewDiscoveryClientForConfigAndClient(client, shared)
+	if err != nil {
 		return err
 	}
-	h.dynamic = dynamic.New(h.rest)
+	discoverer.UseLegacyDiscovery = true // Only the groups' names are wanted from /apis, not all their types.
+	h.discovery = strictDiscovery{DiscoveryInterfaceWithContext: discoverer}
+	h.dynamic, err = dynamic.NewForConfigAndClient(client, shared)
+	if err != nil {
+		return err
+	}
 	h.metadata, err = metadata.NewForConfigAndClient(client, shared)
 	return err
 }

@@ -53,7 +53,8 @@ func (t *Type) got(ctx context.Context, name string, read runtime.Object, err er
 
 // Find returns the object that has a name now, or nil. A type that is confirmed not
 // to be installed has no objects.
-func (h *Hub) Find(ctx context.Context, resource Resource, namespace, name string, content bool) (object *Object, _ error) {
+func (h *Hub) Find(ctx context.Context, resource Resource, namespace, name string, content bool) (*Object, error) {
+	var object *Object
 	kind, err := h.Resolve(ctx, resource)
 	if err == nil && content {
 		object, err = kind.Get(ctx, namespace, name)
@@ -127,7 +128,8 @@ func (t *Type) List(ctx context.Context, selection Selection, content bool, visi
 			}
 			return visit(object)
 		})
-		if options.Continue = page.GetContinue(); err != nil || options.Continue == "" {
+		options.Continue = page.GetContinue()
+		if err != nil || options.Continue == "" {
 			return page.GetResourceVersion(), err
 		}
 	}

@@ -1,16 +1,100 @@
 package hub
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+
+	"github.com/sexton-hq/sexton/internal/text"
 )
+
+// ErrBadName marks a word that names no watched type, or more than one.
+var ErrBadName = errors.New("unknown or ambiguous type")
+
+// Lookup finds the watched type that a word names: by kind, plural or short name,
+// with or without its group. The plain plural and singular work while the hub is away.
+//
+// client-go's restmapper is not used, because it reads a group that fails discovery
+// as empty, and takes the first of two types that share a short name.
+func (h *Hub) Lookup(ctx context.Context, word string, watched []Resource) (Resource, error) {
+	name, group, _ := strings.Cut(strings.ToLower(word), ".")
+	var known []string
+	var found []Resource
+	var unreachable error
+	for _, resource := range watched {
+		if slices.Contains(known, resource.String()) {
+			continue
+		}
+		known = append(known, resource.String())
+		if group != "" && group != resource.Group {
+			continue
+		}
+		matches := name == resource.Plural || name == strings.TrimSuffix(resource.Plural, "s")
+		if !matches && unreachable == nil {
+			kind, err := h.Resolve(ctx, resource)
+			if !IsNotServed(err) {
+				unreachable = err
+			}
+			matches = err == nil && slices.Contains(kind.Aliases, name)
+		}
+		if matches {
+			found = append(found, resource)
+		}
+	}
+	if len(found) == 0 && unreachable != nil {
+		return Resource{}, unreachable
+	}
+	unknown := fmt.Errorf("no rule watches %q on hub %s; %s", word, h.Name, text.Suggest(word, known))
+	resource, err := onlyMatch(word, found, unknown)
+	if err != nil {
+		return Resource{}, fmt.Errorf("%w: %w", ErrBadName, err)
+	}
+	return resource, nil
+}
+
+// LookupServed is Lookup that goes on to every type that the hub serves. Among
+// those the core group wins, as it does in kubectl.
+func (h *Hub) LookupServed(ctx context.Context, word string, watched []Resource) (Resource, error) {
+	resource, notWatched := h.Lookup(ctx, word, watched)
+	if !errors.Is(notWatched, ErrBadName) {
+		return resource, notWatched
+	}
+	name, group, _ := strings.Cut(strings.ToLower(word), ".")
+	found, err := h.search(ctx,
+		func(served string) bool { return group == "" || group == served },
+		func(api metav1.APIResource) bool { return name == api.Name || slices.Contains(aliases(api), name) })
+	if len(found) > 0 && found[0].Group == "" {
+		return found[0], nil
+	}
+	if err == nil {
+		err = fmt.Errorf("hub %s serves no type %q", h.Name, word)
+	}
+	resource, err = onlyMatch(word, found, err)
+	if err != nil {
+		return Resource{}, errors.Join(err, notWatched)
+	}
+	return resource, nil
+}
+
+func onlyMatch(word string, found []Resource, ifNone error) (Resource, error) {
+	switch len(found) {
+	case 0:
+		return Resource{}, ifNone
+	case 1:
+		return found[0], nil
+	}
+	return Resource{}, fmt.Errorf("%q could be %s or %s; add its group", word, found[0], found[1])
+}
+
+func aliases(api metav1.APIResource) []string {
+	return append([]string{strings.ToLower(api.Kind)}, api.ShortNames...)
+}
 
 // Contents returns the types that a namespace can hold in the wanted API groups,
 // less those that cannot be listed and patched. With an error the answer is
@@ -21,67 +105,61 @@ func (h *Hub) Contents(ctx context.Context, wanted func(group string) bool) ([]R
 	})
 }
 
-// Lookup finds any served type that a word names as kubectl would. The core group
-// wins over the others, between which a word must not be ambiguous.
-func (h *Hub) Lookup(ctx context.Context, word string) (Resource, error) {
-	name, group, _ := strings.Cut(strings.ToLower(word), ".")
-	found, err := h.search(ctx, func(served string) bool { return group == "" || group == served }, func(api metav1.APIResource) bool {
-		return name == api.Name || name == strings.ToLower(api.Kind) || slices.Contains(api.ShortNames, name)
-	})
-	if core := slices.IndexFunc(found, func(resource Resource) bool { return resource.Group == "" }); core >= 0 {
-		return found[core], nil
-	}
-	switch {
-	case len(found) == 1:
-		return found[0], nil
-	case len(found) > 1:
-		return Resource{}, fmt.Errorf("%q could be %s or %s; add its group", word, found[0], found[1])
-	case err != nil:
-		return Resource{}, err
-	}
-	return Resource{}, fmt.Errorf("hub %s serves no type %q", h.Name, word)
-}
-
-// search returns the types of the wanted groups that pass, in any of their versions.
-func (h *Hub) search(ctx context.Context, wanted func(group string) bool, passes func(metav1.APIResource) bool) ([]Resource, error) {
-	served, err := describe[metav1.APIGroupList](ctx, h, "/apis")
-	if err == nil && len(served.Groups) == 0 {
-		err = errors.New("the server lists none")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("discovering the API groups of hub %s: %w", h.Name, err)
-	}
-	core := metav1.APIGroup{Versions: []metav1.GroupVersionForDiscovery{{GroupVersion: "v1"}}}
-	groups := slices.DeleteFunc(append(served.Groups, core), func(group metav1.APIGroup) bool { return !wanted(group.Name) })
-
-	found, failures := make([][]Resource, len(groups)), make([]error, len(groups))
-	var discovering sync.WaitGroup
-	for i, group := range groups {
-		discovering.Go(func() { found[i], failures[i] = h.searchGroup(ctx, group, passes) })
-	}
-	discovering.Wait()
-	return slices.Concat(found...), cmp.Or(failures...)
-}
-
-func (h *Hub) searchGroup(ctx context.Context, group metav1.APIGroup, passes func(metav1.APIResource) bool) (found []Resource, failure error) {
-	root := "/apis/"
-	if group.Name == "" {
-		root = "/api/"
-	}
-	for _, version := range group.Versions {
-		served, err := describe[metav1.APIResourceList](ctx, h, root+version.GroupVersion)
-		if err == nil && served.GroupVersion == "" {
-			err = errors.New("it is listed, but not served")
-		}
-		if err != nil {
-			failure = fmt.Errorf("discovering %s on hub %s: %w", version.GroupVersion, h.Name, err)
-		}
-		for _, api := range served.APIResources {
-			resource := Resource{Group: group.Name, Plural: api.Name}
-			if passes(api) && !strings.Contains(api.Name, "/") && !slices.Contains(found, resource) {
+// search returns the types of the wanted groups that match in any of their versions,
+// those of the core group first.
+func (h *Hub) search(
+	ctx context.Context, wanted func(group string) bool, matches func(metav1.APIResource) bool,
+) (found []Resource, _ error) {
+	client := h.discovery
+	client.wanted = wanted
+	_, lists, err := discovery.ServerGroupsAndResourcesWithContext(ctx, client)
+	for _, list := range lists {
+		group := schema.FromAPIVersionAndKind(list.GroupVersion, "").Group
+		for _, api := range list.APIResources {
+			resource := Resource{Group: group, Plural: api.Name}
+			if matches(api) && !strings.Contains(api.Name, "/") && !slices.Contains(found, resource) {
 				found = append(found, resource)
 			}
 		}
 	}
-	return found, failure
+	if err != nil {
+		return found, fmt.Errorf("discovering the API groups of hub %s: %w", h.Name, err)
+	}
+	return found, nil
+}
+
+var errNoDocument = errors.New("the server gave no discovery document")
+
+// strictDiscovery refuses what client-go reads as empty: a 404 for the core group, and
+// a proxy's text that happens to be YAML.
+type strictDiscovery struct {
+	discovery.DiscoveryInterfaceWithContext
+	// wanted narrows the list of groups, so that no other can fail or delay a search.
+	wanted func(group string) bool
+}
+
+func (d strictDiscovery) ServerGroupsWithContext(ctx context.Context) (*metav1.APIGroupList, error) {
+	list, err := d.DiscoveryInterfaceWithContext.ServerGroupsWithContext(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(list.Groups) < 2 || list.Groups[0].PreferredVersion.GroupVersion != "v1" {
+		return nil, errors.New("the server lists no core group, or no other")
+	}
+	list.Groups = slices.DeleteFunc(list.Groups, func(group metav1.APIGroup) bool { return !d.wanted(group.Name) })
+	return list, nil
+}
+
+func (d strictDiscovery) ServerResourcesForGroupVersionWithContext(
+	ctx context.Context, groupVersion string,
+) (*metav1.APIResourceList, error) {
+	list, err := d.DiscoveryInterfaceWithContext.ServerResourcesForGroupVersionWithContext(ctx, groupVersion)
+	if err != nil {
+		return nil, err
+	}
+	if list.Kind == "" && list.APIResources == nil {
+		return nil, errNoDocument
+	}
+	list.GroupVersion = groupVersion // An aggregated API server may name itself wrongly.
+	return list, nil
 }

@@ -88,7 +88,8 @@ func (t *transport) observe(header string) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if ahead := t.date.Add(time.Since(t.received)).Sub(date); t.date.IsZero() || ahead < 0 || ahead > 2*time.Second {
+	ahead := t.date.Add(time.Since(t.received)).Sub(date)
+	if t.date.IsZero() || ahead < 0 || ahead > 2*time.Second {
 		t.date, t.received = date, time.Now()
 	}
 }

@@ -5,11 +5,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -84,9 +82,11 @@ func (h *Hub) Resolve(ctx context.Context, resource Resource) (*Type, error) {
 	}
 	if crd == nil && resource.Version != "" {
 		// A built-in type has no CRD, and its objects outlive a version that is dropped.
-		if _, err := h.Resolve(ctx, Resource{Group: resource.Group, Plural: resource.Plural}); err == nil {
+		_, err := h.Resolve(ctx, Resource{Group: resource.Group, Plural: resource.Plural})
+		if err == nil {
 			return nil, &NotServedError{Hub: h.Name, Resource: resource}
-		} else if !IsAbsent(err) {
+		}
+		if !IsAbsent(err) {
 			return nil, err
 		}
 	}
@@ -117,22 +117,17 @@ func (h *Hub) builtIn(resource Resource, kind string) *Type {
 // discover looks at each version in the server's order of preference, since a
 // group's preferred version need not have every resource.
 func (h *Hub) discover(ctx context.Context, resource Resource) (*Type, error) {
-	root, versions := "/apis/"+resource.Group, []string{resource.Version}
-	if resource.Group == "" {
-		root, versions = "/api", []string{cmp.Or(resource.Version, "v1")}
-	} else if resource.Version == "" {
-		group, err := describe[metav1.APIGroup](ctx, h, root)
-		if err != nil {
-			return nil, err
-		}
-		versions = nil
-		for _, version := range group.Versions {
-			versions = append(versions, version.Version)
-		}
+	versions, err := h.versions(ctx, resource)
+	if err != nil {
+		return nil, err
 	}
 	var found *Type
 	for _, version := range versions {
-		served, err := describe[metav1.APIResourceList](ctx, h, root+"/"+version)
+		groupVersion := schema.GroupVersion{Group: resource.Group, Version: version}
+		served, err := h.discovery.ServerResourcesForGroupVersionWithContext(ctx, groupVersion.String())
+		if apierrors.IsNotFound(err) {
+			continue
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -148,7 +143,7 @@ func (h *Hub) discover(ctx context.Context, resource Resource) (*Type, error) {
 			found = &Type{
 				Hub: h, Resource: resource, Version: version, stored: version, Kind: api.Kind,
 				Namespaced: api.Namespaced, HasStatus: index(resource.Plural+"/status") >= 0,
-				Aliases: append(api.ShortNames, strings.ToLower(api.Kind)),
+				Aliases: aliases(api),
 			}
 		}
 		// The hash is officially opaque. If its recipe changes, nothing matches and
@@ -162,17 +157,26 @@ func (h *Hub) discover(ctx context.Context, resource Resource) (*Type, error) {
 	return found, nil
 }
 
-// describe reads a discovery document. One that is not there reads as empty.
-func describe[T any](ctx context.Context, h *Hub, path string) (T, error) {
-	var document T
-	body, err := h.rest.Get().AbsPath(path).SetHeader("Accept", "application/json").DoRaw(ctx)
-	if apierrors.IsNotFound(err) {
-		return document, nil
+// versions returns the versions that may have a resource. It reads the one group's
+// document, for which client-go has no call.
+func (h *Hub) versions(ctx context.Context, resource Resource) (versions []string, _ error) {
+	if resource.Group == "" || resource.Version != "" {
+		return []string{cmp.Or(resource.Version, "v1")}, nil
 	}
-	if err != nil {
-		return document, err
+	var group metav1.APIGroup
+	err := h.discovery.RESTClient().Get().AbsPath("/apis", resource.Group).Do(ctx).Into(&group)
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	case group.Name == "":
+		return nil, errNoDocument
 	}
-	return document, json.Unmarshal(body, &document)
+	for _, version := range group.Versions {
+		versions = append(versions, version.Version)
+	}
+	return versions, nil
 }
 
 // APIVersion returns "group/version".

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/validate/content"
@@ -17,7 +16,6 @@ import (
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/owner"
 	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
 	"github.com/sexton-hq/sexton/internal/task"
@@ -147,7 +145,7 @@ func (a *api) requestedObject(ctx context.Context, body apiv1.MaintenanceRequest
 	if err != nil {
 		return nil, err
 	}
-	resource, err := owner.Lookup(ctx, a.state().Rules, client, body.Resource)
+	resource, err := client.Lookup(ctx, body.Resource, a.state().Rules.On(body.Hub).Resources())
 	if err != nil {
 		return nil, err
 	}
@@ -204,12 +202,13 @@ func rehearse(ctx context.Context, object *hub.Object, write requests.Write) err
 		return apiv1.Errorf(http.StatusUnprocessableEntity, "unknown state %q: %s", write.State, cause.Message)
 	}
 	switch {
-	case apierrors.IsInvalid(err) || err != nil && strings.Contains(err.Error(), " denied "): // By admission.
+	case apierrors.IsInvalid(err), deniedByAdmission(err):
 		return apiv1.Errorf(http.StatusConflict, "the hub forbids the state %q: %v", write.State, err)
 	case err != nil:
 		return fmt.Errorf("trying the state on %s: %w", object.Ref(), err)
 	case write.Place.Read(result) != write.State:
-		return apiv1.Errorf(http.StatusConflict, "%s would not keep the state %q in %s", object.Ref(), write.State, write.Place.Source())
+		return apiv1.Errorf(http.StatusConflict, "%s would not keep the state %q in %s",
+			object.Ref(), write.State, write.Place.Source())
 	}
 	return nil
 }

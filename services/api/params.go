@@ -8,7 +8,6 @@ import (
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/config/yamlfile"
-	"github.com/sexton-hq/sexton/internal/owner"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -36,7 +35,7 @@ func (a *api) resourceFor(r *request, hubs []string, word string) (resource stri
 		if failure != nil {
 			return "", failure
 		}
-		found, failure := owner.Lookup(r.Context(), a.state().Rules, client, word)
+		found, failure := client.Lookup(r.Context(), word, a.state().Rules.On(name).Resources())
 		if failure == nil {
 			return found.String(), nil
 		}

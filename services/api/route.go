@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/owner"
+	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/text"
 )
@@ -164,7 +164,7 @@ func problemFor(err error) *apiv1.Problem {
 		status = http.StatusNotFound
 	case errors.Is(err, apiv1.ErrWrongState):
 		status = http.StatusConflict
-	case errors.Is(err, owner.ErrBadName):
+	case errors.Is(err, hub.ErrBadName):
 		status = http.StatusBadRequest
 	}
 	return apiv1.Errorf(status, "%v", err)

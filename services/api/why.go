@@ -16,7 +16,6 @@ import (
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
 	"github.com/sexton-hq/sexton/internal/inspect"
-	"github.com/sexton-hq/sexton/internal/owner"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -81,7 +80,7 @@ func (a *api) findCase(ctx context.Context, hubs []string, named events.Ref) (in
 	reading.Wait()
 	all := slices.Concat(cases...)
 	for _, err := range failures {
-		if err != nil && (len(all) == 0 || !errors.Is(err, owner.ErrBadName)) {
+		if err != nil && (len(all) == 0 || !errors.Is(err, hub.ErrBadName)) {
 			return inspect.Case{}, err
 		}
 	}
@@ -114,7 +113,7 @@ func (a *api) casesOn(ctx context.Context, hubName string, named events.Ref) (ca
 	defer cancel()
 	resource, err := hub.ParseResource(named.Resource)
 	if named.UID == "" { // A task's owner may be of a type that no rule watches any more.
-		resource, err = owner.Lookup(reading, a.state().Rules, planner.Hub, named.Resource)
+		resource, err = planner.Hub.Lookup(reading, named.Resource, a.state().Rules.On(hubName).Resources())
 	}
 	if err != nil {
 		return nil, err
