@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -21,10 +22,12 @@ import (
 const OldestServer = "2.12.15"
 
 func (b *Bus) connectEmbedded(dataDir string) (err error) {
-	if b.embedded, err = startEmbedded(dataDir); err != nil {
+	b.embedded, err = startEmbedded(dataDir)
+	if err != nil {
 		return err
 	}
-	if b.conn, err = nats.Connect("", nats.InProcessServer(b.embedded.server), nats.NoReconnect()); err != nil {
+	b.conn, err = nats.Connect("", nats.InProcessServer(b.embedded.server), nats.NoReconnect())
+	if err != nil {
 		return fmt.Errorf("connecting to the embedded bus: %w", err)
 	}
 	return nil
@@ -54,10 +57,13 @@ func (b *Bus) connectOutside(hubs []string) error {
 	)
 	if len(hubs) > 0 {
 		// Replies carry a hub's records, so permissions must be able to tell whose they are.
-		options = append(options, nats.CustomInboxPrefix("_INBOX.sexton."+events.EncodeToken(strings.Join(slices.Sorted(slices.Values(hubs)), ","))))
+		names := strings.Join(slices.Sorted(slices.Values(hubs)), ",")
+		options = append(options, nats.CustomInboxPrefix("_INBOX.sexton."+events.EncodeToken(names)))
 	}
-	if b.conn, err = nats.Connect(b.settings.URL, options...); err != nil {
-		return fmt.Errorf("%w: connecting to %s: %w%s", ErrUnavailable, text.Redact(b.settings.URL), err, connectAdvice(err))
+	b.conn, err = nats.Connect(b.settings.URL, options...)
+	if err != nil {
+		return fmt.Errorf("%w: connecting to %s: %w%s",
+			ErrUnavailable, text.Redact(b.settings.URL), err, connectAdvice(err))
 	}
 	return b.checkVersion()
 }
@@ -95,12 +101,15 @@ func secretOptions(settings Settings) ([]nats.Option, error) {
 // since the cure may as well be on the server's side.
 func connectAdvice(err error) string {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	switch message := strings.ToLower(err.Error()); {
+	// crypto/tls reports the server's alert, such as for a missing certificate, under this operation.
+	netErr, isNetErr := errors.AsType[*net.OpError](err)
+	tlsAlert := isNetErr && netErr.Op == "remote error"
+	switch {
 	case untrusted:
 		return "; check bus.tls.ca, and that bus.url has a name from the server's certificate"
-	case strings.Contains(message, "authorization"), strings.Contains(message, "authentication"):
+	case errors.Is(err, nats.ErrAuthorization), errors.Is(err, nats.ErrAccountAuthExpired):
 		return "; check bus.credentials"
-	case strings.Contains(message, "tls"):
+	case tlsAlert, errors.Is(err, nats.ErrTLS), errors.Is(err, nats.ErrSecureConnWanted):
 		return "; check bus.tls"
 	}
 	return ""
@@ -110,7 +119,8 @@ func connectAdvice(err error) string {
 func (b *Bus) checkVersion() error {
 	have, err := version.ParseGeneric(b.conn.ConnectedServerVersion())
 	if err == nil && have.LessThan(version.MustParseGeneric(OldestServer)) {
-		return fmt.Errorf("the bus runs NATS %s, and Sexton needs %s or later; upgrade every server", have, OldestServer)
+		return fmt.Errorf("the bus runs NATS %s, and Sexton needs %s or later; upgrade every server",
+			have, OldestServer)
 	}
 	return nil
 }

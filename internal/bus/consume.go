@@ -74,7 +74,9 @@ func (b *Bus) ConsumeQueue(ctx context.Context, to Consumer, handle func(ctx con
 
 type source struct{ stream, label, subject string }
 
-func (b *Bus) consume(ctx context.Context, to Consumer, from source, handle func(context.Context, jetstream.Msg) Reply) {
+type handler func(context.Context, jetstream.Msg) Reply
+
+func (b *Bus) consume(ctx context.Context, to Consumer, from source, handle handler) {
 	var handlers sync.WaitGroup
 	defer handlers.Wait()
 	slots := make(chan struct{}, to.Slots)
@@ -93,7 +95,9 @@ func (b *Bus) consume(ctx context.Context, to Consumer, from source, handle func
 
 // pull asks for a message only when a slot is free, because a message's timer
 // runs while it sits in a buffer.
-func (b *Bus) pull(ctx context.Context, to Consumer, from source, slots chan struct{}, start func(jetstream.Msg)) error {
+func (b *Bus) pull(
+	ctx context.Context, to Consumer, from source, slots chan struct{}, start func(jetstream.Msg),
+) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	creating, cancel := context.WithTimeout(ctx, requestTimeout)

@@ -46,7 +46,8 @@ func (b *Bus) deadLetter(ctx context.Context, hub string, msg jetstream.Msg, cau
 	}
 	if !ack.Duplicate {
 		b.deadLetters.WithLabelValues(hub).Inc()
-		slog.Error("set an unreadable message aside", "stream", letter.Stream, "sequence", letter.Sequence, "error", letter.Error)
+		slog.Error("set an unreadable message aside",
+			"stream", letter.Stream, "sequence", letter.Sequence, "error", letter.Error)
 	}
 	return nil
 }
@@ -54,7 +55,8 @@ func (b *Bus) deadLetter(ctx context.Context, hub string, msg jetstream.Msg, cau
 // DeadLetters returns the messages that were set aside, oldest first.
 func (b *Bus) DeadLetters(ctx context.Context) ([]DeadLetter, error) {
 	letters := []DeadLetter{}
-	err := b.scan(ctx, scan{stream: deadStream, subject: deadPrefix + ">"}, func(msg jetstream.Msg, _ *jetstream.MsgMetadata) error {
+	from := scan{stream: deadStream, subject: deadPrefix + ">"}
+	err := b.scan(ctx, from, func(msg jetstream.Msg, _ *jetstream.MsgMetadata) error {
 		var letter DeadLetter
 		if json.Unmarshal(msg.Data(), &letter) == nil {
 			letters = append(letters, letter)

@@ -66,7 +66,8 @@ func (e *embedded) failure() error {
 	if e == nil || e.failed.Load() == nil {
 		return nil
 	}
-	return fmt.Errorf("cannot write to the data folder %s: %s; make room or repair it, then start again", e.dir, *e.failed.Load())
+	return fmt.Errorf("cannot write to the data folder %s: %s; make room or repair it, then start again",
+		e.dir, *e.failed.Load())
 }
 
 func (e *embedded) stop() {
@@ -78,6 +79,9 @@ func (e *embedded) Fatalf(format string, args ...any) {
 	e.failed.CompareAndSwap(nil, new(fmt.Sprintf(format, args...)))
 }
 
+// Errorf looks for a disk's error in the text, which is all that the server gives. Its
+// health check knows only of failed writes to a stream that exists, a failed write gets
+// no reply, and the reply to a failed creation leaves the cause out.
 func (e *embedded) Errorf(format string, args ...any) {
 	message := fmt.Sprintf(format, args...)
 	slog.Warn("embedded bus", "message", message)

@@ -5,9 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -22,7 +22,10 @@ func (b *Bus) Publish(ctx context.Context, event events.Event) error {
 	}
 	msg := &nats.Msg{Subject: event.Subject(), Data: encoded, Header: nats.Header{"Content-Type": {events.ContentType}}}
 	ack, err := b.publish(ctx, msg, jetstream.WithMsgID(event.Source()+"/"+event.ID))
-	if err != nil && strings.Contains(err.Error(), "maximum bytes exceeded") {
+	// The code also stands for a message that is too large and a store that is closed,
+	// so only the description says that the stream is full.
+	refusal := apiError(err)
+	if refusal.ErrorCode == codeStoreFailed && refusal.Description == server.ErrMaxBytes.Error() {
 		return errors.New("the event log is full; raise bus.maxLogSize or shorten bus.retention")
 	}
 	if err != nil {
@@ -53,7 +56,7 @@ func (b *Bus) Read(ctx context.Context, reading Reading, visit func(events.Event
 			return errPastEnd
 		}
 		var event events.Event
-		if readable := json.Unmarshal(msg.Data(), &event) == nil; readable {
+		if json.Unmarshal(msg.Data(), &event) == nil {
 			return visit(event)
 		}
 		return nil
@@ -67,7 +70,9 @@ func (b *Bus) Read(ctx context.Context, reading Reading, visit func(events.Event
 // ConsumeEvents hands a worker the facts about a hub's owners until ctx ends,
 // in no fixed order. An event is delivered again until handle returns nil.
 // The worker's replicas share the events between them.
-func (b *Bus) ConsumeEvents(ctx context.Context, to Consumer, topic events.Topic, handle func(context.Context, events.Event) error) {
+func (b *Bus) ConsumeEvents(
+	ctx context.Context, to Consumer, topic events.Topic, handle func(context.Context, events.Event) error,
+) {
 	from := source{stream: events.Stream, label: "log", subject: events.Filter{Hub: to.Hub, Topic: topic}.Subject()}
 	b.consume(ctx, to, from, func(ctx context.Context, msg jetstream.Msg) Reply {
 		var event events.Event
@@ -76,7 +81,8 @@ func (b *Bus) ConsumeEvents(ctx context.Context, to Consumer, topic events.Topic
 		}
 		if event.Data.Hub != to.Hub {
 			// Permissions are by subject, so the body must not speak for another hub.
-			return Unreadable(fmt.Errorf("the event names the hub %q, but its subject names %q", event.Data.Hub, to.Hub))
+			err := fmt.Errorf("the event names the hub %q, but its subject names %q", event.Data.Hub, to.Hub)
+			return Unreadable(err)
 		}
 		if err := handle(ctx, event); err != nil {
 			return Failed(err)

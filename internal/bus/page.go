@@ -81,9 +81,14 @@ func (p *pager) read(ctx context.Context) (Page, error) {
 	}
 	// crowded is the end of the newest stretch that proved too full for one window.
 	width, crowded := limit, uint64(0)
-	// A page must get somewhere, or the next would be the same one.
-	for top, started := end, time.Now(); end > first && len(page.Entries) < p.Limit &&
-		(end == top || p.reads < pageReads && time.Since(started) < pageTime); {
+	top, started := end, time.Now()
+	for end > first && len(page.Entries) < p.Limit {
+		// A page must get somewhere, or the next would be the same one.
+		advanced := end != top
+		budgetSpent := p.reads >= pageReads || time.Since(started) >= pageTime
+		if advanced && budgetSpent {
+			break
+		}
 		if crowded > 0 && crowded < end {
 			width = max(limit, (end-crowded)/2)
 		}
@@ -133,7 +138,8 @@ func (p *pager) bounds(ctx context.Context, state jetstream.StreamState) (first,
 func (p *pager) firstAfter(ctx context.Context, at time.Time, low, high uint64) (uint64, error) {
 	for low < high {
 		middle := low + (high-low)/2
-		switch msg, err := p.next(ctx, middle, events.SubjectPrefix+".>"); {
+		msg, err := p.next(ctx, middle, events.SubjectPrefix+".>")
+		switch {
 		case err != nil:
 			return 0, err
 		case msg == nil || msg.Time.After(at):

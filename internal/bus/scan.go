@@ -27,7 +27,8 @@ func (b *Bus) scan(ctx context.Context, from scan, visit func(jetstream.Msg, *je
 		return failed(err)
 	}
 	defer b.forget(ctx, from.stream, consumer.CachedInfo().Name)
-	messages, err := consumer.Messages(jetstream.PullMaxMessages(256), jetstream.PullExpiry(6*time.Second), jetstream.PullHeartbeat(2*time.Second))
+	messages, err := consumer.Messages(
+		jetstream.PullMaxMessages(256), jetstream.PullExpiry(6*time.Second), jetstream.PullHeartbeat(2*time.Second))
 	if err != nil {
 		return failed(err)
 	}
@@ -37,7 +38,8 @@ func (b *Bus) scan(ctx context.Context, from scan, visit func(jetstream.Msg, *je
 	pending, delivered, caughtUp := consumer.CachedInfo().NumPending, uint64(0), false
 	for {
 		if pending == 0 && !caughtUp {
-			if caughtUp = true; from.caughtUp != nil {
+			caughtUp = true
+			if from.caughtUp != nil {
 				from.caughtUp()
 			}
 			if !from.follow {
@@ -61,7 +63,8 @@ func (b *Bus) scan(ctx context.Context, from scan, visit func(jetstream.Msg, *je
 		if err != nil {
 			return failed(err)
 		}
-		if delivered++; meta.Sequence.Consumer != delivered {
+		delivered++
+		if meta.Sequence.Consumer != delivered {
 			return failed(ErrUnavailable)
 		}
 		if err := visit(msg, meta); err != nil {
@@ -105,7 +108,8 @@ func (b *Bus) temporaryConsumer(ctx context.Context, from scan) (jetstream.Consu
 		settings.Name = rand.Text()
 		creating, cancel := context.WithTimeout(ctx, requestTimeout)
 		consumer, err := b.js.CreateConsumer(creating, from.stream, settings)
-		if cancel(); err != nil || group == nil {
+		cancel()
+		if err != nil || group == nil {
 			return consumer, err
 		}
 		if placed := consumer.CachedInfo().Cluster; placed != nil && placed.Leader == group.Leader {

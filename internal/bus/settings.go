@@ -33,8 +33,9 @@ func (b Settings) Check(at yamlfile.Place) {
 		at.Errorf("credentials, tls and replicas need a url: the embedded server is one node and opens no port")
 	}
 	for server := range strings.SplitSeq(b.URL, ",") {
-		if parsed, err := url.Parse(strings.TrimSpace(server)); b.URL != "" &&
-			(err != nil || parsed.Host == "" || !slices.Contains([]string{"nats", "tls", "ws", "wss"}, parsed.Scheme)) {
+		parsed, err := url.Parse(strings.TrimSpace(server))
+		valid := err == nil && parsed.Host != "" && slices.Contains([]string{"nats", "tls", "ws", "wss"}, parsed.Scheme)
+		if b.URL != "" && !valid {
 			at.Key("url").Errorf("must be URLs like nats://host:4222, with commas between them")
 		}
 	}

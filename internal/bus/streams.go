@@ -80,7 +80,8 @@ func (b *Bus) provision(ctx context.Context, update bool) error {
 		switch {
 		case errors.Is(err, jetstream.ErrStreamNotFound):
 			want.Metadata = map[string]string{epochKey: rand.Text()}
-			if stream, err = b.js.CreateStream(ctx, want); errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+			stream, err = b.js.CreateStream(ctx, want)
+			if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
 				stream, err = b.js.Stream(ctx, want.Name) // Another replica came first.
 			}
 		case err == nil && update && differs(stream.CachedInfo().Config, want):
@@ -88,10 +89,12 @@ func (b *Bus) provision(ctx context.Context, update bool) error {
 			changed := stream.CachedInfo().Config
 			changed.MaxAge, changed.MaxBytes, changed.Replicas = want.MaxAge, want.MaxBytes, want.Replicas
 			changed.Duplicates = cmp.Or(want.Duplicates, changed.Duplicates)
-			if _, err = b.js.UpdateStream(ctx, changed); err == nil {
+			_, err = b.js.UpdateStream(ctx, changed)
+			if err == nil {
 				stream, err = b.js.Stream(ctx, want.Name)
 			} else if b.forbidden() {
-				slog.Warn("the bus has other settings, and these credentials may not change them; going on with the bus's", "stream", want.Name)
+				slog.Warn("the bus has other settings, and these credentials may not change them; "+
+					"going on with the bus's", "stream", want.Name)
 				update, err = false, nil
 			}
 		}
@@ -107,45 +110,58 @@ func (b *Bus) provision(ctx context.Context, update bool) error {
 // from the request, which only times out.
 func (b *Bus) forbidden() bool { return errors.Is(b.conn.LastError(), nats.ErrPermissionViolation) }
 
-// JetStream's codes for what it cannot place.
+// JetStream's error codes for which the client has no name.
 const (
 	codeAccountFull jetstream.ErrorCode = 10002
 	codeNoPeers     jetstream.ErrorCode = 10005
+	codeNoLeader    jetstream.ErrorCode = 10008
 	codeNoResources jetstream.ErrorCode = 10023
 	codeStoreFull   jetstream.ErrorCode = 10047
 	codeNoCluster   jetstream.ErrorCode = 10074
+	codeStoreFailed jetstream.ErrorCode = 10077
 	codeUnbounded   jetstream.ErrorCode = 10113
 )
+
+// apiError returns the server's refusal in err, or the zero value if it has none.
+func apiError(err error) jetstream.APIError {
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
+		return *refusal
+	}
+	return jetstream.APIError{}
+}
 
 // explain adds what to do about a failure to provision, and marks one that may pass.
 func (b *Bus) explain(err error) error {
 	if b.isEmbedded() {
 		return err
 	}
-	var code jetstream.ErrorCode
-	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
-		code = refusal.ErrorCode
-	}
-	says := func(words string) bool { return strings.Contains(err.Error(), words) }
+	refusal := apiError(err)
+	code := refusal.ErrorCode
+	// Every reason against a placement has the same code, and is named only in the description.
+	peersFull := code == codeNoPeers && strings.Contains(refusal.Description, "insufficient storage") &&
+		!strings.Contains(refusal.Description, "offline")
 	switch {
 	case code == codeNoCluster, code == codeStoreFull && b.settings.Replicas > 1 && b.conn.ConnectedClusterName() == "":
 		return fmt.Errorf("%w; bus.replicas is %d, but the server is not part of a cluster", err, b.settings.Replicas)
-	case code == codeAccountFull, code == codeStoreFull, code == codeNoPeers && says("insufficient storage") && !says("offline"):
+	case code == codeAccountFull, code == codeStoreFull, peersFull:
 		var reserved int64
 		for _, stream := range streamConfigs(b.settings) {
 			reserved += stream.MaxBytes
 		}
-		return fmt.Errorf("%w; Sexton reserves %.1f GiB for each replica: raise the servers' max_file_store or the account's limit, or lower bus.maxLogSize",
+		return fmt.Errorf("%w; Sexton reserves %.1f GiB for each replica: "+
+			"raise the servers' max_file_store or the account's limit, or lower bus.maxLogSize",
 			err, float64(reserved)/(1<<30))
 	case code == codeUnbounded:
 		return fmt.Errorf("%w; lift that limit of the account, as the queue must never refuse a task", err)
 	case code == codeNoPeers, code == codeNoResources:
-		return fmt.Errorf("%w: %w; bus.replicas is %d, so that many JetStream servers must be up and have room", ErrUnavailable, err, b.settings.Replicas)
+		return fmt.Errorf("%w: %w; bus.replicas is %d, so that many JetStream servers must be up and have room",
+			ErrUnavailable, err, b.settings.Replicas)
 	case b.forbidden():
-		return fmt.Errorf("%w: %w; grant that, or first start a part that may create the streams", ErrUnavailable, b.conn.LastError())
+		return fmt.Errorf("%w: %w; grant that, or first start a part that may create the streams",
+			ErrUnavailable, b.conn.LastError())
 	case code == jetstream.JSErrCodeJetStreamNotEnabledForAccount, errors.Is(err, nats.ErrNoResponders):
 		return fmt.Errorf("%w: %w; JetStream must be enabled on the servers and for the account", ErrUnavailable, err)
-	case errors.Is(err, context.DeadlineExceeded), says("temporarily unavailable"):
+	case errors.Is(err, context.DeadlineExceeded), code == codeNoLeader:
 		return fmt.Errorf("%w: %w; more than half of the JetStream servers must be up", ErrUnavailable, err)
 	}
 	return fmt.Errorf("%w: %w", ErrUnavailable, err)
