@@ -22,13 +22,15 @@ func Decode[T any](at Place, into *T, alsoKnown ...string) {
 	}
 }
 
-// decode fills value from the node here. The YAML library's own decoder would
-// name neither the key's path nor a near match, and knows nothing of Path.
+// decode fills value from the node here. The YAML library's own decoder names
+// neither a key's path nor a near match, gives no line for an UnmarshalText error,
+// reads 2.5 as 2 and a blank value as an empty one, and knows nothing of Path.
 // Keys in alsoKnown are decoded by the caller, and only suggested here.
 func (p Place) decode(value reflect.Value, alsoKnown ...string) {
 	node := p.node
 	unmarshaler, isText := reflect.TypeAssert[encoding.TextUnmarshaler](value.Addr())
-	switch kind := value.Kind(); {
+	kind := value.Kind()
+	switch {
 	case kind == reflect.Pointer:
 		value.Set(reflect.New(value.Type().Elem()))
 		p.decode(value.Elem())
@@ -65,7 +67,8 @@ func (p Place) expect(kind yaml.Kind) bool {
 func fieldsOf(value reflect.Value) map[string]reflect.Value {
 	fields := map[string]reflect.Value{}
 	for i := range value.NumField() {
-		if key := value.Type().Field(i).Tag.Get("yaml"); key == ",inline" {
+		key := value.Type().Field(i).Tag.Get("yaml")
+		if key == ",inline" {
 			maps.Copy(fields, fieldsOf(value.Field(i)))
 		} else if key != "" {
 			fields[key] = value.Field(i)

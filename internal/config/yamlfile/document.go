@@ -44,7 +44,8 @@ func parse(source []byte) (*yaml.Node, error) {
 		return nil, errors.New("the file is larger than 1 MiB")
 	}
 	var root *yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(source)); ; {
+	decoder := yaml.NewDecoder(bytes.NewReader(source))
+	for {
 		var document yaml.Node
 		err := decoder.Decode(&document)
 		if errors.Is(err, io.EOF) {
@@ -57,7 +58,8 @@ func parse(source []byte) (*yaml.Node, error) {
 			continue
 		}
 		if root != nil {
-			return nil, fmt.Errorf("line %d: a second document starts here; a configuration is one document", document.Line)
+			return nil, fmt.Errorf("line %d: a second document starts here; a configuration is one document",
+				document.Line)
 		}
 		root = document.Content[0]
 	}
@@ -78,7 +80,8 @@ func syntaxError(source []byte, err error) error {
 	return errors.New(message)
 }
 
-// expander copies a tree while it counts, so an alias bomb stops early.
+// expander copies a tree while it counts, so an alias bomb stops early. The library
+// resolves aliases, merge keys and repeated keys only into Go values, which have no lines.
 type expander struct{ nodes, text int }
 
 func (x *expander) expand(node *yaml.Node, depth int) (*yaml.Node, error) {
@@ -110,7 +113,8 @@ func flatten(mapping *yaml.Node) error {
 	lines := map[string]int{}
 	for pair := range slices.Chunk(mapping.Content, 2) {
 		key, value := pair[0], pair[1]
-		switch first, repeated := lines[key.Value]; {
+		first, repeated := lines[key.Value]
+		switch {
 		case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
 			inherited = append(inherited, value.Content...)
 		case key.Tag == "!!merge":
@@ -118,7 +122,8 @@ func flatten(mapping *yaml.Node) error {
 		case repeated:
 			return fmt.Errorf("line %d: %q is already set on line %d", key.Line, key.Value, first)
 		default:
-			lines[key.Value], own = key.Line, append(own, key, value)
+			lines[key.Value] = key.Line
+			own = append(own, key, value)
 		}
 	}
 	for _, source := range inherited {
@@ -127,7 +132,8 @@ func flatten(mapping *yaml.Node) error {
 		}
 		for pair := range slices.Chunk(source.Content, 2) {
 			if _, set := lines[pair[0].Value]; !set {
-				lines[pair[0].Value], own = pair[0].Line, append(own, pair...)
+				lines[pair[0].Value] = pair[0].Line
+				own = append(own, pair...)
 			}
 		}
 	}
