@@ -52,12 +52,14 @@ func (c *Client) call(ctx context.Context, api api, method, path string, body, i
 	for range 2 {
 		s := c.session.Load()
 		if s == nil {
-			if s, err = c.login(ctx); err != nil {
+			s, err = c.login(ctx)
+			if err != nil {
 				return at, err
 			}
 			c.session.Store(s)
 		}
-		if at, err = s.send(ctx, api, method, path, body, into); err == nil {
+		at, err = s.send(ctx, api, method, path, body, into)
+		if err == nil {
 			return at, nil
 		}
 		status := statusOf(err)
@@ -113,7 +115,8 @@ type answer[T any] struct {
 // get reads what the answer holds under key. An answer without it is an error.
 func get[T any](ctx context.Context, c *Client, api api, path, key string) (found answer[T], err error) {
 	var fields map[string]json.RawMessage
-	if found.at, err = c.call(ctx, api, http.MethodGet, path, nil, &fields); err != nil {
+	found.at, err = c.call(ctx, api, http.MethodGet, path, nil, &fields)
+	if err != nil {
 		return found, err
 	}
 	found.more = fields[key+"_links"] != nil

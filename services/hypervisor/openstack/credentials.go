@@ -40,7 +40,8 @@ func (s Source) origin() string {
 	if s.cloud() == "" {
 		return "the OS_* variables"
 	}
-	return fmt.Sprintf("cloud %q in %s", s.cloud(), cmp.Or(s.CloudsFile, os.Getenv("OS_CLIENT_CONFIG_FILE"), "clouds.yaml"))
+	file := cmp.Or(s.CloudsFile, os.Getenv("OS_CLIENT_CONFIG_FILE"), "clouds.yaml")
+	return fmt.Sprintf("cloud %q in %s", s.cloud(), file)
 }
 
 type credentials struct {
@@ -58,12 +59,15 @@ func (s Source) read() (c credentials, err error) {
 	if err != nil {
 		return c, err
 	}
+	// The parser panics on a cloud without an auth section. That cannot be checked first:
+	// the section may come from any of three files, which only the parser finds and merges.
 	defer func() {
-		if recover() != nil { // The parser takes the section for granted.
+		if recover() != nil {
 			err = fmt.Errorf("reading %s: it has no auth section", s.origin())
 		}
 	}()
-	if c.auth, c.endpoint, c.tls, err = clouds.Parse(options...); err != nil {
+	c.auth, c.endpoint, c.tls, err = clouds.Parse(options...)
+	if err != nil {
 		return c, fmt.Errorf("reading %s: %s", s.origin(), quotedYAML.ReplaceAllString(err.Error(), "(a value)"))
 	}
 	if c.auth.IdentityEndpoint == "" {
@@ -84,7 +88,8 @@ func (s Source) options() ([]clouds.ParseOption, error) {
 	case s.CloudsFile != "":
 		return nil, fmt.Errorf("no cloud of %s is chosen: set decommission.cloud or OS_CLOUD", s.CloudsFile)
 	case os.Getenv("OS_AUTH_URL") == "":
-		return nil, errors.New("there are no OpenStack credentials: set decommission.cloud, OS_CLOUD, or OS_AUTH_URL with the other OS_* variables")
+		return nil, errors.New("there are no OpenStack credentials: " +
+			"set decommission.cloud, OS_CLOUD, or OS_AUTH_URL with the other OS_* variables")
 	default:
 		file, err := json.Marshal(clouds.Clouds{Clouds: map[string]clouds.Cloud{"environment": fromEnvironment()}})
 		if err != nil {
@@ -109,7 +114,8 @@ func fromEnvironment() clouds.Cloud {
 		AuthURL: env("AUTH_URL"), Token: env("TOKEN"),
 		Username: env("USERNAME"), UserID: env("USER_ID"), Password: env("PASSWORD"),
 		UserDomainName: env("USER_DOMAIN_NAME"), UserDomainID: env("USER_DOMAIN_ID"),
-		ProjectName: cmp.Or(env("PROJECT_NAME"), env("TENANT_NAME")), ProjectID: cmp.Or(env("PROJECT_ID"), env("TENANT_ID")),
+		ProjectName:       cmp.Or(env("PROJECT_NAME"), env("TENANT_NAME")),
+		ProjectID:         cmp.Or(env("PROJECT_ID"), env("TENANT_ID")),
 		ProjectDomainName: env("PROJECT_DOMAIN_NAME"), ProjectDomainID: env("PROJECT_DOMAIN_ID"),
 		DomainName: env("DOMAIN_NAME"), DomainID: env("DOMAIN_ID"),
 		SystemScope: env("SYSTEM_SCOPE"), TrustID: env("TRUST_ID"),

@@ -23,7 +23,8 @@ type refusal struct {
 }
 
 func (r *refusal) Error() string {
-	return fmt.Sprintf("%s answered %d to %s: %s", r.service, r.status, r.request, cmp.Or(r.message, http.StatusText(r.status)))
+	message := cmp.Or(r.message, http.StatusText(r.status))
+	return fmt.Sprintf("%s answered %d to %s: %s", r.service, r.status, r.request, message)
 }
 
 func explain(service string, err error) error {

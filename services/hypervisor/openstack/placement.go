@@ -62,7 +62,8 @@ func (c *Client) Tree(ctx context.Context, root string) ([]Provider, error) {
 
 // CreateProvider creates a root provider with no inventory.
 func (c *Client) CreateProvider(ctx context.Context, uuid, name string) error {
-	return c.write(ctx, placement, http.MethodPost, "/resource_providers", map[string]string{"uuid": uuid, "name": name})
+	body := map[string]string{"uuid": uuid, "name": name}
+	return c.write(ctx, placement, http.MethodPost, "/resource_providers", body)
 }
 
 // DeleteProvider deletes a provider. A conflict means allocations or children.
@@ -72,7 +73,8 @@ func (c *Client) DeleteProvider(ctx context.Context, uuid string) error {
 
 // Consumers returns who holds allocations on a provider itself, not on its children.
 func (c *Client) Consumers(ctx context.Context, provider string) ([]string, error) {
-	held, err := get[map[string]json.RawMessage](ctx, c, placement, "/resource_providers/"+url.PathEscape(provider)+"/allocations", "allocations")
+	path := "/resource_providers/" + url.PathEscape(provider) + "/allocations"
+	held, err := get[map[string]json.RawMessage](ctx, c, placement, path, "allocations")
 	if IsNotFound(err) {
 		return nil, nil
 	}

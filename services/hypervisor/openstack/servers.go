@@ -56,7 +56,8 @@ type Migration struct {
 // Open reports whether the migration still holds its hosts. One that is
 // "finished" does: it waits to be confirmed or reverted.
 func (m Migration) Open() bool {
-	return !slices.Contains([]string{"confirmed", "reverted", "error", "failed", "completed", "cancelled", "done"}, m.Status)
+	ended := []string{"confirmed", "reverted", "error", "failed", "completed", "cancelled", "done"}
+	return !slices.Contains(ended, m.Status)
 }
 
 // Evacuated reports whether the server has left host by an evacuation, which leaves

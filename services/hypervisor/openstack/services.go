@@ -46,7 +46,8 @@ func (c *Client) Service(ctx context.Context, host string) (*Service, error) {
 	if host == "" {
 		return nil, errNoHost
 	}
-	listed, err := get[[]*Service](ctx, c, nova, "/os-services?binary=nova-compute&host="+url.QueryEscape(host), "services")
+	path := "/os-services?binary=nova-compute&host=" + url.QueryEscape(host)
+	listed, err := get[[]*Service](ctx, c, nova, path, "services")
 	found := slices.DeleteFunc(listed.value, func(s *Service) bool { return s == nil || s.Host != host })
 	switch {
 	case err != nil || len(found) == 0:
@@ -54,7 +55,8 @@ func (c *Client) Service(ctx context.Context, host string) (*Service, error) {
 	case slices.ContainsFunc(found, func(s *Service) bool { return s.ID == "" || s.Status == "UNKNOWN" }):
 		return nil, fmt.Errorf("the cell of host %s is down: Nova shows its service as UNKNOWN", host)
 	case len(found) > 1:
-		return nil, fmt.Errorf("host %s has %d compute services, in different cells; delete the stale ones", host, len(found))
+		return nil, fmt.Errorf("host %s has %d compute services, in different cells; delete the stale ones",
+			host, len(found))
 	}
 	found[0].readAt = listed.at
 	return found[0], nil
@@ -95,14 +97,15 @@ func (c *Client) Nodes(ctx context.Context, service *Service) ([]Node, error) {
 	ours := func(node Node) bool { return node.Service.ID == service.ID }
 	// The search matches substrings, so it only narrows the list.
 	short, _, _ := strings.Cut(service.Host, ".")
-	hits, err := get[[]Node](ctx, c, nova, "/os-hypervisors/detail?hypervisor_hostname_pattern="+url.QueryEscape(short), "hypervisors")
+	const path = "/os-hypervisors/detail"
+	hits, err := get[[]Node](ctx, c, nova, path+"?hypervisor_hostname_pattern="+url.QueryEscape(short), "hypervisors")
 	if err != nil && !IsNotFound(err) {
 		return nil, err
 	}
 	if nodes := slices.DeleteFunc(hits.value, func(node Node) bool { return !ours(node) }); len(nodes) > 0 {
 		return nodes, nil
 	}
-	return pages(ctx, c, "/os-hypervisors/detail", url.Values{}, "hypervisors", func(node Node) string { return node.ID }, ours)
+	return pages(ctx, c, path, url.Values{}, "hypervisors", func(node Node) string { return node.ID }, ours)
 }
 
 // Node returns the node with this id, or nil if no service has one.
@@ -116,7 +119,9 @@ func (c *Client) Node(ctx context.Context, id string) (*Node, error) {
 
 // pages reads a whole list of Nova's, and returns the items to keep. It builds
 // each address itself, since Nova's links may name one that only Nova can reach.
-func pages[T any](ctx context.Context, c *Client, path string, query url.Values, key string, marker func(T) string, keep func(T) bool) (kept []T, _ error) {
+func pages[T any](
+	ctx context.Context, c *Client, path string, query url.Values, key string, marker func(T) string, keep func(T) bool,
+) (kept []T, _ error) {
 	const maxPages = 1000
 	for range maxPages {
 		page, err := get[[]T](ctx, c, nova, strings.TrimSuffix(path+"?"+query.Encode(), "?"), key)
@@ -124,7 +129,8 @@ func pages[T any](ctx context.Context, c *Client, path string, query url.Values,
 			return nil, err
 		}
 		for _, item := range page.value {
-			if query.Set("marker", marker(item)); keep(item) {
+			query.Set("marker", marker(item))
+			if keep(item) {
 				kept = append(kept, item)
 			}
 		}

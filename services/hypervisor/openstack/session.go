@@ -57,7 +57,8 @@ func (c *Client) authenticate(ctx context.Context, credentials credentials) (*se
 	}
 	s := &session{provider: provider, endpoints: map[api]string{}}
 	for _, api := range []api{nova, placement} {
-		if s.endpoints[api], err = locate(catalog, api.kind, credentials.endpoint); err != nil {
+		s.endpoints[api], err = locate(catalog, api.kind, credentials.endpoint)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -70,18 +71,21 @@ func locate(catalog *tokens.ServiceCatalog, kind string, wanted gophercloud.Endp
 	for _, entry := range catalog.Entries {
 		for _, endpoint := range entry.Endpoints {
 			inRegion := wanted.Region == "" || wanted.Region == endpoint.Region || wanted.Region == endpoint.RegionID
-			if entry.Type == kind && endpoint.Interface == string(wanted.Availability) && inRegion && !slices.Contains(regions, endpoint.Region) {
+			matches := entry.Type == kind && endpoint.Interface == string(wanted.Availability) && inRegion
+			if matches && !slices.Contains(regions, endpoint.Region) {
 				url, regions = strings.TrimSuffix(endpoint.URL, "/"), append(regions, endpoint.Region)
 			}
 		}
 	}
 	switch {
 	case len(regions) > 1:
-		return "", fmt.Errorf("the catalog has %s endpoints in the regions %s; choose one with decommission.region", kind, strings.Join(regions, ", "))
+		return "", fmt.Errorf("the catalog has %s endpoints in the regions %s; choose one with decommission.region",
+			kind, strings.Join(regions, ", "))
 	case len(regions) == 1:
 		return url, nil
 	case wanted.Region != "":
-		return "", fmt.Errorf("the catalog has no %s %s endpoint in region %q", wanted.Availability, kind, wanted.Region)
+		return "", fmt.Errorf("the catalog has no %s %s endpoint in region %q",
+			wanted.Availability, kind, wanted.Region)
 	}
 	return "", fmt.Errorf("the catalog has no %s %s endpoint", wanted.Availability, kind)
 }
