@@ -79,6 +79,7 @@ type handler func(context.Context, jetstream.Msg) Reply
 func (b *Bus) consume(ctx context.Context, to Consumer, from source, handle handler) {
 	var handlers sync.WaitGroup
 	defer handlers.Wait()
+	defer b.lag.DeleteLabelValues(to.Hub, to.Worker, from.label)
 	slots := make(chan struct{}, to.Slots)
 	start := func(msg jetstream.Msg) {
 		handlers.Go(func() {

@@ -33,7 +33,8 @@ func (a *api) resourceFor(r *request, hubs []string, word string) (resource stri
 	for _, name := range hubs {
 		client, failure := a.Manager.Clients.Get(name)
 		if failure != nil {
-			return "", failure
+			err = failure
+			continue
 		}
 		found, failure := client.Lookup(r.Context(), word, a.state().Rules.On(name).Resources())
 		if failure == nil {

@@ -73,9 +73,15 @@ func (a *api) why(r *request) (why apiv1.Why, err error) {
 // findCase returns the one place where a name is in use, or else where it was.
 func (a *api) findCase(ctx context.Context, hubs []string, named events.Ref) (inspect.Case, error) {
 	cases, failures := make([][]inspect.Case, len(hubs)), make([]error, len(hubs))
+	var unopened error
 	var reading sync.WaitGroup
 	for i, name := range hubs {
-		reading.Go(func() { cases[i], failures[i] = a.casesOn(ctx, name, named) })
+		planner, err := a.planner(name)
+		if err != nil {
+			unopened = err
+			continue
+		}
+		reading.Go(func() { cases[i], failures[i] = a.casesOn(ctx, planner, named) })
 	}
 	reading.Wait()
 	all := slices.Concat(cases...)
@@ -83,9 +89,6 @@ func (a *api) findCase(ctx context.Context, hubs []string, named events.Ref) (in
 		if err != nil && (len(all) == 0 || !errors.Is(err, hub.ErrBadName)) {
 			return inspect.Case{}, err
 		}
-	}
-	if len(all) == 0 {
-		return inspect.Case{}, apiv1.Errorf(http.StatusNotFound, "this server has no hub that the token may use")
 	}
 	var used []inspect.Case
 	var places []string
@@ -98,17 +101,20 @@ func (a *api) findCase(ctx context.Context, hubs []string, named events.Ref) (in
 		return inspect.Case{}, apiv1.Errorf(http.StatusConflict, "the name is ambiguous; give the hub or the namespace of one of %s", text.List(places, 5))
 	}
 	// A hub that is away may have it, so "does not exist" would say too much.
+	if len(used) == 0 && unopened != nil {
+		return inspect.Case{}, unopened
+	}
+	if len(all) == 0 {
+		return inspect.Case{}, apiv1.Errorf(http.StatusNotFound, "this server has no hub that the token may use")
+	}
 	unread := slices.DeleteFunc(slices.Clone(all), func(c inspect.Case) bool { return c.Unread == nil })
 	return slices.Concat(used, unread, all)[0], nil
 }
 
 // casesOn returns a case for each namespace in which a hub knows the name, and at
 // least one.
-func (a *api) casesOn(ctx context.Context, hubName string, named events.Ref) (cases []inspect.Case, _ error) {
-	planner, err := a.planner(hubName)
-	if err != nil {
-		return nil, err
-	}
+func (a *api) casesOn(ctx context.Context, planner inspect.Planner, named events.Ref) (cases []inspect.Case, _ error) {
+	hubName := planner.Hub.Name
 	reading, cancel := context.WithTimeout(ctx, hubPatience)
 	defer cancel()
 	resource, err := hub.ParseResource(named.Resource)

@@ -25,7 +25,24 @@ export function needs(status) {
   const stops = (kind) => status.hubs.flatMap((hub) => Object.entries(hub.brakes[kind] ?? {}).map(([rule, stop]) => ({ hub: hub.name, rule, ...stop })));
   const [dead, held, stuck] = columns.map((column) => sum(rules, column.of));
   const [away, breakers, pauses] = [status.hubs.filter((hub) => hub.problem), stops("breakers"), stops("pauses")];
-  return { rules, held, away, breakers, pauses, total: dead + held + stuck + away.length + breakers.length + pauses.length };
+  const setup = setupProblems(status);
+  return { rules, held, away, breakers, pauses, setup, total: dead + held + stuck + away.length + breakers.length + pauses.length + setup.length };
+}
+
+/**
+ * Lists what is written in a configuration file and is not in force.
+ * @param {{config?: {process: string, error?: string, restart?: string[]}[], hubs: {name: string, rules: {name: string, problem?: string}[]}[]}} status
+ * @returns {{title: string, message: string}[]}
+ */
+function setupProblems({ config = [], hubs }) {
+  return [
+    ...config.filter(({ error }) => error).map(({ process, error }) =>
+      ({ title: `sexton ${process} cannot load its configuration, and keeps the last good one`, message: error })),
+    ...config.filter(({ restart }) => restart).map(({ process, restart }) =>
+      ({ title: `sexton ${process} needs a restart`, message: `to take up ${restart.join(", ")}` })),
+    ...hubs.flatMap((hub) => hub.rules.filter(({ problem }) => problem).map(({ name, problem }) =>
+      ({ title: `Rule ${name} does not fit hub ${hub.name}, so its tasks wait`, message: problem }))),
+  ];
 }
 
 export function overviewPage({ span = "24h" }) {
@@ -65,6 +82,7 @@ function attention(need, tasks) {
   return card("Needs a person", need.held > 0 && button("Review held tasks…", () => approveHeld({}), ".small.primary"),
     h("ul.rows",
       need.away.map((hub) => row("away", `Hub ${hub.name} is not being watched`, hub.problem)),
+      need.setup.map(({ title, message }) => row("config", title, message)),
       need.breakers.map((stop) => row("breaker", `The breaker of ${stop.rule} is open on ${stop.hub}`, stop.reason, stop.since, resumeButton(stop))),
       need.pauses.map((stop) =>
         row("paused", stop.rule === "*" ? `Hub ${stop.hub} is paused` : `Rule ${stop.rule} is paused on ${stop.hub}`,

@@ -30,6 +30,13 @@ groups:
         annotations:
           summary: No watcher follows the hub {{ $labels.hub }}, so deletions there wait.
           description: Run "sexton status" for the cause.
+      - alert: SextonConfigStale
+        expr: sexton_config_stale == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The part at {{ $labels.instance }} does not run on its configuration file as it is now.
+          description: Run "sexton status" for the mistake, or for the keys that need a restart.
       - alert: SextonTokensStale
         expr: sexton_tokens_stale == 1
         for: 5m
