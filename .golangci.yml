@@ -44,6 +44,15 @@ linters:
           deny:
             - pkg: github.com/sexton-hq/sexton/internal
               desc: other modules import the events package
+        policy-is-pure-and-the-wire-format-stores-nothing:
+          files: ["**/internal/safety/policy/*.go", "**/internal/apiv1/*.go"]
+          list-mode: lax
+          allow:
+            - github.com/sexton-hq/sexton/internal/safety/policy
+            - github.com/sexton-hq/sexton/internal/text
+          deny:
+            - pkg: github.com/sexton-hq/sexton/internal
+              desc: take facts, and convert stored types elsewhere
         only-the-bus-speaks-nats:
           files: ["$all", "!**/internal/bus/**", "!**/test/**", "!$test"]
           deny:

@@ -81,6 +81,21 @@ tests:
               description: Its log names the mistake.
       - {alertname: SextonTokensStale, eval_time: 11m, exp_alerts: []}
 
+  - name: a configuration that is not in force
+    interval: 1m
+    input_series:
+      - {series: 'sexton_config_stale{instance="a"}', values: 1x10 0}
+    alert_rule_test:
+      - {alertname: SextonConfigStale, eval_time: 4m, exp_alerts: []}
+      - alertname: SextonConfigStale
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: The part at a does not run on its configuration file as it is now.
+              description: Run "sexton status" for the mistake, or for the keys that need a restart.
+      - {alertname: SextonConfigStale, eval_time: 11m, exp_alerts: []}
+
   - name: a burst that drains is not lag
     interval: 1m
     input_series:

@@ -72,10 +72,20 @@ func NewSexton(t T, config string, args ...string) *Sexton {
 	return s
 }
 
-// Configure replaces the configuration, for the next start.
+// Configure replaces the configuration file.
 func (s *Sexton) Configure(config string) {
 	s.t.Helper()
 	Check(s.t, os.WriteFile(s.ConfigFile, []byte("version: 1\n"+config), 0o600))
+}
+
+// Reload replaces the running process's configuration, and waits until that is in force.
+func (s *Sexton) Reload(config string) {
+	s.t.Helper()
+	const reloaded = "reloaded the configuration"
+	before := strings.Count(s.Log(), reloaded)
+	s.Configure(config)
+	s.Signal(syscall.SIGHUP)
+	Eventually(s.t, "sexton to reload", func() bool { return strings.Count(s.Log(), reloaded) > before })
 }
 
 // environment keeps the user's own clusters, clouds and servers out of reach.

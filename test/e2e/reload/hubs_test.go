@@ -1,0 +1,143 @@
+package reload
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
+	"github.com/sexton-hq/sexton/test/lab"
+)
+
+func hubs(named ...string) string {
+	var listed []string
+	for pair := range slices.Chunk(named, 2) {
+		listed = append(listed, fmt.Sprintf("{name: %s, kubeconfig: %q}", pair[0], pair[1]))
+	}
+	return "hubs: [" + strings.Join(listed, ", ") + "]\nrules:\n" + tenants
+}
+
+func TestHubsComeAndGo(t *testing.T) {
+	second := lab.NewCluster(t, lab.Tenant)
+	for name, test := range map[string]func(*testing.T, *lab.Hub, *lab.Hub){
+		"one without its kubeconfig stops only itself": testMissingKubeconfig,
+		"one that is added during a pause is paused":   testAddedDuringAPause,
+		"a pause of one hub is not inherited":          testAddedDuringAPauseOfAnother,
+		"removing one deletes nothing":                 testRemoved,
+	} {
+		t.Run(name, func(t *testing.T) {
+			eu, us := cluster.Use(t), second.Use(t)
+			grant(t, eu, "rules:\n"+tenants)
+			grant(t, us, "rules:\n"+tenants)
+			test(t, eu, us)
+		})
+	}
+}
+
+func testMissingKubeconfig(t *testing.T, eu, us *lab.Hub) {
+	late := filepath.Join(t.TempDir(), "us.kubeconfig")
+	s := lab.NewSexton(t, hubs("us", late, "eu", eu.Gateway.Kubeconfig), "run")
+	s.Launch()
+	owner, blocker := tenant(eu, lab.Held)
+	owner.Delete()
+	s.WaitTask(owner, apiv1.Waiting, "ResourceRemaining")
+	if status := waitStatus(t, s, true, late); !strings.Contains(status, "Hub us is away") || strings.Contains(status, "Hub eu is") {
+		t.Errorf("the status:\n%s", status)
+	}
+	for _, command := range []string{"why", "tasks"} {
+		if said := s.CLI(command, "tenant/"+owner.Name); !strings.Contains(said, "waiting") {
+			t.Errorf("%s:\n%s", command, said)
+		}
+	}
+	blocker.Release()
+	owner.WaitGone()
+
+	lab.Check(t, os.Symlink(us.Gateway.Kubeconfig, late))
+	cleansUp(us)
+	s.WaitReady()
+	waitStatus(t, s, false, "away")
+}
+
+// terminating returns an owner that was deleted before Sexton knew its hub.
+func terminating(h *lab.Hub) (owner, dependent lab.Object) {
+	owner = h.Create(lab.Tenant, lab.Name("tenant"), lab.Finalizers(ours))
+	dependent = h.Create(lab.ConfigMap, owner.Name+"/c")
+	owner.Delete()
+	return owner, dependent
+}
+
+func testAddedDuringAPause(t *testing.T, eu, us *lab.Hub) {
+	one, both := hubs("eu", eu.Gateway.Kubeconfig), hubs("eu", eu.Gateway.Kubeconfig, "us", us.Gateway.Kubeconfig)
+	s := lab.NewSexton(t, one, "run")
+	s.Start()
+	startsPaused := func(add func()) (owner lab.Object) {
+		s.CLI("pause", "--reason", "incident")
+		owner, dependent := terminating(us)
+		add()
+		waitStatus(t, s, true, "Hub us: every rule is paused, by admin")
+		if held := s.WaitTask(owner, apiv1.Held, policy.Paused); !strings.Contains(held.Message, "incident") {
+			t.Errorf("the task does not say why: %s", held.Message)
+		}
+		lab.Untouched(dependent)
+		return owner
+	}
+	owner := startsPaused(func() { s.Reload(both) })
+
+	// A hub that has been resumed by itself does not get the pause again.
+	s.CLI("resume", "--hub", "us")
+	owner.WaitGone()
+	s.Stop()
+	s.Start()
+	cleansUp(us)
+
+	// One that was away for a later pause does, also if it comes back with a restart.
+	s.Reload(one)
+	owner = startsPaused(func() {
+		s.Stop()
+		s.Configure(both)
+		s.Start()
+	})
+	s.CLI("resume")
+	owner.WaitGone()
+}
+
+func testAddedDuringAPauseOfAnother(t *testing.T, eu, us *lab.Hub) {
+	s := lab.NewSexton(t, hubs("eu", eu.Gateway.Kubeconfig), "run")
+	s.Start()
+	s.CLI("pause", "--hub", "eu")
+	s.Reload(hubs("eu", eu.Gateway.Kubeconfig, "us", us.Gateway.Kubeconfig))
+	cleansUp(us)
+}
+
+func testRemoved(t *testing.T, eu, us *lab.Hub) {
+	both := hubs("eu", eu.Gateway.Kubeconfig, "us", us.Gateway.Kubeconfig)
+	s := lab.NewSexton(t, both, "run")
+	s.Start()
+	live, kept := tenant(us)
+	owner, blocker := tenant(us, lab.Held)
+	owner.Delete()
+	s.WaitTask(owner, apiv1.Waiting, "ResourceRemaining")
+
+	s.Reload(hubs("eu", eu.Gateway.Kubeconfig))
+	cleansUp(eu)
+	requests := len(us.Gateway.Requests(func(lab.Request) bool { return true }))
+	blocker.Release()
+	cleansUp(eu)
+	if now := len(us.Gateway.Requests(func(lab.Request) bool { return true })); now != requests || owner.Get() == nil {
+		t.Errorf("the removed hub got %d more requests", now-requests)
+	}
+
+	s.Reload(both)
+	owner.WaitGone()
+	lab.Untouched(live, kept)
+	if lists := eu.Gateway.Requests(func(r lab.Request) bool {
+		return r.Is(http.MethodGet, "/tenants") && r.Query.Get("limit") != "1"
+	}); len(lists) != 1 {
+		t.Errorf("the hub that stayed was listed %d times", len(lists))
+	}
+}
