@@ -6,7 +6,7 @@ TAGS := openstack,prometheus,browser,deploy,chaos
 # RACE=1 runs the tests, and the binary under test, with the race detector.
 GO_TEST := go test -count=1 -timeout 40m $(if $(RACE),-race)
 
-.PHONY: build controlplane demo test test-openstack test-prometheus test-browser test-deploy chaos mutants fuzz bench dist lint vet
+.PHONY: build controlplane demo test test-race test-openstack test-prometheus test-browser test-deploy chaos mutants fuzz bench dist lint vet
 
 build:
 	go build -o bin/sexton ./cmd/sexton
@@ -19,6 +19,10 @@ demo: controlplane
 
 test: controlplane
 	$(GO_TEST) ./...
+
+# The unit tests, and the suites that change the most at once, with the race detector.
+test-race: controlplane
+	$(GO_TEST) -race ./cmd/... ./events/... ./internal/... ./services/... ./test/e2e/safety ./test/e2e/reload
 
 test-openstack: controlplane
 	test/openstack/run.sh $(GO_TEST) -tags openstack ./test/openstack/...

@@ -56,9 +56,8 @@ func BuildWith(t T, edits ...Edit) (binary string) {
 	}
 	overlay, err := json.Marshal(map[string]map[string]string{"Replace": edited})
 	Check(t, err)
-	dir := t.TempDir()
-	binary = filepath.Join(dir, "sexton")
-	Check(t, once(dir, "go", buildArgs(binary, "-overlay", WriteFile(t, "overlay.json", string(overlay)))...))
+	binary = filepath.Join(t.TempDir(), "sexton")
+	Check(t, build("go", buildArgs(binary, "-overlay", WriteFile(t, "overlay.json", string(overlay)))...))
 	return binary
 }
 
@@ -80,10 +79,14 @@ func once(dir, program string, args ...string) error {
 		return err
 	}
 	defer lock.Close()
-	build := exec.CommandContext(context.Background(), program, args...)
-	build.Dir, build.Stdout, build.Stderr = Root(), os.Stderr, os.Stderr
-	if err := build.Run(); err != nil {
-		return fmt.Errorf("%s: %w", build, err)
+	return build(program, args...)
+}
+
+func build(program string, args ...string) error {
+	command := exec.CommandContext(context.Background(), program, args...)
+	command.Dir, command.Stdout, command.Stderr = Root(), os.Stderr, os.Stderr
+	if err := command.Run(); err != nil {
+		return fmt.Errorf("%s: %w", command, err)
 	}
 	return nil
 }

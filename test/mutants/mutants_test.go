@@ -6,7 +6,9 @@ package mutants
 import (
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/sexton-hq/sexton/test/lab"
@@ -66,14 +68,22 @@ var mutants = []struct{ test, file, rule, without string }{
 }
 
 func TestEachSafetyTestFailsWithoutItsRule(t *testing.T) {
+	suite := filepath.Join(t.TempDir(), "safety.test")
+	compile := sync.OnceValues(func() ([]byte, error) {
+		return exec.CommandContext(t.Context(), "go", "test", "-c", "-o", suite, "../e2e/safety").CombinedOutput()
+	})
 	for _, mutant := range mutants {
 		t.Run(mutant.test, func(t *testing.T) {
 			t.Parallel() // Some tests fail only when their patience runs out.
 			edit := lab.Edit{File: mutant.file, Old: mutant.rule, New: mutant.without}
-			if edit.Apply(t); os.Getenv("MUTANTS") == "" {
+			edit.Apply(t)
+			if os.Getenv("MUTANTS") == "" {
 				return
 			}
-			test := exec.CommandContext(t.Context(), "go", "test", "-count=1", "-run", "^"+mutant.test, "./test/e2e/safety")
+			if out, err := compile(); err != nil {
+				t.Fatalf("%v\n%s", err, out)
+			}
+			test := exec.CommandContext(t.Context(), suite, "-test.run", "^"+mutant.test)
 			test.Dir, test.Env = lab.Root(), append(os.Environ(), "SEXTON_TEST_BINARY="+lab.BuildWith(t, edit))
 			out, _ := test.CombinedOutput() // It should fail.
 			_, failure, failed := strings.Cut(string(out), "--- FAIL: "+mutant.test)
