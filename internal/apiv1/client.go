@@ -118,7 +118,8 @@ func decode[Answer any](body io.ReadCloser, err error) (answer Answer, _ error) 
 func (c *Client) send(ctx context.Context, method, path string, query url.Values, body []byte) (io.ReadCloser, error) {
 	for retries := 0; ; retries++ {
 		answer, err := c.sendOnce(ctx, method, path, query, body)
-		if problem, ok := errors.AsType[*Problem](err); !ok || problem.Status != http.StatusTooManyRequests || retries == floodRetries {
+		problem, refused := errors.AsType[*Problem](err)
+		if !refused || problem.Status != http.StatusTooManyRequests || retries == floodRetries {
 			return answer, err
 		}
 		select {
@@ -129,8 +130,11 @@ func (c *Client) send(ctx context.Context, method, path string, query url.Values
 	}
 }
 
-func (c *Client) sendOnce(ctx context.Context, method, path string, query url.Values, body []byte) (io.ReadCloser, error) {
-	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.Server, "/")+path, bytes.NewReader(body))
+func (c *Client) sendOnce(
+	ctx context.Context, method, path string, query url.Values, body []byte,
+) (io.ReadCloser, error) {
+	address := strings.TrimSuffix(c.Server, "/") + path
+	request, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
 	if err != nil {
 		return nil, fmt.Errorf("the server's address: %w", err)
 	}
@@ -139,7 +143,8 @@ func (c *Client) sendOnce(ctx context.Context, method, path string, query url.Va
 	request.Header.Set("Content-Type", "application/json")
 	response, err := cmp.Or(c.http, httpClient).Do(request)
 	if _, untrusted := errors.AsType[x509.UnknownAuthorityError](err); untrusted {
-		return nil, fmt.Errorf("the certificate of %s is signed by an unknown authority; pass that one in --ca-file", request.URL.Host)
+		return nil, fmt.Errorf("the certificate of %s is signed by an unknown authority; pass that one in --ca-file",
+			request.URL.Host)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w at %s: %w", ErrUnreachable, request.URL.Host, errors.Unwrap(err))

@@ -88,7 +88,8 @@ func (b *Bus) consume(ctx context.Context, to Consumer, from source, handle hand
 		})
 	}
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		if err := b.pull(ctx, to, from, slots, start); ctx.Err() == nil {
+		err := b.pull(ctx, to, from, slots, start)
+		if ctx.Err() == nil {
 			to.Health(fmt.Errorf("consuming %s: %w", from.stream, err))
 		}
 	}, 500*time.Millisecond)

@@ -35,13 +35,14 @@ func (b *Bus) Monitor(ctx context.Context) error {
 // abandon makes every further read and write fail. Revisions from before a loss
 // would otherwise be compared with those after it, which start again from less.
 func (b *Bus) abandon(cause error) {
-	if b.loss.CompareAndSwap(nil, new(fmt.Errorf("%w: %w; starting afresh from Kubernetes", ErrUnavailable, cause))) {
+	loss := fmt.Errorf("%w: %w; starting afresh from Kubernetes", ErrUnavailable, cause)
+	if b.loss.CompareAndSwap(nil, &loss) {
 		close(b.abandoned)
 	}
 }
 
 // interrupted is told why a consumer stopped. A restore deletes each stream with its
-// consumers, and new writes can hide it from the next look at the sequences.
+// consumers, and new writes can hide it from the next check of the sequences.
 func (b *Bus) interrupted(stream string, cause error) {
 	if errors.Is(cause, jetstream.ErrConsumerDeleted) && !b.isEmbedded() {
 		b.abandon(fmt.Errorf("the stream %s or our consumer of it was deleted", stream))

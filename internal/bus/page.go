@@ -159,7 +159,8 @@ func (p *pager) window(ctx context.Context, start, end uint64) (messages []*jets
 		if err != nil || msg == nil || msg.Sequence >= end {
 			return messages, err
 		}
-		messages, start = append(messages, msg), msg.Sequence+1
+		messages = append(messages, msg)
+		start = msg.Sequence + 1
 	}
 	return messages, nil
 }

@@ -97,8 +97,11 @@ func (t Table[T]) Put(ctx context.Context, row *Row[T]) (err error) {
 	if row.Value == nil {
 		msg.Header.Set("KV-Operation", "PURGE")
 		row.TTL = time.Minute
-	} else if msg.Data, err = json.Marshal(envelope[T]{Format: format, Record: row.Value}); err != nil {
-		return fmt.Errorf("encoding %s: %w", row.Key, err)
+	} else {
+		msg.Data, err = json.Marshal(envelope[T]{Format: format, Record: row.Value})
+		if err != nil {
+			return fmt.Errorf("encoding %s: %w", row.Key, err)
+		}
 	}
 	if row.TTL > 0 {
 		options = append(options, jetstream.WithMsgTTL(max(row.TTL, time.Second)))
@@ -127,7 +130,9 @@ func (t Table[T]) Confirm(ctx context.Context, row *Row[T]) error {
 
 // Update reads a key, lets change edit the row, and stores it if change says so.
 // After a conflict it starts again, so change may be called more than once.
-func (t Table[T]) Update(ctx context.Context, key string, change func(*Row[T]) (store bool, err error)) (Row[T], error) {
+func (t Table[T]) Update(
+	ctx context.Context, key string, change func(*Row[T]) (store bool, err error),
+) (Row[T], error) {
 	const patience = 100
 	for try := 0; ; try++ {
 		row, err := t.Get(ctx, key)
@@ -137,7 +142,8 @@ func (t Table[T]) Update(ctx context.Context, key string, change func(*Row[T]) (
 		if store, err := change(&row); err != nil || !store {
 			return row, err
 		}
-		if err = t.Put(ctx, &row); !errors.Is(err, ErrConflict) || try == patience {
+		err = t.Put(ctx, &row)
+		if !errors.Is(err, ErrConflict) || try == patience {
 			return row, err
 		}
 		time.Sleep(time.Duration(try) * 200 * time.Microsecond)

@@ -14,8 +14,10 @@ import (
 func approveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "approve [TASK...]", Short: "Show the plans of held tasks, and let them run",
-		Long: "Show the plans of held tasks, ask, and let those tasks run. Tasks that are held later are not covered.\n" +
-			"A task that is held by its fence must be named by itself: its plan deletes objects that are newer than its owner.",
+		Long: "Show the plans of held tasks, ask, and let those tasks run. " +
+			"Tasks that are held later are not covered.\n" +
+			"A task that is held by its fence must be named by itself: " +
+			"its plan deletes objects that are newer than its owner.",
 		Example: "  sexton approve --rule ocm\n  sexton approve k3vq managedcluster/prod-1",
 	}
 	flags, yes := addClientFlags(cmd), addYesFlag(cmd)
@@ -25,7 +27,8 @@ func approveCommand() *cobra.Command {
 	all := cmd.Flags().Bool("all", false, "all held tasks")
 	cmd.ValidArgsFunction = completeTasks(flags)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if filtered := *all || *rule != "" || *batch != ""; len(args) > 0 && filtered || len(args) == 0 && !filtered && flags.hub == "" {
+		filtered := *all || *rule != "" || *batch != ""
+		if len(args) > 0 && filtered || len(args) == 0 && !filtered && flags.hub == "" {
 			return errors.New("name tasks, or else pass --rule, --hub, --batch or --all")
 		}
 		client, err := flags.connect()
@@ -33,7 +36,8 @@ func approveCommand() *cobra.Command {
 			return err
 		}
 		if len(args) == 0 {
-			list, err := apiv1.Get[apiv1.TaskList](cmd.Context(), client, "/v1/tasks", flags.query(nil, "state", "held", "rule", *rule, "batch", *batch))
+			query := flags.query(nil, "state", "held", "rule", *rule, "batch", *batch)
+			list, err := apiv1.Get[apiv1.TaskList](cmd.Context(), client, "/v1/tasks", query)
 			if err != nil {
 				return err
 			}
@@ -55,12 +59,15 @@ func approvable(cmd *cobra.Command, held []*apiv1.Task) (ids []string) {
 		}
 	}
 	for reason, count := range left {
-		say(cmd.ErrOrStderr(), "Leaving out %s held as %s; see \"sexton tasks --state held\".", text.Count(count, "task"), reason)
+		say(cmd.ErrOrStderr(), "Leaving out %s held as %s; see \"sexton tasks --state held\".",
+			text.Count(count, "task"), reason)
 	}
 	return ids
 }
 
-func approve(cmd *cobra.Command, flags *clientFlags, client *apiv1.Client, names []string, yes, named bool) (failures error) {
+func approve(
+	cmd *cobra.Command, flags *clientFlags, client *apiv1.Client, names []string, yes, named bool,
+) (failures error) {
 	out, changes := cmd.OutOrStdout(), 0
 	var tasks []*apiv1.Task
 	for _, name := range names {
@@ -78,19 +85,23 @@ func approve(cmd *cobra.Command, flags *clientFlags, client *apiv1.Client, names
 		if t.LastError != "" {
 			say(out, "Last error: %s", t.LastError)
 		}
-		tasks, changes = append(tasks, t), changes+t.PlanCount
+		tasks = append(tasks, t)
+		changes += t.PlanCount
 	}
 	if len(tasks) == 0 {
 		say(out, "There is nothing to approve.")
 		return nil
 	}
-	if err := confirm(cmd, yes, "Approve "+text.Count(len(tasks), "task")+", with "+text.Count(changes, "change")+"?"); err != nil {
+	question := "Approve " + text.Count(len(tasks), "task") + ", with " + text.Count(changes, "change") + "?"
+	if err := confirm(cmd, yes, question); err != nil {
 		return err
 	}
 	approved := 0
 	for _, t := range tasks {
-		_, err := apiv1.Post[apiv1.Task](cmd.Context(), client, taskPath(t.ID)+"/approve", apiv1.Approval{Reason: t.Reason, Message: t.Message})
-		if failures = errors.Join(failures, err); err == nil {
+		approval := apiv1.Approval{Reason: t.Reason, Message: t.Message}
+		_, err := apiv1.Post[apiv1.Task](cmd.Context(), client, taskPath(t.ID)+"/approve", approval)
+		failures = errors.Join(failures, err)
+		if err == nil {
 			approved++
 		}
 	}

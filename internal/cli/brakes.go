@@ -16,7 +16,8 @@ import (
 func pauseCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "pause", Short: "Stop all changes, or those of a hub or a rule",
-		Long:    "Stop the next change of every worker. Events are still logged, and the pause lasts until \"sexton resume\".",
+		Long: "Stop the next change of every worker. " +
+			"Events are still logged, and the pause lasts until \"sexton resume\".",
 		Example: "  sexton pause --hub eu --reason \"etcd restore\"",
 	}
 	acceptYesFlag(cmd)
@@ -26,10 +27,12 @@ func pauseCommand() *cobra.Command {
 func resumeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "resume", Short: "Lift pauses and close breakers",
-		Long: "Lift pauses and close breakers: all, or those of a hub or a rule.\nTasks that a breaker has caught stay held until \"sexton approve\".",
+		Long: "Lift pauses and close breakers: all, or those of a hub or a rule.\n" +
+			"Tasks that a breaker has caught stay held until \"sexton approve\".",
 	}
 	yes := addYesFlag(cmd)
-	rebind := cmd.Flags().Bool("rebind", false, "first accept that --hub is now another cluster, and drop its old inventory and tasks")
+	rebind := cmd.Flags().Bool("rebind", false,
+		"first accept that --hub is now another cluster, and drop its old inventory and tasks")
 	return brakeCommand(cmd, func(client *apiv1.Client, scope apiv1.Scope) error {
 		if !*rebind {
 			return nil
@@ -37,13 +40,15 @@ func resumeCommand() *cobra.Command {
 		if scope.Hub == "" || scope.Rule != "" {
 			return errors.New("--rebind is for one whole hub: pass --hub, and no --rule")
 		}
-		say(cmd.ErrOrStderr(), "Hub %s will stand for the cluster that its kubeconfig now points at. The old one's inventory and tasks are dropped, with any work undone.", scope.Hub)
+		say(cmd.ErrOrStderr(), "Hub %s will stand for the cluster that its kubeconfig now points at. "+
+			"The old one's inventory and tasks are dropped, with any work undone.", scope.Hub)
 		if err := confirm(cmd, *yes, "Rebind hub "+scope.Hub+"?"); err != nil {
 			return err
 		}
 		dropped, err := apiv1.Post[apiv1.Rebound](cmd.Context(), client, "/v1/rebind", scope)
 		if err == nil {
-			say(cmd.ErrOrStderr(), "Dropped %s and %s.", text.Count(dropped.Owners, "owner"), text.Count(dropped.Tasks, "task"))
+			say(cmd.ErrOrStderr(), "Dropped %s and %s.",
+				text.Count(dropped.Owners, "owner"), text.Count(dropped.Tasks, "task"))
 		}
 		return err
 	})
@@ -75,8 +80,11 @@ func brakeCommand(cmd *cobra.Command, before func(*apiv1.Client, apiv1.Scope) er
 					say(out, "Hub %s: no brake is on.", hub.Name)
 				}
 			}
-			caught, err := apiv1.Get[apiv1.TaskList](cmd.Context(), client, "/v1/tasks", flags.query(nil, "state", "held", "rule", scope.Rule))
-			caught.Items = slices.DeleteFunc(caught.Items, func(t *apiv1.Task) bool { return t.Reason != policy.BreakerOpen })
+			query := flags.query(nil, "state", "held", "rule", scope.Rule)
+			caught, err := apiv1.Get[apiv1.TaskList](cmd.Context(), client, "/v1/tasks", query)
+			caught.Items = slices.DeleteFunc(caught.Items, func(t *apiv1.Task) bool {
+				return t.Reason != policy.BreakerOpen
+			})
 			if err == nil && len(caught.Items) > 0 {
 				say(out, "Held until \"sexton approve\": %s.", text.Count(len(caught.Items), "task"))
 			}
@@ -91,10 +99,12 @@ func printBrakes(out io.Writer, hub apiv1.HubStatus) {
 		if rule == apiv1.EveryRule {
 			what = "every rule"
 		}
-		say(out, "Hub %s: %s is paused, by %s %s ago%s.", hub.Name, what, stop.By, text.Age(stop.Since), mark(stop.Reason != "", stop.Reason))
+		say(out, "Hub %s: %s is paused, by %s %s ago%s.",
+			hub.Name, what, stop.By, text.Age(stop.Since), mark(stop.Reason != "", stop.Reason))
 	}
 	for _, rule := range slices.Sorted(maps.Keys(hub.Brakes.Breakers)) {
 		stop := hub.Brakes.Breakers[rule]
-		say(out, "Hub %s: the breaker of rule %s opened %s ago (%s).", hub.Name, rule, text.Age(stop.Since), stop.Reason)
+		say(out, "Hub %s: the breaker of rule %s opened %s ago (%s).",
+			hub.Name, rule, text.Age(stop.Since), stop.Reason)
 	}
 }

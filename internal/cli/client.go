@@ -24,7 +24,8 @@ func addClientFlags(cmd *cobra.Command) *clientFlags {
 	f, flags := &clientFlags{}, cmd.Flags()
 	flags.StringVar(&f.server, "server", "", "the API's `URL` (or SEXTON_SERVER); by default, a local \"sexton run\"")
 	flags.StringVar(&f.tokenFile, "token-file", "", "`file` with the API token (or the token in SEXTON_TOKEN)")
-	flags.StringVar(&f.caFile, "ca-file", "", "trust the server's certificate if this PEM `file` signs it (or SEXTON_CA_FILE)")
+	flags.StringVar(&f.caFile, "ca-file", "",
+		"trust the server's certificate if this PEM `file` signs it (or SEXTON_CA_FILE)")
 	flags.StringVar(&f.dataDir, "data-dir", "", "find the local server by its data `folder`")
 	flags.StringVar(&f.hub, "hub", "", "only this hub")
 	return f
@@ -35,7 +36,10 @@ func (f *clientFlags) addNamespace(cmd *cobra.Command) {
 }
 
 func (f *clientFlags) connect() (client *apiv1.Client, err error) {
-	client = &apiv1.Client{Server: cmp.Or(f.server, os.Getenv("SEXTON_SERVER")), Token: strings.TrimSpace(os.Getenv("SEXTON_TOKEN"))}
+	client = &apiv1.Client{
+		Server: cmp.Or(f.server, os.Getenv("SEXTON_SERVER")),
+		Token:  strings.TrimSpace(os.Getenv("SEXTON_TOKEN")),
+	}
 	scheme := "http://"
 	if caFile := cmp.Or(f.caFile, os.Getenv("SEXTON_CA_FILE")); caFile != "" {
 		if err := client.Trust(caFile); err != nil {
@@ -47,16 +51,19 @@ func (f *clientFlags) connect() (client *apiv1.Client, err error) {
 		client.Server = scheme + client.Server
 	}
 	if f.tokenFile != "" {
-		if client.Token, err = datadir.ReadLine(f.tokenFile); err != nil {
+		client.Token, err = datadir.ReadLine(f.tokenFile)
+		if err != nil {
 			return nil, fmt.Errorf("--token-file: %w", err)
 		}
 	}
 	local, token, err := datadir.Find(f.dataDir)
 	if client.Server == "" && err != nil {
-		return nil, fmt.Errorf("%w: none has run here (%w); start \"sexton run\", or pass --server", apiv1.ErrUnreachable, err)
+		return nil, fmt.Errorf("%w: none has run here (%w); start \"sexton run\", or pass --server",
+			apiv1.ErrUnreachable, err)
 	}
 	// The local token is for the local server alone.
-	if client.Server = cmp.Or(client.Server, local); client.Token == "" && strings.TrimSuffix(client.Server, "/") == local {
+	client.Server = cmp.Or(client.Server, local)
+	if client.Token == "" && strings.TrimSuffix(client.Server, "/") == local {
 		client.Token = token
 	}
 	if client.Token == "" {

@@ -27,11 +27,14 @@ type configFlags struct {
 func addConfigFlags(cmd *cobra.Command, parts process.Parts) *configFlags {
 	f := &configFlags{catalog: parts.Catalog(), cmd: cmd}
 	flags := cmd.Flags()
-	flags.StringVarP(&f.source.File, "config", "c", os.Getenv("SEXTON_CONFIG"), "configuration `file` (or SEXTON_CONFIG)")
-	flags.StringSliceVar(&f.source.Presets, "preset", nil, "add a preset's rule: "+strings.Join(f.catalog.PresetNames(), ", "))
+	flags.StringVarP(&f.source.File, "config", "c", os.Getenv("SEXTON_CONFIG"),
+		"configuration `file` (or SEXTON_CONFIG)")
+	presets := f.catalog.PresetNames()
+	flags.StringSliceVar(&f.source.Presets, "preset", nil, "add a preset's rule: "+strings.Join(presets, ", "))
 	flags.BoolVar(&f.source.DryRun, "dry-run", false, "make every rule a dry run: record plans and change nothing")
-	flags.StringVar(&f.resourceList, "gc-resource-list", "", "the ocm preset's types in order, as OCM takes them: `group/version/plural,...`")
-	complete(cmd, "preset", f.catalog.PresetNames()...)
+	flags.StringVar(&f.resourceList, "gc-resource-list", "",
+		"the ocm preset's types in order, as OCM takes them: `group/version/plural,...`")
+	complete(cmd, "preset", presets...)
 	return f
 }
 
@@ -55,7 +58,8 @@ func resourceListOverride(list string) (string, error) {
 	for i, entry := range strings.Split(list, ",") {
 		entry = strings.TrimSpace(entry)
 		if _, err := hub.ParseResource(entry); err != nil || strings.Count(entry, "/") != 2 {
-			return "", fmt.Errorf("entry %d, %q, is not group/version/plural (a core type has no group: /v1/secrets)", i+1, entry)
+			return "", fmt.Errorf("entry %d, %q, is not group/version/plural (a core type has no group: /v1/secrets)",
+				i+1, entry)
 		}
 		targets = append(targets, map[string]string{"resource": entry, "namespace": "${owner.name}"})
 	}
@@ -70,7 +74,9 @@ func chooseHubs(c *config.Config, named []string) ([]string, error) {
 			return nil, fmt.Errorf("there is no hub %q; %s", name, text.Suggest(name, c.HubNames()))
 		}
 	}
-	return slices.DeleteFunc(c.HubNames(), func(name string) bool { return len(named) > 0 && !slices.Contains(named, name) }), nil
+	return slices.DeleteFunc(c.HubNames(), func(name string) bool {
+		return len(named) > 0 && !slices.Contains(named, name)
+	}), nil
 }
 
 // chooseHub returns the named hub, or the only one.
@@ -107,13 +113,13 @@ func configCommand(parts process.Parts) *cobra.Command {
 	}
 	cmd.AddCommand(
 		sub("check", "Check the configuration, contacting nothing", func(cmd *cobra.Command, c *config.Config) error {
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "ok: %s (%s) on %s (%s)\n", text.Count(len(c.Rules.Written()), "rule"),
-				text.List(c.Rules.Written().Names(), 10), text.Count(len(c.Hubs), "hub"), text.List(c.HubNames(), 10))
+			rules := c.Rules.Written()
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "ok: %s (%s) on %s (%s)\n", text.Count(len(rules), "rule"),
+				text.List(rules.Names(), 10), text.Count(len(c.Hubs), "hub"), text.List(c.HubNames(), 10))
 			return err
 		}),
-		sub("show", "Print the configuration with presets and defaults expanded", func(cmd *cobra.Command, c *config.Config) error {
-			return c.Show(cmd.OutOrStdout())
-		}),
+		sub("show", "Print the configuration with presets and defaults expanded",
+			func(cmd *cobra.Command, c *config.Config) error { return c.Show(cmd.OutOrStdout()) }),
 	)
 	return cmd
 }

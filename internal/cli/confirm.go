@@ -38,7 +38,8 @@ func confirm(cmd *cobra.Command, yes bool, question string) error {
 	if !strings.HasSuffix(answer, "\n") {
 		fmt.Fprintln(cmd.ErrOrStderr())
 	}
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	if answer != "y" && answer != "yes" {
 		return errors.New("nothing was changed; answer yes, or pass --yes")
 	}
 	return nil

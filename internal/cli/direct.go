@@ -28,7 +28,8 @@ func (f *configFlags) given() bool { return f.source.File != "" || len(f.source.
 func (f *configFlags) direct(ctx context.Context, hubName string) (d direct, err error) {
 	c := config.Bare()
 	if f.given() {
-		if c, err = f.load(); err != nil {
+		c, err = f.load()
+		if err != nil {
 			return d, err
 		}
 	}
@@ -84,7 +85,8 @@ func (d direct) find(ctx context.Context, args []string, namespace string) (foun
 			return found, err
 		}
 		if found.Hub == nil {
-			found.Planner, found.Ref = planner, events.Ref{Resource: resource.String(), Kind: kind.Kind, Namespace: namespace, Name: name}
+			found.Planner = planner
+			found.Ref = events.Ref{Resource: resource.String(), Kind: kind.Kind, Namespace: namespace, Name: name}
 		}
 		for _, object := range objects {
 			found = inspect.Case{Planner: planner, Ref: object.Ref(), Live: object}

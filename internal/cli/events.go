@@ -17,7 +17,9 @@ import (
 func eventsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "events [RESOURCE/NAME]", Short: "Read the event log", Args: cobra.MaximumNArgs(2),
-		Example: "  sexton events --since 1h --follow\n  sexton events managedcluster/prod-1 --type task.receipts\n  sexton events -o jsonl > log.jsonl",
+		Example: "  sexton events --since 1h --follow\n" +
+			"  sexton events managedcluster/prod-1 --type task.receipts\n" +
+			"  sexton events -o jsonl > log.jsonl",
 	}
 	flags, output := addClientFlags(cmd), addFormatFlag(cmd, "jsonl", "json")
 	flags.addNamespace(cmd)
@@ -38,7 +40,8 @@ func eventsCommand() *cobra.Command {
 			}
 			return show(cmd, output, list, printDeadLetters)
 		}
-		query := flags.query(args, "since", *since, "until", *until, "type", *kind, "follow", strconv.FormatBool(*follow))
+		query := flags.query(args, "since", *since, "until", *until, "type", *kind,
+			"follow", strconv.FormatBool(*follow))
 		err = apiv1.GetEach(cmd.Context(), client, "/v1/events", query, func(event events.Event) error {
 			return show(cmd, output, event, printEvent)
 		})
@@ -61,7 +64,8 @@ func printEvent(out io.Writer, event events.Event) {
 		if detail != "" {
 			subject = append(subject, strings.TrimSpace(detail))
 		}
-		say(out, "%s  %s  %-19s  %s", event.Time.Local().Format(time.DateTime), cmp.Or(data.Hub, "*"), event.Type.Short(), strings.Join(subject, "  "))
+		at := event.Time.Local().Format(time.DateTime)
+		say(out, "%s  %s  %-19s  %s", at, cmp.Or(data.Hub, "*"), event.Type.Short(), strings.Join(subject, "  "))
 	}
 	rule := ""
 	if data.Task != nil {
@@ -75,7 +79,8 @@ func printEvent(out io.Writer, event events.Event) {
 	case data.Task != nil && event.Type.Topic() == events.TopicTask:
 		line(rule + data.Task.Message + mark(data.Task.Stuck, "stuck"))
 	case data.Maintenance != nil:
-		line(cmp.Or(data.Maintenance.State, "none") + mark(data.Maintenance.Previous != "", "was "+data.Maintenance.Previous) +
+		was := mark(data.Maintenance.Previous != "", "was "+data.Maintenance.Previous)
+		line(cmp.Or(data.Maintenance.State, "none") + was +
 			mark(data.Actor != "", "by "+data.Actor) + mark(data.Detail != "", data.Detail))
 	case data.Actor != "":
 		line(rule + "by " + data.Actor + mark(data.Detail != "", data.Detail))
@@ -88,6 +93,7 @@ func printDeadLetters(out io.Writer, list apiv1.DeadLetterList) {
 	table := newTable(out, "AGE", "HUB", "STREAM", "SEQUENCE", "SUBJECT", "ERROR")
 	defer table.end()
 	for _, letter := range list.Items {
-		table.row(text.Age(letter.Time), letter.Hub, letter.Stream, strconv.FormatUint(letter.Sequence, 10), letter.Subject, letter.Error)
+		sequence := strconv.FormatUint(letter.Sequence, 10)
+		table.row(text.Age(letter.Time), letter.Hub, letter.Stream, sequence, letter.Subject, letter.Error)
 	}
 }

@@ -53,7 +53,8 @@ func (f *format) aside(cmd *cobra.Command) io.Writer {
 // show prints a document in the chosen format, or has forPeople do it.
 func show[T any](cmd *cobra.Command, f *format, document T, forPeople func(io.Writer, T)) error {
 	out := cmd.OutOrStdout()
-	switch encoder := json.NewEncoder(out); f.name {
+	encoder := json.NewEncoder(out)
+	switch f.name {
 	case "":
 		forPeople(out, document)
 		return nil

@@ -18,9 +18,11 @@ import (
 func planCommand(parts process.Parts) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "plan RESOURCE/NAME", Short: "Show what deleting an object would do", Args: cobra.RangeArgs(1, 2),
-		Long: "Show what each rule would do if the object were deleted now. It changes nothing, and needs no server.\n" +
+		Long: "Show what each rule would do if the object were deleted now. " +
+			"It changes nothing, and needs no server.\n" +
 			"Without a configuration, the rules are the presets that fit the hub.",
-		Example: "  sexton plan managedcluster/prod-1\n  sexton plan -c sexton.yaml hypervisor/node-7 --maintenance termination",
+		Example: "  sexton plan managedcluster/prod-1\n" +
+			"  sexton plan -c sexton.yaml hypervisor/node-7 --maintenance termination",
 	}
 	configuration, output := addConfigFlags(cmd, parts), addFormatFlag(cmd)
 	hubName := cmd.Flags().String("hub", "", "only this hub")
@@ -69,7 +71,8 @@ func printPlan(out io.Writer, plan inspect.Plan) {
 	}
 	for _, rule := range plan.Rules {
 		fmt.Fprintln(out)
-		say(out, "Rule %s%s%s: %s", rule.Rule, mark(rule.DryRun, "dry run"), mark(len(rule.After) > 0, "after "+strings.Join(rule.After, ", ")),
+		after := mark(len(rule.After) > 0, "after "+strings.Join(rule.After, ", "))
+		say(out, "Rule %s%s%s: %s", rule.Rule, mark(rule.DryRun, "dry run"), after,
 			text.Count(len(rule.Changes()), "change"))
 		printWaves(out, rule)
 	}

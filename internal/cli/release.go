@@ -9,10 +9,12 @@ import (
 
 func releaseCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "release TASK --finalizer NAME", Short: "Force one finalizer off the objects that block a task", Args: cobra.ExactArgs(1),
+		Use: "release TASK --finalizer NAME", Short: "Force one finalizer off the objects that block a task",
+		Args: cobra.ExactArgs(1),
 		Long: "Force one finalizer off the terminating objects that block a task, as when their agent is dead.\n" +
 			"It covers the wave that blocks the task now, and no later one.",
-		Example: "  sexton release managedcluster/prod-1 --finalizer cluster.open-cluster-management.io/manifest-work-cleanup",
+		Example: "  sexton release managedcluster/prod-1 " +
+			"--finalizer cluster.open-cluster-management.io/manifest-work-cleanup",
 	}
 	flags, yes, request := addClientFlags(cmd), addYesFlag(cmd), apiv1.Release{}
 	flags.addNamespace(cmd)

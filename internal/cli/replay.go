@@ -17,8 +17,10 @@ import (
 func replayCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "replay --since TIME", Short: "Take past deletions through today's rules", Args: cobra.NoArgs,
-		Long: "Show what each past event would do against today's state and today's rules. With --apply, do it, within the budget.\n" +
-			"It never touches a re-created owner's objects, overrides a skip, or repeats a maintenance request or a notification.",
+		Long: "Show what each past event would do against today's state and today's rules. " +
+			"With --apply, do it, within the budget.\n" +
+			"It never touches a re-created owner's objects, overrides a skip, " +
+			"or repeats a maintenance request or a notification.",
 		Example: "  sexton replay --since 7d --rule tenants\n  sexton replay --since 7d --rule tenants --apply",
 	}
 	flags, output, yes := addClientFlags(cmd), addFormatFlag(cmd, "jsonl", "json"), addYesFlag(cmd)
@@ -33,13 +35,15 @@ func replayCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		r := replaying{cmd: cmd, client: client, output: output, query: flags.query(nil, "since", *since, "until", *until, "rule", *rule, "name", *name)}
+		query := flags.query(nil, "since", *since, "until", *until, "rule", *rule, "name", *name)
+		r := replaying{cmd: cmd, client: client, output: output, query: query}
 		if !*apply || !*yes {
 			preview, err := r.pass(false, true)
 			if err != nil {
 				return err
 			}
-			r.tell("%s would be opened, with %s.", text.Count(len(preview.tasks), "task"), text.Count(preview.changes, "change"))
+			r.tell("%s would be opened, with %s.",
+				text.Count(len(preview.tasks), "task"), text.Count(preview.changes, "change"))
 			if !*apply || len(preview.tasks) == 0 {
 				return preview.failure()
 			}
@@ -48,7 +52,8 @@ func replayCommand() *cobra.Command {
 			}
 		}
 		applied, err := r.pass(true, *yes)
-		if r.tell("Opened %s.", text.Count(len(applied.tasks), "task")); err == nil {
+		r.tell("Opened %s.", text.Count(len(applied.tasks), "task"))
+		if err == nil {
 			err = r.follow(applied.tasks)
 		}
 		if err != nil {
@@ -89,7 +94,8 @@ func (r replaying) pass(apply, printAll bool) (totals replayTotals, err error) {
 	err = each(r.cmd.Context(), r.client, "/v1/replay", r.query, func(step apiv1.ReplayStep) error {
 		switch step.Verdict {
 		case apiv1.ReplayOpens:
-			totals.tasks, totals.changes = append(totals.tasks, step.Task), totals.changes+step.PlanCount
+			totals.tasks = append(totals.tasks, step.Task)
+			totals.changes += step.PlanCount
 		case apiv1.ReplayFailed:
 			totals.failures++
 		}
@@ -109,7 +115,8 @@ func printStep(out io.Writer, step apiv1.ReplayStep) {
 	if step.Rule != "" {
 		verdict = "[" + step.Rule + "] " + verdict
 	}
-	say(out, "%s  %s  %-19s  %s  %s: %s", step.Time.Local().Format(time.DateTime), step.Hub, step.Type.Short(), step.Owner, verdict, step.Message)
+	at := step.Time.Local().Format(time.DateTime)
+	say(out, "%s  %s  %-19s  %s  %s: %s", at, step.Hub, step.Type.Short(), step.Owner, verdict, step.Message)
 	printList(out, "Plan", step.Plan, step.PlanCount, describeReceipt)
 }
 
@@ -130,7 +137,8 @@ func (r replaying) follow(pending []string) error {
 				continue
 			}
 			states[t.State]++
-			if pending = slices.Delete(pending, i, i+1); before-len(pending) == 100 {
+			pending = slices.Delete(pending, i, i+1)
+			if before-len(pending) == 100 {
 				break
 			}
 		}

@@ -100,6 +100,7 @@ func versionLine() string {
 
 // complete offers fixed values for a flag.
 func complete(cmd *cobra.Command, flag string, values ...string) {
+	completions := cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)
 	// It fails only for a flag that does not exist.
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)))
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, completions))
 }

@@ -25,15 +25,19 @@ type scanResult struct {
 func scanCommand(parts process.Parts) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "scan", Short: "Find what is stuck or orphaned on a hub today", Args: cobra.NoArgs,
-		Long: "List objects that are stuck terminating, and dependents whose owner no longer exists. It only reads, and needs only\n" +
+		Long: "List objects that are stuck terminating, and dependents whose owner no longer exists. " +
+			"It only reads, and needs only\n" +
 			"a kubeconfig: without a configuration, the rules are the presets that fit the hub.\n" +
 			"With --apply, a running server opens a task for each missing owner, held until \"sexton approve\".",
 		Example: "  sexton scan\n  sexton scan -c sexton.yaml --apply",
 	}
-	flags, configuration, output, options := addClientFlags(cmd), addConfigFlags(cmd, parts), addFormatFlag(cmd), scan.Options{}
-	cmd.Flags().DurationVar(&options.OlderThan, "older-than", 0, "leave out objects that have been terminating for less")
+	flags, configuration, output := addClientFlags(cmd), addConfigFlags(cmd, parts), addFormatFlag(cmd)
+	var options scan.Options
+	cmd.Flags().DurationVar(&options.OlderThan, "older-than", 0,
+		"leave out objects that have been terminating for less")
 	cmd.Flags().StringVar(&options.Rule, "rule", "", "only this rule's orphans")
-	cmd.Flags().StringVar(&options.Name, "name", "", "only the orphans of this owner; with --apply, also if it is in doubt")
+	cmd.Flags().StringVar(&options.Name, "name", "",
+		"only the orphans of this owner; with --apply, also if it is in doubt")
 	apply := cmd.Flags().Bool("apply", false, "have the server open held tasks for the orphans")
 	acceptYesFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (failures error) {
@@ -42,14 +46,16 @@ func scanCommand(parts process.Parts) *cobra.Command {
 			return err
 		}
 		if c := hubs.planners[0]; options.Rule != "" && c.Rules.Get(options.Rule) == nil {
-			return fmt.Errorf("there is no rule %q; %s", options.Rule, text.Suggest(options.Rule, c.Rules.Written().Names()))
+			suggestion := text.Suggest(options.Rule, c.Rules.Written().Names())
+			return fmt.Errorf("there is no rule %q; %s", options.Rule, suggestion)
 		}
 		var result scanResult
 		for _, planner := range hubs.planners {
 			report := scan.Hub(cmd.Context(), planner, hubs.fits, options)
 			result.Hubs = append(result.Hubs, report)
 			for _, problem := range report.Errors {
-				failures = errors.Join(failures, fmt.Errorf("the scan of hub %s is incomplete: %s", report.Hub, problem))
+				incomplete := fmt.Errorf("the scan of hub %s is incomplete: %s", report.Hub, problem)
+				failures = errors.Join(failures, incomplete)
 			}
 		}
 		err = show(cmd, output, result, func(out io.Writer, result scanResult) {
@@ -91,7 +97,8 @@ func printReport(out io.Writer, report scan.Report, applying bool) {
 	say(out, "Orphans: the dependents of %s", text.Count(len(report.Orphans), "missing owner"))
 	const shown = 10
 	for _, orphan := range report.Orphans {
-		say(out, "  %s [%s]: %s, the oldest %s old%s", nameOf(orphan.Owner), orphan.Rule, text.Count(len(orphan.Dependents), "object"),
+		say(out, "  %s [%s]: %s, the oldest %s old%s",
+			nameOf(orphan.Owner), orphan.Rule, text.Count(len(orphan.Dependents), "object"),
 			text.Age(orphan.Oldest), mark(orphan.Doubt != "", "in doubt: "+orphan.Doubt))
 		for _, dependent := range orphan.Dependents[:min(len(orphan.Dependents), shown)] {
 			say(out, "    %s", inspect.Blocker(dependent))
@@ -120,12 +127,15 @@ func printFits(out io.Writer, fits []scan.Fit) {
 		}
 	}
 	if len(fits) > 0 {
-		say(out, "Presets that fit: %s", cmp.Or(strings.Join(fitting, ", "), "none; a rule of your own can watch any type"))
+		list := cmp.Or(strings.Join(fitting, ", "), "none; a rule of your own can watch any type")
+		say(out, "Presets that fit: %s", list)
 	}
 }
 
 // adoptOrphans goes on past an orphan that the server turns down.
-func adoptOrphans(cmd *cobra.Command, out io.Writer, flags *clientFlags, result scanResult, named bool) (failures error) {
+func adoptOrphans(
+	cmd *cobra.Command, out io.Writer, flags *clientFlags, result scanResult, named bool,
+) (failures error) {
 	client, err := flags.connect()
 	if err != nil {
 		return err
@@ -134,10 +144,13 @@ func adoptOrphans(cmd *cobra.Command, out io.Writer, flags *clientFlags, result 
 	for _, report := range result.Hubs {
 		for _, orphan := range report.Orphans {
 			if orphan.Doubt != "" && !named {
-				say(out, "%s is in doubt, so it takes --name %s.", nameOf(orphan.Owner), cmp.Or(orphan.Owner.Name, orphan.Owner.UID))
+				name := cmp.Or(orphan.Owner.Name, orphan.Owner.UID)
+				say(out, "%s is in doubt, so it takes --name %s.", nameOf(orphan.Owner), name)
 				continue
 			}
-			request := apiv1.Orphan{Cluster: report.Cluster, Rule: orphan.Rule, Owner: orphan.Owner, ScannedAt: report.Time}
+			request := apiv1.Orphan{
+				Cluster: report.Cluster, Rule: orphan.Rule, Owner: orphan.Owner, ScannedAt: report.Time,
+			}
 			t, err := apiv1.Post[apiv1.Task](cmd.Context(), client, "/v1/scan", request)
 			switch problem, refused := errors.AsType[*apiv1.Problem](err); {
 			case err == nil:
@@ -152,6 +165,7 @@ func adoptOrphans(cmd *cobra.Command, out io.Writer, flags *clientFlags, result 
 			}
 		}
 	}
-	say(out, "Opened %s%s.", text.Count(opened, "held task"), mark(opened > 0, `"sexton approve" shows their plans and lets them run`))
+	hint := mark(opened > 0, `"sexton approve" shows their plans and lets them run`)
+	say(out, "Opened %s%s.", text.Count(opened, "held task"), hint)
 	return failures
 }

@@ -39,7 +39,8 @@ func serveCommands(parts process.Parts) []*cobra.Command {
 			Use: "watcher", Short: "Run only the watcher, on an outside bus", Args: cobra.NoArgs,
 		}),
 		serveCommand(parts, workers, &cobra.Command{
-			Use: "worker NAME...", Short: "Run only these workers, on an outside bus", Args: cobra.MinimumNArgs(1), ValidArgs: names,
+			Use: "worker NAME...", Short: "Run only these workers, on an outside bus",
+			Args: cobra.MinimumNArgs(1), ValidArgs: names,
 			Long: "Run only these workers, on an outside bus. The workers are " + strings.Join(names, ", ") + ".",
 		}),
 		serveCommand(parts, only(parts.Only("api")), &cobra.Command{
@@ -48,12 +49,16 @@ func serveCommands(parts process.Parts) []*cobra.Command {
 	}
 }
 
-func serveCommand(parts process.Parts, choose func(args []string) (process.Parts, error), cmd *cobra.Command) *cobra.Command {
+func serveCommand(
+	parts process.Parts, choose func(args []string) (process.Parts, error), cmd *cobra.Command,
+) *cobra.Command {
 	options := process.Options{Build: parts}
 	configuration, flags := addConfigFlags(cmd, parts), cmd.Flags()
-	flags.StringVar(&options.DataDir, "data-dir", datadir.Default(), "`folder` for the embedded bus and the admin token (or SEXTON_DATA_DIR)")
+	flags.StringVar(&options.DataDir, "data-dir", datadir.Default(),
+		"`folder` for the embedded bus and the admin token (or SEXTON_DATA_DIR)")
 	flags.StringVar(&options.Listen, "listen", "127.0.0.1:8470", "`address` to serve HTTP on")
-	flags.StringVar(&options.TLSCert, "tls-cert", "", "serve HTTPS with the certificate chain in this PEM `file`, reloaded on change")
+	flags.StringVar(&options.TLSCert, "tls-cert", "",
+		"serve HTTPS with the certificate chain in this PEM `file`, reloaded on change")
 	flags.StringVar(&options.TLSKey, "tls-key", "", "PEM `file` with the certificate's key")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	if cmd.Name() == "run" || cmd.Name() == "api" {
@@ -78,12 +83,14 @@ func serveCommand(parts process.Parts, choose func(args []string) (process.Parts
 			return err
 		}
 		if options.Config.Bus.URL == "" && cmd.Name() != "run" {
-			return errors.New("parts that run apart need bus.url in the configuration; \"sexton run\" has a bus of its own")
+			return errors.New("parts that run apart need bus.url in the configuration; " +
+				"\"sexton run\" has a bus of its own")
 		}
 		if _, err := chooseHubs(options.Config, options.Hubs); err != nil {
 			return err
 		}
-		options.Command, options.Source = strings.Join(append([]string{cmd.Name()}, args...), " "), configuration.source
+		options.Command = strings.Join(append([]string{cmd.Name()}, args...), " ")
+		options.Source = configuration.source
 		return process.Run(cmd.Context(), options)
 	}
 	return cmd
@@ -94,7 +101,8 @@ func setUpLogging(cmd *cobra.Command, levelName, format string) error {
 	if level.UnmarshalText([]byte(levelName)) != nil {
 		return fmt.Errorf("--log-level: %q is not debug, info, warn or error", levelName)
 	}
-	switch options := (&slog.HandlerOptions{Level: level}); format {
+	options := &slog.HandlerOptions{Level: level}
+	switch format {
 	case "text":
 		slog.SetDefault(slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), options)))
 	case "json":

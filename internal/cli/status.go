@@ -30,8 +30,10 @@ func statusCommand() *cobra.Command {
 			printStatus(out, status)
 			for _, left := range leftovers.Items {
 				if flags.hub == "" || flags.hub == left.Hub {
-					say(out, "Hub %s: the removed rule %s has left %s on %d %s%s; see \"sexton uninstall --rule %[2]s\".",
-						left.Hub, left.Rule, left.Finalizer, left.Owners, left.Resource, mark(left.Problem != "", "not counted: "+left.Problem))
+					problem := mark(left.Problem != "", "not counted: "+left.Problem)
+					say(out, "Hub %s: the removed rule %s has left %s on %d %s%s; "+
+						"see \"sexton uninstall --rule %[2]s\".",
+						left.Hub, left.Rule, left.Finalizer, left.Owners, left.Resource, problem)
 				}
 			}
 		})
@@ -40,14 +42,16 @@ func statusCommand() *cobra.Command {
 }
 
 func printStatus(out io.Writer, status apiv1.Status) {
-	table := newTable(out, "HUB", "HEALTH", "RULE", "PENDING", "WAITING", "RETRYING", "HELD", "DONE", "SKIPPED", "DEAD", "STUCK")
+	table := newTable(out, "HUB", "HEALTH", "RULE",
+		"PENDING", "WAITING", "RETRYING", "HELD", "DONE", "SKIPPED", "DEAD", "STUCK")
 	for _, hub := range status.Hubs {
 		health := "ok"
 		if hub.Problem != "" {
 			health = "away"
 		}
 		for _, rule := range hub.Rules {
-			name := rule.Name + mark(rule.DryRun, "dry run") + mark(rule.Removed, "removed") + mark(rule.Problem != "", "refused")
+			name := rule.Name + mark(rule.DryRun, "dry run") + mark(rule.Removed, "removed") +
+				mark(rule.Problem != "", "refused")
 			cells := []string{hub.Name, health, name}
 			for _, state := range apiv1.States {
 				cells = append(cells, strconv.Itoa(rule.Tasks[state]))

@@ -18,7 +18,8 @@ func retryCommand() *cobra.Command {
 	return steerCommand(cmd, "will be tried again", func(tasks []*apiv1.Task) error {
 		for _, t := range tasks {
 			if t.SkippedBy != "" {
-				return confirm(cmd, *yes, fmt.Sprintf("Task %s was skipped by %s. Undo that and do its work?", t.ID, t.SkippedBy))
+				question := fmt.Sprintf("Task %s was skipped by %s. Undo that and do its work?", t.ID, t.SkippedBy)
+				return confirm(cmd, *yes, question)
 			}
 		}
 		return nil
@@ -28,12 +29,14 @@ func retryCommand() *cobra.Command {
 func skipCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "skip TASK...", Short: "Give up on tasks, and let their owners go",
-		Long: "End tasks with their work undone, and release their finalizers.\nA TASK is an ID, the start of one, or RESOURCE/NAME.",
+		Long: "End tasks with their work undone, and release their finalizers.\n" +
+			"A TASK is an ID, the start of one, or RESOURCE/NAME.",
 	}
 	yes := addYesFlag(cmd)
 	return steerCommand(cmd, "will be skipped", func(tasks []*apiv1.Task) error {
 		printTasks(cmd.OutOrStdout(), tasks)
-		say(cmd.OutOrStdout(), "Skipping releases the rule's finalizer with the work undone: what is left stays behind.")
+		say(cmd.OutOrStdout(),
+			"Skipping releases the rule's finalizer with the work undone: what is left stays behind.")
 		return confirm(cmd, *yes, "Skip "+text.Count(len(tasks), "task")+"?")
 	})
 }
@@ -50,7 +53,8 @@ func steerCommand(cmd *cobra.Command, result string, ask func([]*apiv1.Task) err
 		}
 		tasks := make([]*apiv1.Task, len(args))
 		for i, arg := range args {
-			if tasks[i], err = findTask(cmd, flags, client, arg); err != nil {
+			tasks[i], err = findTask(cmd, flags, client, arg)
+			if err != nil {
 				return err
 			}
 		}
@@ -58,7 +62,8 @@ func steerCommand(cmd *cobra.Command, result string, ask func([]*apiv1.Task) err
 			return err
 		}
 		for _, t := range tasks {
-			if _, err := apiv1.Post[apiv1.Task](cmd.Context(), client, taskPath(t.ID)+"/"+cmd.Name(), apiv1.None{}); err != nil {
+			path := taskPath(t.ID) + "/" + cmd.Name()
+			if _, err := apiv1.Post[apiv1.Task](cmd.Context(), client, path, apiv1.None{}); err != nil {
 				return err
 			}
 			say(cmd.OutOrStdout(), "Task %s (%s) %s.", t.ID, t.Owner, result)

@@ -19,7 +19,8 @@ import (
 
 func tasksCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "tasks [ID | RESOURCE/NAME]", Aliases: []string{"task"}, Short: "List tasks, or show one", Args: cobra.MaximumNArgs(2),
+		Use: "tasks [ID | RESOURCE/NAME]", Aliases: []string{"task"}, Short: "List tasks, or show one",
+		Args:    cobra.MaximumNArgs(2),
 		Example: "  sexton tasks --state stuck,held,dead\n  sexton tasks managedcluster/prod-1\n  sexton tasks k3vq",
 	}
 	flags, output := addClientFlags(cmd), addFormatFlag(cmd)
@@ -41,7 +42,8 @@ func tasksCommand() *cobra.Command {
 			}
 			return show(cmd, output, t, printTask)
 		}
-		list, err := apiv1.Get[apiv1.TaskList](cmd.Context(), client, "/v1/tasks", flags.query(args, "rule", *rule, "state", *state, "batch", *batch))
+		query := flags.query(args, "rule", *rule, "state", *state, "batch", *batch)
+		list, err := apiv1.Get[apiv1.TaskList](cmd.Context(), client, "/v1/tasks", query)
 		if err != nil {
 			return err
 		}
@@ -79,7 +81,8 @@ func findTask(cmd *cobra.Command, flags *clientFlags, client *apiv1.Client, arg 
 	var open []*apiv1.Task
 	var ids []string
 	for _, t := range list.Items {
-		if ids = append(ids, t.ID); !t.State.Ended() || len(list.Items) == 1 {
+		ids = append(ids, t.ID)
+		if !t.State.Ended() || len(list.Items) == 1 {
 			open = append(open, t)
 		}
 	}
@@ -112,7 +115,8 @@ func printTasks(out io.Writer, tasks []*apiv1.Task) {
 	table := newTable(out, "ID", "HUB", "RULE", "OWNER", "STATE", "AGE", "REASON", "MESSAGE")
 	defer table.end()
 	for _, t := range tasks {
-		table.row(t.ID, t.Hub, t.Rule, t.Owner.String(), stateOf(t), text.Age(t.CreatedAt), t.Reason, text.Clip(t.Message, 100))
+		message := text.Clip(t.Message, 100)
+		table.row(t.ID, t.Hub, t.Rule, t.Owner.String(), stateOf(t), text.Age(t.CreatedAt), t.Reason, message)
 	}
 }
 

@@ -50,7 +50,8 @@ func uninstallCommand(parts process.Parts) *cobra.Command {
 		if configuration.source.DryRun {
 			return nil
 		}
-		if err := confirm(cmd, *yes, "Stop adding these finalizers, and remove "+text.Count(total, "finalizer")+"?"); err != nil {
+		question := "Stop adding these finalizers, and remove " + text.Count(total, "finalizer") + "?"
+		if err := confirm(cmd, *yes, question); err != nil {
 			return err
 		}
 		for _, request := range requests {
@@ -62,7 +63,8 @@ func uninstallCommand(parts process.Parts) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			say(out, "Hub %s: done. To undo, delete the ConfigMap %s/%s and restart the watcher.", request.Hub.Name, request.Hub.Namespace, uninstall.ConfigMap)
+			say(out, "Hub %s: done. To undo, delete the ConfigMap %s/%s and restart the watcher.",
+				request.Hub.Name, request.Hub.Namespace, uninstall.ConfigMap)
 		}
 		return nil
 	}
@@ -96,7 +98,9 @@ func askServer(cmd *cobra.Command, flags *clientFlags) serverView {
 	return view
 }
 
-func uninstallRequests(c *config.Config, view serverView, onlyHub, onlyRule string) (requests []uninstall.Request, _ error) {
+func uninstallRequests(
+	c *config.Config, view serverView, onlyHub, onlyRule string,
+) (requests []uninstall.Request, _ error) {
 	hubs, err := chooseHubs(c, strings.Fields(onlyHub))
 	if err != nil {
 		return nil, err
@@ -117,11 +121,11 @@ func uninstallRequests(c *config.Config, view serverView, onlyHub, onlyRule stri
 				Watch: rule.Watch{Resources: []hub.Resource{resource}},
 			})
 		}
-		rules = slices.DeleteFunc(rules, func(rule *rule.Rule) bool {
-			if rule.Finalizer != "" {
-				known = append(known, rule.Name)
+		rules = slices.DeleteFunc(rules, func(r *rule.Rule) bool {
+			if r.Finalizer != "" {
+				known = append(known, r.Name)
 			}
-			return rule.Finalizer == "" || onlyRule != "" && rule.Name != onlyRule
+			return r.Finalizer == "" || onlyRule != "" && r.Name != onlyRule
 		})
 		if len(rules) == 0 {
 			continue
@@ -130,9 +134,10 @@ func uninstallRequests(c *config.Config, view serverView, onlyHub, onlyRule stri
 		if err != nil {
 			return nil, err
 		}
-		requests = append(requests, uninstall.Request{Hub: client, Rules: rules, Task: func(rule, uid string) *apiv1.Task {
-			return view.tasks[task.ID(name, events.Rule{Name: rule}, uid)]
-		}})
+		taskOf := func(ruleName, uid string) *apiv1.Task {
+			return view.tasks[task.ID(name, events.Rule{Name: ruleName}, uid)]
+		}
+		requests = append(requests, uninstall.Request{Hub: client, Rules: rules, Task: taskOf})
 	}
 	if len(requests) == 0 && onlyRule != "" {
 		return nil, fmt.Errorf("no rule %q has a finalizer; %s", onlyRule, text.Suggest(onlyRule, known))
@@ -155,7 +160,8 @@ func printFindings(out io.Writer, h *hub.Hub, findings []uninstall.Finding) (tot
 		}
 		line("remove from", finding.Remove)
 		line("keep, as their tasks are unfinished", finding.Unfinished)
-		line("keep for the controller it is named after, without which deletions hang (--include-adopted removes it)", finding.Adopted)
+		line("keep for the controller it is named after, without which deletions hang (--include-adopted removes it)",
+			finding.Adopted)
 		total += len(finding.Remove)
 	}
 	return total

@@ -33,10 +33,12 @@ func whyCommand(parts process.Parts) *cobra.Command {
 			why, err = apiv1.Get[apiv1.Why](cmd.Context(), client, "/v1/why", query)
 		}
 		problem, refused := errors.AsType[*apiv1.Problem](err)
-		cannotSay := refused && (problem.Status == http.StatusBadRequest || problem.Status >= http.StatusInternalServerError)
+		cannotSay := refused &&
+			(problem.Status == http.StatusBadRequest || problem.Status >= http.StatusInternalServerError)
 		if !byTask && (cannotSay || errors.Is(err, apiv1.ErrUnreachable)) {
 			unanswered := err
-			if why, err = whyDirectly(cmd, configuration, flags, args); err != nil {
+			why, err = whyDirectly(cmd, configuration, flags, args)
+			if err != nil {
 				return errors.Join(unanswered, err)
 			}
 			say(cmd.ErrOrStderr(), "Read through the kubeconfig, so no tasks are shown: %v", unanswered)

@@ -145,7 +145,8 @@ func compileRules(top yamlfile.Place, source Source, catalog Catalog, hubs []str
 	var problems []error
 	for _, spec := range specs {
 		compiled, err := rule.Compile(spec, in)
-		rules, problems = append(rules, compiled), append(problems, err)
+		rules = append(rules, compiled)
+		problems = append(problems, err)
 	}
 	// The mistakes of rules that could be read are listed later, along with their conflicts.
 	if slices.Contains(rules, nil) {
@@ -167,7 +168,8 @@ func (c *Config) NeedsRestart(newer *Config) (keys []string) {
 	for key, same := range map[string]bool{
 		"bus.url": c.Bus.URL == newer.Bus.URL, "bus.credentials": c.Bus.Credentials == newer.Bus.Credentials,
 		"bus.tls": c.Bus.TLS == newer.Bus.TLS, "bus.replicas": c.Bus.Replicas == newer.Bus.Replicas,
-		"bus.retention": c.Bus.Retention == newer.Bus.Retention, "bus.maxLogSize": c.Bus.MaxLogSize == newer.Bus.MaxLogSize,
+		"bus.retention":  c.Bus.Retention == newer.Bus.Retention,
+		"bus.maxLogSize": c.Bus.MaxLogSize == newer.Bus.MaxLogSize,
 	} {
 		if !same {
 			keys = append(keys, key)

@@ -11,7 +11,8 @@ type Access struct {
 
 // Can returns the permission to use these verbs on the resource.
 func (r Resource) Can(verbs ...string) Access {
-	return Access{PolicyRule: rbacv1.PolicyRule{APIGroups: []string{r.Group}, Resources: []string{r.Plural}, Verbs: verbs}}
+	rule := rbacv1.PolicyRule{APIGroups: []string{r.Group}, Resources: []string{r.Plural}, Verbs: verbs}
+	return Access{PolicyRule: rule}
 }
 
 // CanWriteStatus returns the permission to write the resource's status.

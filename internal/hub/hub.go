@@ -44,7 +44,10 @@ func Open(settings Settings) (*Hub, error) {
 	if err != nil {
 		return nil, fmt.Errorf("hub %s: %w", settings.Name, err)
 	}
-	h := &Hub{Name: settings.Name, Namespace: settings.Namespace, MaxInFlight: settings.MaxInFlight, transport: newTransport(settings.MaxInFlight)}
+	h := &Hub{
+		Name: settings.Name, Namespace: settings.Namespace, MaxInFlight: settings.MaxInFlight,
+		transport: newTransport(settings.MaxInFlight),
+	}
 	if err := h.connect(client); err != nil {
 		return nil, fmt.Errorf("hub %s: %w", settings.Name, err)
 	}

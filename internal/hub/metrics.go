@@ -2,7 +2,8 @@ package hub
 
 import "github.com/prometheus/client_golang/prometheus"
 
-var requestsDesc = prometheus.NewDesc("sexton_hub_requests_total", "Requests that this process has sent to the hub.", []string{"hub", "verb"}, nil)
+var requestsDesc = prometheus.NewDesc("sexton_hub_requests_total",
+	"Requests that this process has sent to the hub.", []string{"hub", "verb"}, nil)
 
 // Describe implements prometheus.Collector.
 func (s *Set) Describe(out chan<- *prometheus.Desc) { out <- requestsDesc }

@@ -41,7 +41,10 @@ func (t *Type) Wrap(read runtime.Object) (*Object, error) {
 
 // Ref returns the object's identity.
 func (o *Object) Ref() events.Ref {
-	return events.Ref{Resource: o.Type.Resource.String(), Kind: o.Type.Kind, Namespace: o.Namespace, Name: o.Name, UID: string(o.UID)}
+	return events.Ref{
+		Resource: o.Type.Resource.String(), Kind: o.Type.Kind,
+		Namespace: o.Namespace, Name: o.Name, UID: string(o.UID),
+	}
 }
 
 // Blocker describes the object as something that a task waits for.
@@ -68,7 +71,9 @@ func (o *Object) Condition(kind string) metav1.Condition {
 			status, _ := fields["status"].(string)
 			reason, _ := fields["reason"].(string)
 			message, _ := fields["message"].(string)
-			return metav1.Condition{Type: kind, Status: metav1.ConditionStatus(status), Reason: reason, Message: message}
+			return metav1.Condition{
+				Type: kind, Status: metav1.ConditionStatus(status), Reason: reason, Message: message,
+			}
 		}
 	}
 	return metav1.Condition{}

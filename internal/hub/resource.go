@@ -23,7 +23,8 @@ func ParseResource(source string) (Resource, error) {
 	}
 	if !valid || len(validation.IsDNS1035Label(r.Plural)) > 0 ||
 		r.Group != "" && len(validation.IsDNS1123Subdomain(r.Group)) > 0 {
-		return Resource{}, fmt.Errorf("%q is not a resource; write plural.group or group/version/plural, in lower case", source)
+		return Resource{}, fmt.Errorf("%q is not a resource; "+
+			"write plural.group or group/version/plural, in lower case", source)
 	}
 	return r, nil
 }

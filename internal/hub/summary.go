@@ -36,7 +36,8 @@ func (o *Object) Summary() events.Object {
 		if summary.Annotations == nil {
 			summary.Annotations = map[string]string{}
 		}
-		summary.Annotations[key], size = value, size+len(key)+len(value)
+		summary.Annotations[key] = value
+		size += len(key) + len(value)
 	}
 	return summary
 }

@@ -83,10 +83,12 @@ func (p Planner) scratch() *action.Scratch {
 
 // Gone plans a rule's work for an owner that no longer exists. saved is what its
 // task has saved, if it has one.
-func (p Planner) Gone(ctx context.Context, rule *rule.Rule, gone events.Object, fence time.Time, inferred bool, saved json.RawMessage) RulePlan {
-	a := p.Attempt(rule)
+func (p Planner) Gone(
+	ctx context.Context, r *rule.Rule, gone events.Object, fence time.Time, inferred bool, saved json.RawMessage,
+) RulePlan {
+	a := p.Attempt(r)
 	a.Owner, a.Fence, a.Inferred = gone, fence, inferred
-	return p.run(ctx, rule, a, saved)
+	return p.run(ctx, r, a, saved)
 }
 
 func (p Planner) run(ctx context.Context, r *rule.Rule, a *action.Attempt, saved json.RawMessage) RulePlan {
@@ -94,11 +96,14 @@ func (p Planner) run(ctx context.Context, r *rule.Rule, a *action.Attempt, saved
 	// An action lists again after each wave, so its lists mark where they end.
 	start, ends, seen := len(a.Guard.Plan()), map[int]bool{}, map[string]bool{}
 	scratch := p.scratch()
-	scratch.Memory, scratch.Watched = saved, func(action.Interest) { ends[len(a.Guard.Plan())-start] = true }
-	a.Task, a.Runtime = &apiv1.Task{ID: task.ID(p.Hub.Name, r.Ref(), a.Owner.UID)}, scratch
+	scratch.Memory = saved
+	scratch.Watched = func(action.Interest) { ends[len(a.Guard.Plan())-start] = true }
+	a.Task = &apiv1.Task{ID: task.ID(p.Hub.Name, r.Ref(), a.Owner.UID)}
+	a.Runtime = scratch
 	a.Observe = func(dependent *hub.Object) {
 		if uid := string(dependent.UID); dependent.Terminating() && !seen[uid] {
-			seen[uid], plan.Terminating = true, append(plan.Terminating, dependent.Blocker(""))
+			seen[uid] = true
+			plan.Terminating = append(plan.Terminating, dependent.Blocker(""))
 		}
 	}
 	facts := r.Facts(a)
@@ -109,7 +114,8 @@ func (p Planner) run(ctx context.Context, r *rule.Rule, a *action.Attempt, saved
 	if err != nil {
 		plan.Error = text.Redact(err.Error())
 	} else {
-		plan.State, plan.Reason, plan.Message, plan.Blockers = outcome.State, outcome.Reason, outcome.Message, outcome.Blockers
+		plan.State, plan.Reason, plan.Message = outcome.State, outcome.Reason, outcome.Message
+		plan.Blockers = outcome.Blockers
 	}
 	changes := a.Guard.Plan()[start:]
 	for i, change := range changes {

@@ -33,34 +33,36 @@ type Plan struct {
 func (p Planner) Pretend(ctx context.Context, live *hub.Object, state string) Plan {
 	plan := Plan{Hub: p.Hub.Name, Owner: live.Ref(), Maintenance: state, Rules: []RulePlan{}}
 	guards := map[string]*guard.Guard{}
-	for _, rule := range p.RulesFor(plan.Owner.Resource) {
-		a := p.Attempt(rule)
+	for _, r := range p.RulesFor(plan.Owner.Resource) {
+		a := p.Attempt(r)
 		// What an earlier rule has planned away is gone for one that waits for it.
-		for _, first := range rule.After {
+		for _, first := range r.After {
 			if guards[first] != nil {
 				a.Guard = guards[first]
 			}
 		}
-		guards[rule.Name] = a.Guard
-		plan.Rules = append(plan.Rules, p.pretend(ctx, rule, a, live, state))
+		guards[r.Name] = a.Guard
+		plan.Rules = append(plan.Rules, p.pretend(ctx, r, a, live, state))
 	}
 	return plan
 }
 
-func (p Planner) pretend(ctx context.Context, rule *rule.Rule, a *action.Attempt, live *hub.Object, state string) RulePlan {
-	without := RulePlan{Rule: rule.Name, DryRun: rule.DryRun, Waves: [][]events.Receipt{}}
+func (p Planner) pretend(
+	ctx context.Context, r *rule.Rule, a *action.Attempt, live *hub.Object, state string,
+) RulePlan {
+	without := RulePlan{Rule: r.Name, DryRun: r.DryRun, Waves: [][]events.Receipt{}}
 	skipped := func(reason, message string) RulePlan {
 		without.State, without.Reason, without.Message = apiv1.Skipped, reason, message
 		return without
 	}
 	switch {
-	case rule.Trigger.Fires(state == "", state):
+	case r.Trigger.Fires(state == "", state):
 	case state == "":
 		return skipped(policy.NotTriggered, "a deletion does not start this rule")
 	default:
 		return skipped(policy.NotTriggered, fmt.Sprintf("the state %q does not start this rule", state))
 	}
-	pretended, matches, err := p.after(rule, live, state)
+	pretended, matches, err := p.after(r, live, state)
 	switch {
 	case err != nil:
 		without.Error = err.Error()
@@ -69,14 +71,14 @@ func (p Planner) pretend(ctx context.Context, rule *rule.Rule, a *action.Attempt
 		return skipped(policy.NotMatched, "the rule's selector or where leaves this object out")
 	}
 	a.Live, a.Owner = pretended, pretended.Summary()
-	return p.run(ctx, rule, a, nil)
+	return p.run(ctx, r, a, nil)
 }
 
 // after returns a copy of the object as a task would find it after the change.
-func (p Planner) after(rule *rule.Rule, live *hub.Object, state string) (_ *hub.Object, matches bool, err error) {
+func (p Planner) after(r *rule.Rule, live *hub.Object, state string) (_ *hub.Object, matches bool, err error) {
 	changed := &unstructured.Unstructured{Object: runtime.DeepCopyJSON(live.Content)}
 	if state != "" {
-		if err := setState(changed, rule.Watch.Maintenance, state); err != nil {
+		if err := setState(changed, r.Watch.Maintenance, state); err != nil {
 			return nil, false, err
 		}
 	}
@@ -84,12 +86,12 @@ func (p Planner) after(rule *rule.Rule, live *hub.Object, state string) (_ *hub.
 	if err != nil {
 		return nil, false, err
 	}
-	matches, err = rule.Matches(object)
+	matches, err = r.Matches(object)
 	if err != nil || !matches || live.Terminating() {
 		return object, matches, err
 	}
-	if rule.Finalizer != "" && !rule.DryRun && !live.HasFinalizer(rule.Finalizer) {
-		changed.SetFinalizers(append(changed.GetFinalizers(), rule.Finalizer)) // As the watcher would have.
+	if r.Finalizer != "" && !r.DryRun && !live.HasFinalizer(r.Finalizer) {
+		changed.SetFinalizers(append(changed.GetFinalizers(), r.Finalizer)) // As the watcher would have.
 	}
 	if state == "" {
 		changed.SetDeletionTimestamp(&metav1.Time{Time: p.Hub.Now()})

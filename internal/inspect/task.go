@@ -63,11 +63,14 @@ func (c Case) task(t *apiv1.Task) apiv1.Node {
 	if t.LastError != "" && t.LastError != t.Message {
 		n.Children = append(n.Children, node(apiv1.NodeError, "last error: %s", t.LastError))
 	}
-	switch next := text.Until(t.NextAttempt); t.State {
+	next := text.Until(t.NextAttempt)
+	switch t.State {
 	case apiv1.Retrying:
-		n.Children = append(n.Children, node(apiv1.NodeNote, "next attempt in %s, after %s", next, text.Count(t.Attempts, "attempt")))
+		attempts := text.Count(t.Attempts, "attempt")
+		n.Children = append(n.Children, node(apiv1.NodeNote, "next attempt in %s, after %s", next, attempts))
 	case apiv1.Waiting:
-		n.Children = append(n.Children, node(apiv1.NodeNote, "next attempt in %s, or as soon as something changes", next))
+		note := node(apiv1.NodeNote, "next attempt in %s, or as soon as something changes", next)
+		n.Children = append(n.Children, note)
 	}
 	n.Children = append(n.Children, c.remedies(t)...)
 	return n
@@ -76,10 +79,12 @@ func (c Case) task(t *apiv1.Task) apiv1.Node {
 // remedies returns the commands that would move an unfinished task on.
 func (c Case) remedies(t *apiv1.Task) (nodes []apiv1.Node) {
 	skip := advice("to give up, with the work undone", "sexton", "skip", t.ID)
-	rule := c.Rules.Get(t.Rule)
+	r := c.Rules.Get(t.Rule)
 	switch {
-	case rule == nil:
-		return []apiv1.Node{node(apiv1.NodeNote, "the rule is not configured any more; the task goes on when it is back")}
+	case r == nil:
+		return []apiv1.Node{
+			node(apiv1.NodeNote, "the rule is not configured any more; the task goes on when it is back"),
+		}
 	case t.State == apiv1.Pending:
 		return []apiv1.Node{advice("if it stays so, check that the "+t.Worker+" worker is running", "sexton", "status")}
 	case t.State == apiv1.Retrying || t.State == apiv1.Dead:
@@ -91,9 +96,11 @@ func (c Case) remedies(t *apiv1.Task) (nodes []apiv1.Node) {
 		}
 		return []apiv1.Node{advice("to lift the pause", resume...)}
 	case t.Reason == policy.Protected && t.Gone == nil:
-		return []apiv1.Node{advice("to let the work go ahead", kubectl("label", t.Owner.Ref, policy.ProtectLabel+"-")...), skip}
+		unprotect := kubectl("label", t.Owner.Ref, policy.ProtectLabel+"-")
+		return []apiv1.Node{advice("to let the work go ahead", unprotect...), skip}
 	case t.Approvable() == nil:
-		return []apiv1.Node{advice("to see its plan of "+text.Count(t.PlanCount, "change")+" and let it run", "sexton", "approve", t.ID), skip}
+		purpose := "to see its plan of " + text.Count(t.PlanCount, "change") + " and let it run"
+		return []apiv1.Node{advice(purpose, "sexton", "approve", t.ID), skip}
 	case t.Reason == "After" || t.DryRun:
 		return nil // The task before it has the remedy, and a dry run holds nothing.
 	}
@@ -104,7 +111,8 @@ func (c Case) remedies(t *apiv1.Task) (nodes []apiv1.Node) {
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
 		if _, err := t.HeldBy(name); err == nil {
-			nodes = append(nodes, advice("if the controller behind "+name+" is gone for good", "sexton", "release", t.ID, "--finalizer", name))
+			when := "if the controller behind " + name + " is gone for good"
+			nodes = append(nodes, advice(when, "sexton", "release", t.ID, "--finalizer", name))
 		}
 	}
 	if len(nodes) == 0 {
@@ -114,8 +122,8 @@ func (c Case) remedies(t *apiv1.Task) (nodes []apiv1.Node) {
 }
 
 // remaining describes a rule's work from a dry run, for want of a task.
-func remaining(rule *rule.Rule, plan RulePlan) apiv1.Node {
-	n := node(apiv1.NodeNote, "rule %s has %s left to make", rule.Name, text.Count(len(plan.Changes()), "change"))
+func remaining(r *rule.Rule, plan RulePlan) apiv1.Node {
+	n := node(apiv1.NodeNote, "rule %s has %s left to make", r.Name, text.Count(len(plan.Changes()), "change"))
 	if plan.State != apiv1.Done && plan.Error == "" {
 		n.Text += ", and would then be " + string(plan.State) + ": " + plan.Message
 	}
@@ -125,13 +133,14 @@ func remaining(rule *rule.Rule, plan RulePlan) apiv1.Node {
 			waitedFor = append(waitedFor, blocker)
 		}
 	}
-	n.Children = slices.Concat(blockers("", waitedFor, len(waitedFor)), blockers("left alone: ", plan.Kept, len(plan.Kept)))
+	kept := blockers("left alone: ", plan.Kept, len(plan.Kept))
+	n.Children = slices.Concat(blockers("", waitedFor, len(waitedFor)), kept)
 	if plan.Error != "" {
 		n.Children = append(n.Children, node(apiv1.NodeError, "%s", plan.Error))
 	}
 	run := []string{"sexton", "run", "--config", "FILE"}
-	if rule.Name == rule.Preset {
-		run = []string{"sexton", "run", "--preset", rule.Preset}
+	if r.Name == r.Preset {
+		run = []string{"sexton", "run", "--preset", r.Preset}
 	}
 	n.Children = append(n.Children, advice("unless a server is at work on it elsewhere", run...))
 	return n

@@ -60,7 +60,8 @@ func (c Case) Why(ctx context.Context) apiv1.Why {
 		for i, name := range c.Live.Finalizers {
 			finalizer, rule := c.finalizer(i, name)
 			if j := slices.IndexFunc(work, func(w ruleWork) bool { return w.rule == rule }); j >= 0 {
-				finalizer.Children, work = append(finalizer.Children, work[j].Node), slices.Delete(work, j, j+1)
+				finalizer.Children = append(finalizer.Children, work[j].Node)
+				work = slices.Delete(work, j, j+1)
 			}
 			root.Children = append(root.Children, finalizer)
 		}
@@ -108,8 +109,8 @@ func (c Case) condition(tasks []*apiv1.Task) string {
 	case c.Live != nil && c.Live.Terminating():
 		return "has been terminating for " + text.Age(c.Live.DeletionTimestamp.Time)
 	case c.Live != nil:
-		for _, rule := range c.RulesFor(c.Ref.Resource) {
-			if state := rule.State(c.Live); state != "" {
+		for _, r := range c.RulesFor(c.Ref.Resource) {
+			if state := r.State(c.Live); state != "" {
 				return fmt.Sprintf("is in the maintenance state %q, and is not being deleted", state)
 			}
 		}
@@ -152,7 +153,8 @@ func (c Case) finalizer(index int, name string) (_ apiv1.Node, rule string) {
 	}
 	finalizer := node(apiv1.NodeFinalizer, "finalizer %s: %s", name, whose)
 	if c.Live.Terminating() {
-		patch := fmt.Sprintf(`[{"op":"test","path":"/metadata/finalizers/%d","value":%q},{"op":"remove","path":"/metadata/finalizers/%[1]d"}]`, index, name)
+		patch := fmt.Sprintf(`[{"op":"test","path":"/metadata/finalizers/%d","value":%q},`+
+			`{"op":"remove","path":"/metadata/finalizers/%[1]d"}]`, index, name)
 		finalizer.Children = []apiv1.Node{advice(remedy, kubectl("patch", c.Ref, "--type=json", "-p", patch)...)}
 	}
 	return finalizer, ""
@@ -168,34 +170,35 @@ func (c Case) work(ctx context.Context, tasks []*apiv1.Task) (work []ruleWork) {
 	for _, t := range tasks {
 		work = append(work, ruleWork{t.Rule, c.task(t)})
 	}
-	for _, rule := range c.RulesFor(c.Ref.Resource) {
-		if c.Live != nil && !slices.ContainsFunc(tasks, func(t *apiv1.Task) bool { return t.Rule == rule.Name }) {
-			work = append(work, ruleWork{rule.Name, c.withoutTask(ctx, rule)})
+	for _, r := range c.RulesFor(c.Ref.Resource) {
+		if c.Live != nil && !slices.ContainsFunc(tasks, func(t *apiv1.Task) bool { return t.Rule == r.Name }) {
+			work = append(work, ruleWork{r.Name, c.withoutTask(ctx, r)})
 		}
 	}
 	return work
 }
 
-func (c Case) withoutTask(ctx context.Context, rule *rule.Rule) apiv1.Node {
-	switch matches, err := rule.Matches(c.Live); {
+func (c Case) withoutTask(ctx context.Context, r *rule.Rule) apiv1.Node {
+	switch matches, err := r.Matches(c.Live); {
 	case err != nil:
-		return node(apiv1.NodeError, "rule %s cannot tell whether it matches: %v", rule.Name, err)
+		return node(apiv1.NodeError, "rule %s cannot tell whether it matches: %v", r.Name, err)
 	case !matches:
-		return node(apiv1.NodeNote, "rule %s does not match it", rule.Name)
-	case !rule.Triggered(c.Live):
-		idle := node(apiv1.NodeNote, "rule %s has no task: nothing has started it", rule.Name)
-		if rule.Trigger.Delete {
+		return node(apiv1.NodeNote, "rule %s does not match it", r.Name)
+	case !r.Triggered(c.Live):
+		idle := node(apiv1.NodeNote, "rule %s has no task: nothing has started it", r.Name)
+		if r.Trigger.Delete {
 			idle.Children = []apiv1.Node{advice("to see what a deletion would do", c.sexton("plan")...)}
 		}
 		return idle
 	case c.Server != nil:
-		due := node(apiv1.NodeNote, "rule %s should have a task, and has none yet", rule.Name)
-		due.Children = []apiv1.Node{advice("check that a watcher and the "+rule.Worker+" worker are running", "sexton", "status")}
+		due := node(apiv1.NodeNote, "rule %s should have a task, and has none yet", r.Name)
+		check := "check that a watcher and the " + r.Worker + " worker are running"
+		due.Children = []apiv1.Node{advice(check, "sexton", "status")}
 		return due
 	}
-	a := c.Attempt(rule)
+	a := c.Attempt(r)
 	a.Live, a.Owner = c.Live, c.Live.Summary()
-	return remaining(rule, c.run(ctx, rule, a, nil))
+	return remaining(r, c.run(ctx, r, a, nil))
 }
 
 // surroundings returns what concerns the object without being part of it.
@@ -204,10 +207,12 @@ func (c Case) surroundings() (nodes []apiv1.Node) {
 	case !watched:
 		nodes = append(nodes, node(apiv1.NodeNote, "no rule has tasks for %s", c.Ref.Resource))
 	case c.Live == nil && c.Unread == nil && (c.Server == nil || len(c.Server.Tasks) == 0):
-		nodes = append(nodes, advice("no task is known for it; to look for anything that it left behind", "sexton", "scan"))
+		nodes = append(nodes,
+			advice("no task is known for it; to look for anything that it left behind", "sexton", "scan"))
 	}
 	if c.Live != nil && c.Live.Terminating() && len(c.Live.Finalizers) == 0 {
-		nodes = append(nodes, node(apiv1.NodeNote, "it has no finalizer, so Kubernetes itself holds it: see its grace period and status"))
+		nodes = append(nodes, node(apiv1.NodeNote,
+			"it has no finalizer, so Kubernetes itself holds it: see its grace period and status"))
 	}
 	if c.Server == nil {
 		return nodes

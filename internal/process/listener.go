@@ -43,7 +43,8 @@ func listen(ctx context.Context, flags Flags) (*listener, error) {
 	}
 	socket, err := new(net.ListenConfig).Listen(ctx, "tcp", flags.Listen)
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("the address %s is in use; stop what listens there, or pass another --listen", flags.Listen)
+		return nil, fmt.Errorf("the address %s is in use; stop what listens there, or pass another --listen",
+			flags.Listen)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("--listen %s: %w", flags.Listen, err)
@@ -64,7 +65,8 @@ func listen(ctx context.Context, flags Flags) (*listener, error) {
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { (*l.routes.Load())(w, r) })
 	l.server = &http.Server{
-		Handler: withBodyDeadline(mux), ReadHeaderTimeout: sendTimeout, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
+		Handler:           withBodyDeadline(mux),
+		ReadHeaderTimeout: sendTimeout, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
 	}
 	socket = netutil.LimitListener(socket, maxConnections)
@@ -95,7 +97,9 @@ func (l *listener) unavailable(cause error) {
 }
 
 // serve hands requests to the parts. Their requests end when ctx does.
-func (l *listener) serve(ctx context.Context, mux *http.ServeMux, registry *prometheus.Registry, problems func() []string) {
+func (l *listener) serve(
+	ctx context.Context, mux *http.ServeMux, registry *prometheus.Registry, problems func() []string,
+) {
 	l.bus.Set("bus", nil)
 	registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "sexton_problems", Help: "Things that keep this process from being ready; /readyz names them.",

@@ -99,8 +99,12 @@ func (p Parts) Catalog() config.Catalog {
 // Only returns the parts with these names.
 func (p Parts) Only(names ...string) Parts {
 	return Parts{
-		Services: slices.DeleteFunc(slices.Clone(p.Services), func(s Service) bool { return !slices.Contains(names, s.Name) }),
-		Workers:  slices.DeleteFunc(slices.Clone(p.Workers), func(w Worker) bool { return !slices.Contains(names, w.Name) }),
+		Services: slices.DeleteFunc(slices.Clone(p.Services), func(s Service) bool {
+			return !slices.Contains(names, s.Name)
+		}),
+		Workers: slices.DeleteFunc(slices.Clone(p.Workers), func(w Worker) bool {
+			return !slices.Contains(names, w.Name)
+		}),
 	}
 }
 

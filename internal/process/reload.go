@@ -35,7 +35,8 @@ func (p *process) followConfig(ctx context.Context, hangups <-chan os.Signal) {
 		}
 		inForce = loaded
 		p.manager.Apply(loaded.Spec)
-		slog.Info("reloaded the configuration", "hubs", p.manager.Current().Served, "rules", loaded.Rules.Written().Names())
+		slog.Info("reloaded the configuration",
+			"hubs", p.manager.Current().Served, "rules", loaded.Rules.Written().Names())
 		if keys := p.Config.NeedsRestart(loaded); len(keys) > 0 {
 			slog.Warn("these keys take effect only at a restart", "keys", keys)
 		}

@@ -25,7 +25,7 @@ func newTLSConfig(flags Flags) (*tls.Config, error) {
 		readAt time.Time
 		log    health.Board
 	)
-	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	getCertificate := func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		mu.Lock()
 		defer mu.Unlock()
 		if time.Since(readAt) > time.Second {
@@ -37,5 +37,6 @@ func newTLSConfig(flags Flags) (*tls.Config, error) {
 			readAt = time.Now()
 		}
 		return new(current), nil
-	}}, nil
+	}
+	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: getCertificate}, nil
 }

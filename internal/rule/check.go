@@ -85,13 +85,15 @@ func (s Set) leadsTo(from, to *Rule, seen map[*Rule]bool) bool {
 		return false
 	}
 	seen[from] = true
-	return from == to || slices.ContainsFunc(from.After, func(name string) bool { return s.leadsTo(s.Get(name), to, seen) })
+	leadsThere := func(name string) bool { return s.leadsTo(s.Get(name), to, seen) }
+	return from == to || slices.ContainsFunc(from.After, leadsThere)
 }
 
 func (s Set) checkPair(earlier, r *Rule) {
 	if earlier.Name == r.Name && r.Parent != nil {
 		if earlier.Parent == nil {
-			earlier.Place.Key("name").Errorf("%q is the name of the maintenance requests of rule %q", r.Name, r.Parent.Name)
+			earlier.Place.Key("name").Errorf("%q is the name of the maintenance requests of rule %q",
+				r.Name, r.Parent.Name)
 		}
 		return
 	}

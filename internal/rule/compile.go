@@ -51,7 +51,8 @@ func Compile(at yamlfile.Place, in Context) (*Rule, error) {
 	for _, k := range in.Catalog.kinds {
 		keys = append(keys, k.key)
 		if at.Key(k.key).IsSet() {
-			chosen, present = k, append(present, k.key)
+			chosen = k
+			present = append(present, k.key)
 		}
 	}
 	at = at.Over(yamlfile.BuiltIn(cmp.Or(chosen.defaults, "{}")).Over(yamlfile.BuiltIn(defaults).Over(in.Defaults)))

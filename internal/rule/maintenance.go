@@ -44,7 +44,8 @@ func (m *Maintenance) Source() string {
 
 // Check reports anything but exactly one valid place.
 func (m *Maintenance) Check(at yamlfile.Place) {
-	places := slices.DeleteFunc([]string{m.Field, m.Label, m.Annotation, m.Condition}, func(s string) bool { return s == "" })
+	places := []string{m.Field, m.Label, m.Annotation, m.Condition}
+	places = slices.DeleteFunc(places, func(s string) bool { return s == "" })
 	switch {
 	case len(places) != 1:
 		at.Errorf("needs exactly one of field, label, annotation and condition")

@@ -73,7 +73,8 @@ func (r *Rule) CheckScope(namespacedOwner bool) error {
 func (r *Rule) Facts(a *action.Attempt) policy.OwnerFacts {
 	facts := policy.OwnerFacts{
 		Owner: a.Owner, Live: a.Live != nil, Approval: a.Approval, Matches: true, Triggered: r.TriggeredBy(true, nil),
-		Refused: r.CheckScope(a.Owner.Namespace != ""), Withdraws: r.Action.Withdraw != nil, SparesMoved: r.Action.SparesMoved,
+		Refused:   r.CheckScope(a.Owner.Namespace != ""),
+		Withdraws: r.Action.Withdraw != nil, SparesMoved: r.Action.SparesMoved,
 	}
 	if a.Live != nil {
 		facts.Matches, facts.Unknown = r.Matches(a.Live)

@@ -143,7 +143,7 @@ type Follower struct {
 	CaughtUp func()
 }
 
-// Follow feeds a follower until ctx ends. After a gap it starts over with a new one.
+// Follow passes tasks to a follower until ctx ends. After a gap it starts over with a new one.
 // report is given nil once the follower has caught up.
 func (s *Store) Follow(ctx context.Context, hub string, report func(error), newFollower func() Follower) {
 	prefix := events.EncodeToken(hub) + "."

@@ -21,7 +21,8 @@ func (p Place) Show(out io.Writer) error {
 		return fmt.Errorf("showing the configuration: %w", err)
 	}
 	walk(shown, func(node *yaml.Node) {
-		if node.Value = text.Redact(node.Value); node.Tag == secretTag {
+		node.Value = text.Redact(node.Value)
+		if node.Tag == secretTag {
 			node.Tag, node.Value = "!!str", SecretURL(node.Value).String()
 		}
 		if node.Kind == yaml.MappingNode {

@@ -40,7 +40,8 @@ func (i *Inventory) Verify(ctx context.Context, h *hub.Hub) error {
 			return true, nil
 		}
 		before := row.Value.Other
-		if row.Value.Other = uid; uid == row.Value.UID {
+		row.Value.Other = uid
+		if uid == row.Value.UID {
 			row.Value.Other = ""
 		}
 		return row.Value.Other != before, nil
@@ -50,7 +51,8 @@ func (i *Inventory) Verify(ctx context.Context, h *hub.Hub) error {
 	}
 	if known.Value.UID != uid {
 		return fmt.Errorf("hub %s %w (its kube-system UID was %s and is %s), so it is stopped; "+
-			"check its kubeconfig, or accept a rebuilt hub with \"sexton resume --hub %[1]s --rebind\"", h.Name, ErrOtherCluster, known.Value.UID, uid)
+			"check its kubeconfig, or accept a rebuilt hub with \"sexton resume --hub %[1]s --rebind\"",
+			h.Name, ErrOtherCluster, known.Value.UID, uid)
 	}
 	return nil
 }
@@ -69,7 +71,8 @@ func (i *Inventory) Rebind(ctx context.Context, hubName string, dropTasks func()
 	if err := dropTasks(); err != nil {
 		return 0, err
 	}
-	if owners, err = i.Entries.DeleteAll(ctx, events.EncodeToken(hubName)+".>"); err != nil {
+	owners, err = i.Entries.DeleteAll(ctx, events.EncodeToken(hubName)+".>")
+	if err != nil {
 		return 0, err
 	}
 	row.Value = &identity{UID: row.Value.Other, ReboundAt: time.Now().UTC()}

@@ -36,8 +36,12 @@ type Replay struct {
 
 // Event returns what an event does for each rule that it concerns.
 func (r *Replay) Event(ctx context.Context, event events.Event) (steps []apiv1.ReplayStep) {
-	base := apiv1.ReplayStep{Event: event.ID, Type: event.Type, Time: event.Time, Hub: event.Data.Hub, Owner: event.Data.Object.Ref}
-	rules := slices.DeleteFunc(r.RulesFor(base.Owner.Resource), func(rule *rule.Rule) bool { return r.Rule != "" && rule.Name != r.Rule })
+	base := apiv1.ReplayStep{
+		Event: event.ID, Type: event.Type, Time: event.Time, Hub: event.Data.Hub, Owner: event.Data.Object.Ref,
+	}
+	rules := slices.DeleteFunc(r.RulesFor(base.Owner.Resource), func(rule *rule.Rule) bool {
+		return r.Rule != "" && rule.Name != r.Rule
+	})
 	switch {
 	case len(rules) == 0 && r.Rule != "":
 		return nil
@@ -46,7 +50,8 @@ func (r *Replay) Event(ctx context.Context, event events.Event) (steps []apiv1.R
 	case event.Type == events.MaintenanceRequested:
 		return append(steps, nothing(base, "a maintenance request is never repeated"))
 	case event.Type != events.ObjectDeleted:
-		return append(steps, nothing(base, "only its final deletion is replayed; while it exists, its present state decides"))
+		const why = "only its final deletion is replayed; while it exists, its present state decides"
+		return append(steps, nothing(base, why))
 	}
 	resource, _ := rules[0].Watched(base.Owner.Resource)
 	switch holder, err := r.Inventory.HolderOf(ctx, r.Hub, resource, base.Owner); {
@@ -77,7 +82,9 @@ func failed(step apiv1.ReplayStep, err error) apiv1.ReplayStep {
 	return step
 }
 
-func (r *Replay) deletion(ctx context.Context, step apiv1.ReplayStep, rule *rule.Rule, data events.Data) apiv1.ReplayStep {
+func (r *Replay) deletion(
+	ctx context.Context, step apiv1.ReplayStep, rule *rule.Rule, data events.Data,
+) apiv1.ReplayStep {
 	if decision := policy.Replay(r.facts(rule, *data.Object)); !decision.Allows() {
 		return nothing(step, decision.Message)
 	}
@@ -95,11 +102,13 @@ func (r *Replay) deletion(ctx context.Context, step apiv1.ReplayStep, rule *rule
 	}
 	plan := r.Gone(ctx, rule, *data.Object, data.Fence, data.Inferred, saved)
 	changes := plan.Changes()
-	step.Plan, step.PlanCount, step.Message = changes[:min(len(changes), task.MaxPlan)], len(changes), text.Count(len(changes), "change")
+	step.Plan, step.PlanCount = changes[:min(len(changes), task.MaxPlan)], len(changes)
+	step.Message = text.Count(len(changes), "change")
 	switch {
 	case plan.Error != "" && len(changes) == 0 && earlier != nil:
 		// Starting it on a guess would start it again at every replay.
-		return failed(step, fmt.Errorf("cannot tell whether task %s left anything; \"sexton retry\" runs it again: %s", id, plan.Error))
+		return failed(step, fmt.Errorf("cannot tell whether task %s left anything; "+
+			"\"sexton retry\" runs it again: %s", id, plan.Error))
 	case plan.Error != "":
 		step.Message += " and perhaps more, as the plan is incomplete: " + plan.Error
 	case plan.State == apiv1.Held && plan.Reason != policy.Fenced && plan.Reason != policy.Protected:
@@ -110,7 +119,8 @@ func (r *Replay) deletion(ctx context.Context, step apiv1.ReplayStep, rule *rule
 	if r.Actor != "" {
 		revive := task.Revive{
 			Subject: task.Subject{Hub: data.Hub, Rule: rule.Ref(), Owner: *data.Object},
-			Actor:   r.Actor, Type: events.OperatorReplay, Gone: inventory.Gone{Fence: data.Fence, Inferred: data.Inferred},
+			Actor:   r.Actor, Type: events.OperatorReplay,
+			Gone: inventory.Gone{Fence: data.Fence, Inferred: data.Inferred},
 		}
 		if _, err := r.Tasks.Steer(ctx, data.Hub, id, revive); err != nil {
 			return failed(step, err)

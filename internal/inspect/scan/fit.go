@@ -30,7 +30,8 @@ func Presets(ctx context.Context, catalog config.Catalog, h *hub.Hub) (fits []Fi
 		fit := Fit{Preset: name}
 		for _, resource := range catalog.PresetResources(name) {
 			if _, err := h.Resolve(ctx, resource); err == nil {
-				fit.Fits, fit.Served = true, append(fit.Served, resource)
+				fit.Fits = true
+				fit.Served = append(fit.Served, resource)
 			} else if !hub.IsNotServed(err) {
 				return nil, err
 			}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -31,9 +30,9 @@ type Orphan struct {
 
 // findOrphans lists dependents before owners. An owner is older than its
 // dependents, so one that is created meanwhile is not missed.
-func (s *scanner) findOrphans(ctx context.Context, rule *rule.Rule) (failures error) {
+func (s *scanner) findOrphans(ctx context.Context, r *rule.Rule) (failures error) {
 	var kinds []*hub.Type
-	for _, resource := range rule.Watch.Resources {
+	for _, resource := range r.Watch.Resources {
 		kind, err := s.Hub.Resolve(ctx, resource)
 		if err != nil {
 			// Every dependent would look orphaned.
@@ -43,8 +42,9 @@ func (s *scanner) findOrphans(ctx context.Context, rule *rule.Rule) (failures er
 	}
 	var traces []action.Trace
 	for _, kind := range kinds {
-		found, err := rule.Action.Trace(ctx, s.Attempt(rule), kind)
-		traces, failures = append(traces, found...), errors.Join(failures, err)
+		found, err := r.Action.Trace(ctx, s.Attempt(r), kind)
+		traces = append(traces, found...)
+		failures = errors.Join(failures, err)
 	}
 	living := sets.New[events.Ref]()
 	for _, kind := range kinds {
@@ -57,9 +57,10 @@ func (s *scanner) findOrphans(ctx context.Context, rule *rule.Rule) (failures er
 		}
 	}
 	for _, orphan := range group(unowned(traces, living)) {
-		orphan.Rule = rule.Name
-		if rule.Watch.Where.IsSet() || rule.Watch.Selector.IsSet() {
-			orphan.Doubt = cmp.Or(orphan.Doubt, "the rule covers only some owners, and this one's labels and fields are gone")
+		orphan.Rule = r.Name
+		if r.Watch.Where.IsSet() || r.Watch.Selector.IsSet() {
+			orphan.Doubt = cmp.Or(orphan.Doubt,
+				"the rule covers only some owners, and this one's labels and fields are gone")
 		}
 		if s.Name == "" || s.Name == orphan.Owner.Name || s.Name == orphan.Owner.UID {
 			s.report.Orphans = append(s.report.Orphans, *orphan)
@@ -86,7 +87,8 @@ func unowned(traces []action.Trace, living sets.Set[events.Ref]) (left []action.
 		switch i, seen := first[uid]; {
 		case owned.Has(uid):
 		case !seen:
-			first[uid], left = len(left), append(left, trace)
+			first[uid] = len(left)
+			left = append(left, trace)
 		case left[i].Owner.Name != trace.Owner.Name || left[i].Owner.Namespace != trace.Owner.Namespace:
 			left[i].Doubt = "its dependents could also be those of " + trace.Owner.String()
 		}
@@ -111,10 +113,14 @@ func group(traces []action.Trace) (orphans []*Orphan) {
 		orphan, created := byOwner[trace.Owner], trace.Dependent.CreationTimestamp.UTC()
 		if orphan == nil {
 			orphan = &Orphan{Owner: trace.Owner, Oldest: created, Doubt: trace.Doubt}
-			byOwner[trace.Owner], orphans = orphan, append(orphans, orphan)
+			byOwner[trace.Owner] = orphan
+			orphans = append(orphans, orphan)
 		}
 		orphan.Dependents = append(orphan.Dependents, trace.Dependent.Blocker(""))
-		if orphan.Oldest = slices.MinFunc([]time.Time{orphan.Oldest, created}, time.Time.Compare); trace.Doubt == "" {
+		if created.Before(orphan.Oldest) {
+			orphan.Oldest = created
+		}
+		if trace.Doubt == "" {
 			orphan.Doubt = ""
 		}
 	}

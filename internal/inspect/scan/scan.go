@@ -51,7 +51,8 @@ func Hub(ctx context.Context, planner inspect.Planner, fits []Fit, options Optio
 	s := &scanner{Planner: planner, Options: options}
 	s.report = Report{Hub: s.Hub.Name, Presets: fits, Stuck: []events.Blocker{}, Orphans: []Orphan{}}
 	var err error
-	if s.report.Cluster, err = s.Hub.Identity(ctx); err != nil {
+	s.report.Cluster, err = s.Hub.Identity(ctx)
+	if err != nil {
 		s.record("", err)
 		return s.report
 	}

@@ -59,7 +59,8 @@ func Lock(dir string) (unlock func(), err error) {
 		return nil, fmt.Errorf("locking the data folder %s: %w", dir, err)
 	}
 	if !locked {
-		return nil, fmt.Errorf("the data folder %s is in use by another sexton; stop that one, or pass another --data-dir", dir)
+		return nil, fmt.Errorf("the data folder %s is in use by another sexton; "+
+			"stop that one, or pass another --data-dir", dir)
 	}
 	return func() { _ = lock.Unlock() }, nil
 }
@@ -98,11 +99,13 @@ func Advertise(dir, url string) error {
 // Find returns the address and token of the server that uses dir. With no dir,
 // it is the one that this user started last.
 func Find(dir string) (url, token string, err error) {
-	if dir = cmp.Or(dir, os.Getenv("SEXTON_DATA_DIR")); dir == "" {
+	dir = cmp.Or(dir, os.Getenv("SEXTON_DATA_DIR"))
+	if dir == "" {
 		latest, _ := ReadLine(filepath.Join(stateDir(), pointerFile))
 		dir = cmp.Or(latest, stateDir())
 	}
-	if url, err = ReadLine(filepath.Join(dir, addressFile)); err == nil {
+	url, err = ReadLine(filepath.Join(dir, addressFile))
+	if err == nil {
 		token, err = ReadLine(filepath.Join(dir, TokenFile))
 	}
 	return url, token, err

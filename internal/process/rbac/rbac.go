@@ -71,7 +71,9 @@ func Actions(rules rule.Set, hubName string) (needed []hub.Access) {
 }
 
 func reading(verbs []string) []string {
-	return slices.DeleteFunc(slices.Clone(verbs), func(verb string) bool { return verb != "get" && verb != "list" && verb != "watch" })
+	return slices.DeleteFunc(slices.Clone(verbs), func(verb string) bool {
+		return verb != "get" && verb != "list" && verb != "watch"
+	})
 }
 
 // merge returns one sorted rule for each resource.

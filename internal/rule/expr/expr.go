@@ -123,7 +123,8 @@ func (c Condition) Holds(owner Owner, object map[string]any) (bool, error) {
 	variables["object"] = object
 	value, _, err := c.Eval(variables)
 	if err != nil {
-		return false, fmt.Errorf("evaluating %q: %w (for a field that may be missing, use has() or .?field.orValue())", c.source, err)
+		return false, fmt.Errorf("evaluating %q: %w (for a field that may be missing, use has() or .?field.orValue())",
+			c.source, err)
 	}
 	holds, ok := value.Value().(bool)
 	if !ok {

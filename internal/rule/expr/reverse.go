@@ -29,9 +29,10 @@ func (t Template) Pattern() (pattern Pattern, ok bool) {
 		}
 		if i < len(t.programs) {
 			more, ok := patternOf(t.programs[i].tree.Expr())
-			if pattern = append(pattern, more...); !ok {
+			if !ok {
 				return nil, false
 			}
+			pattern = append(pattern, more...)
 		}
 	}
 	return pattern, true

@@ -37,7 +37,8 @@ func (t *Template) UnmarshalText(source []byte) error {
 		if err != nil {
 			return err
 		}
-		t.programs, rest = append(t.programs, compiled), after[end+1:]
+		t.programs = append(t.programs, compiled)
+		rest = after[end+1:]
 	}
 }
 

@@ -22,7 +22,9 @@ const (
 	TieHub
 )
 
-var tieOf = map[string]Tie{"owner.name": TieName, "owner.namespace": TieNamespace, "owner.uid": TieUID, "owner.hub": TieHub}
+var tieOf = map[string]Tie{
+	"owner.name": TieName, "owner.namespace": TieNamespace, "owner.uid": TieUID, "owner.hub": TieHub,
+}
 
 // Has reports whether any of the fields is in the set.
 func (t Tie) Has(fields Tie) bool { return t&fields != 0 }

@@ -63,8 +63,9 @@ func (t *Target) check(r *rule.Rule) {
 				"give the rule one hub, tie them to ${owner.hub} or ${owner.uid} as well, or say looseTie: true")
 		}
 	}
-	if namespace := t.Namespace.String(); t.Namespace.IsSet() && t.Namespace.IsLiteral() && namespace != everyNamespace &&
-		len(validation.IsDNS1123Label(namespace)) > 0 {
+	namespace := t.Namespace.String()
+	namesOne := t.Namespace.IsSet() && t.Namespace.IsLiteral() && namespace != everyNamespace
+	if namesOne && len(validation.IsDNS1123Label(namespace)) > 0 {
 		t.at.Key("namespace").Errorf("%q is not a namespace, \"*\" or a template like ${owner.name}", namespace)
 	}
 	for _, key := range slices.Sorted(maps.Keys(t.MatchLabels)) {
@@ -154,7 +155,8 @@ func (t *Target) selection(vars expr.Owner, kind *hub.Type) (selection hub.Selec
 			return selection, err
 		}
 		if problems := validation.IsValidLabelValue(value); len(problems) > 0 {
-			return selection, fmt.Errorf("%s gives %q, which cannot be a label's value: %s", template, value, problems[0])
+			return selection, fmt.Errorf("%s gives %q, which cannot be a label's value: %s",
+				template, value, problems[0])
 		}
 		if selection.Labels == nil {
 			selection.Labels = map[string]string{}

@@ -27,7 +27,8 @@ func (l List) Trace(ctx context.Context, a *action.Attempt, owners *hub.Type) (t
 		if t.Optional && hub.IsAbsent(err) {
 			continue
 		}
-		traces, failures = append(traces, found...), errors.Join(failures, err)
+		traces = append(traces, found...)
+		failures = errors.Join(failures, err)
 	}
 	return traces, failures
 }
@@ -108,7 +109,8 @@ func doubtAbout(equations []expr.Equation, kind, owners *hub.Type) string {
 			return ""
 		}
 	}
-	if project := domain(kind.Resource.Group); project != "" && project != "k8s.io" && project == domain(owners.Resource.Group) {
+	project := domain(kind.Resource.Group)
+	if project != "" && project != "k8s.io" && project == domain(owners.Resource.Group) {
 		return ""
 	}
 	return "only a name or a namespace suggests that there was one"
@@ -126,7 +128,9 @@ func domain(group string) string {
 var uidShape = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 
 // ownersOf returns each owner for which Find would select the object.
-func (t *Target) ownersOf(object *hub.Object, equations []expr.Equation, hubName string, owners *hub.Type) (found []events.Ref, _ error) {
+func (t *Target) ownersOf(
+	object *hub.Object, equations []expr.Equation, hubName string, owners *hub.Type,
+) (found []events.Ref, _ error) {
 	fields, err := object.Fields()
 	if err != nil {
 		return nil, err
@@ -144,8 +148,12 @@ func (t *Target) ownersOf(object *hub.Object, equations []expr.Equation, hubName
 		readings = next
 	}
 	for _, reading := range readings {
-		ref := events.Ref{Resource: owners.Resource.String(), Kind: owners.Kind, Namespace: reading["namespace"], Name: reading["name"], UID: reading["uid"]}
-		if ref.UID != "" && !uidShape.MatchString(ref.UID) || ref.Name != "" && len(validation.IsDNS1123Subdomain(ref.Name)) > 0 ||
+		ref := events.Ref{
+			Resource: owners.Resource.String(), Kind: owners.Kind,
+			Namespace: reading["namespace"], Name: reading["name"], UID: reading["uid"],
+		}
+		if ref.UID != "" && !uidShape.MatchString(ref.UID) ||
+			ref.Name != "" && len(validation.IsDNS1123Subdomain(ref.Name)) > 0 ||
 			ref.Namespace != "" && (!owners.Namespaced || len(validation.IsDNS1123Label(ref.Namespace)) > 0) {
 			continue
 		}

@@ -72,7 +72,7 @@ type Brakes struct {
 	mu        sync.Mutex
 	known     map[string]bus.Row[record]
 	restored  map[string]bool
-	listeners []*func(hub string)
+	listeners []*func(hubName string)
 	// charging has one process's tasks take turns instead of conflicting.
 	charging sync.Map
 }
@@ -85,42 +85,44 @@ func New(b *bus.Bus, peers func() []string) *Brakes {
 	}
 }
 
-func key(hub string) string { return events.JoinTokens(hub, "brakes") }
+func key(hubName string) string { return events.JoinTokens(hubName, "brakes") }
 
 // Read returns a hub's brakes as they are stored now.
-func (b *Brakes) Read(ctx context.Context, hub string) (State, error) {
-	row, err := b.states.Get(ctx, key(hub))
+func (b *Brakes) Read(ctx context.Context, hubName string) (State, error) {
+	row, err := b.states.Get(ctx, key(hubName))
 	if err != nil || row.Value == nil {
 		return State{}, err
 	}
-	b.learn(hub, row)
+	b.learn(hubName, row)
 	return row.Value.State, nil
 }
 
 // OnChange has listen called, from any goroutine, whenever a hub's brakes have changed,
 // until ctx ends.
-func (b *Brakes) OnChange(ctx context.Context, listen func(hub string)) {
+func (b *Brakes) OnChange(ctx context.Context, listen func(hubName string)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.listeners = append(b.listeners, &listen)
 	context.AfterFunc(ctx, func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		b.listeners = slices.DeleteFunc(slices.Clone(b.listeners), func(other *func(string)) bool { return other == &listen })
+		b.listeners = slices.DeleteFunc(slices.Clone(b.listeners), func(other *func(string)) bool {
+			return other == &listen
+		})
 	})
 }
 
-func (b *Brakes) learn(hub string, row bus.Row[record]) {
+func (b *Brakes) learn(hubName string, row bus.Row[record]) {
 	b.mu.Lock()
-	before, listeners := b.known[hub], b.listeners
+	before, listeners := b.known[hubName], b.listeners
 	newer := row.Value != nil && row.Revision > before.Revision
 	if newer {
-		b.known[hub] = row
+		b.known[hubName] = row
 	}
 	b.mu.Unlock()
 	if newer && before.Value != nil {
 		for _, listen := range listeners {
-			(*listen)(hub)
+			(*listen)(hubName)
 		}
 	}
 }
@@ -137,14 +139,14 @@ var ErrUnknown = errors.New("the hub's brakes have not been read yet")
 
 // Check returns an error unless the rule may make a change. It costs no request:
 // it goes by what Follow and Read have seen.
-func (b *Brakes) Check(hub, rule string) error {
+func (b *Brakes) Check(hubName, rule string) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !b.restored[hub] {
+	if !b.restored[hubName] {
 		return ErrUnknown
 	}
 	for _, scope := range []string{apiv1.EveryRule, rule} {
-		if stop, paused := b.known[hub].Value.Pauses[scope]; paused {
+		if stop, paused := b.known[hubName].Value.Pauses[scope]; paused {
 			message := "paused by " + stop.By
 			if stop.Reason != "" {
 				message += " (" + stop.Reason + ")"
@@ -155,8 +157,8 @@ func (b *Brakes) Check(hub, rule string) error {
 	return nil
 }
 
-func (b *Brakes) change(ctx context.Context, hub string, edit func(*record) (bool, error)) (State, error) {
-	row, err := b.states.Update(ctx, key(hub), func(row *bus.Row[record]) (bool, error) {
+func (b *Brakes) change(ctx context.Context, hubName string, edit func(*record) (bool, error)) (State, error) {
+	row, err := b.states.Update(ctx, key(hubName), func(row *bus.Row[record]) (bool, error) {
 		if row.Value == nil {
 			row.Value = &record{}
 		}
@@ -166,7 +168,8 @@ func (b *Brakes) change(ctx context.Context, hub string, edit func(*record) (boo
 		store, err := edit(r)
 		if !maps.Equal(before.Pauses, r.Pauses) || !maps.Equal(before.Breakers, r.Breakers) {
 			// It only ever advances, as it tells which of two copies is newer.
-			store, r.ChangedAt = true, r.ChangedAt.Add(time.Millisecond)
+			store = true
+			r.ChangedAt = r.ChangedAt.Add(time.Millisecond)
 			if now := time.Now().UTC(); now.After(r.ChangedAt) {
 				r.ChangedAt = now
 			}
@@ -174,9 +177,9 @@ func (b *Brakes) change(ctx context.Context, hub string, edit func(*record) (boo
 		return store, err
 	})
 	if err != nil {
-		return State{}, fmt.Errorf("the brakes of hub %s: %w", hub, err)
+		return State{}, fmt.Errorf("the brakes of hub %s: %w", hubName, err)
 	}
-	b.learn(hub, row)
+	b.learn(hubName, row)
 	return row.Value.State, nil
 }
 
@@ -188,8 +191,8 @@ func orEmpty(stops map[string]Stop) map[string]Stop {
 }
 
 // Pause stops a rule's changes on a hub, or with EveryRule those of all rules.
-func (b *Brakes) Pause(ctx context.Context, hub, rule string, stop Stop) (State, error) {
-	return b.change(ctx, hub, func(r *record) (bool, error) {
+func (b *Brakes) Pause(ctx context.Context, hubName, rule string, stop Stop) (State, error) {
+	return b.change(ctx, hubName, func(r *record) (bool, error) {
 		r.Pauses[rule] = stop
 		return false, nil
 	})
@@ -197,15 +200,15 @@ func (b *Brakes) Pause(ctx context.Context, hub, rule string, stop Stop) (State,
 
 // Resume lifts a rule's pause and closes its breaker, or with EveryRule all of the
 // hub's. A breaker that is closed starts with its whole budget.
-func (b *Brakes) Resume(ctx context.Context, hub, rule string) (State, error) {
-	return b.change(ctx, hub, func(r *record) (bool, error) {
+func (b *Brakes) Resume(ctx context.Context, hubName, rule string) (State, error) {
+	return b.change(ctx, hubName, func(r *record) (bool, error) {
 		if !r.Restored {
 			return false, ErrUnknown
 		}
 		covered := func(name string, _ Stop) bool { return rule == apiv1.EveryRule || name == rule }
 		for name, stop := range r.Breakers {
 			if covered(name, stop) {
-				if err := b.budgets.Delete(ctx, budgetKey(hub, name)); err != nil {
+				if err := b.budgets.Delete(ctx, budgetKey(hubName, name)); err != nil {
 					return false, err
 				}
 			}

@@ -26,32 +26,35 @@ func budgetKey(hub, rule string) string { return events.JoinTokens(hub, "budget"
 
 // Charge lets a task start its destructive work, or returns a *guard.HeldError.
 // Charging a task again within the period is free.
-func (b *Brakes) Charge(ctx context.Context, hub string, rule *rule.Rule, taskID string) error {
+func (b *Brakes) Charge(ctx context.Context, hub string, r *rule.Rule, taskID string) error {
 	b.mu.Lock()
-	stop, open := b.known[hub].Value.Breakers[rule.Name]
+	stop, open := b.known[hub].Value.Breakers[r.Name]
 	b.mu.Unlock()
-	if rule.Budget.None {
+	if r.Budget.None {
 		if open {
 			return held(stop)
 		}
 		return nil
 	}
-	turn, _ := b.charging.LoadOrStore(budgetKey(hub, rule.Name), &sync.Mutex{})
+	turn, _ := b.charging.LoadOrStore(budgetKey(hub, r.Name), &sync.Mutex{})
 	turn.(*sync.Mutex).Lock()
 	defer turn.(*sync.Mutex).Unlock()
 
 	var allowed bool
-	_, err := b.budgets.Update(ctx, budgetKey(hub, rule.Name), func(row *bus.Row[budget]) (bool, error) {
+	_, err := b.budgets.Update(ctx, budgetKey(hub, r.Name), func(row *bus.Row[budget]) (bool, error) {
 		if row.Value == nil {
 			row.Value = &budget{Charged: map[string]int64{}}
 		}
 		charged, now := row.Value.Charged, time.Now()
-		maps.DeleteFunc(charged, func(_ string, at int64) bool { return now.Sub(time.UnixMilli(at)) >= rule.Budget.Per.Duration })
+		maps.DeleteFunc(charged, func(_ string, at int64) bool {
+			return now.Sub(time.UnixMilli(at)) >= r.Budget.Per.Duration
+		})
 		_, allowed = charged[taskID]
-		if allowed || open || len(charged) >= rule.Budget.Tasks {
+		if allowed || open || len(charged) >= r.Budget.Tasks {
 			return false, nil
 		}
-		charged[taskID], allowed = now.UnixMilli(), true
+		charged[taskID] = now.UnixMilli()
+		allowed = true
 		return true, nil
 	})
 	switch {
@@ -62,7 +65,8 @@ func (b *Brakes) Charge(ctx context.Context, hub string, rule *rule.Rule, taskID
 	case open:
 		return held(stop)
 	}
-	return b.Trip(ctx, hub, rule.Name, fmt.Sprintf("more than %s in %s", text.Count(rule.Budget.Tasks, "task"), rule.Budget.Per))
+	reason := fmt.Sprintf("more than %s in %s", text.Count(r.Budget.Tasks, "task"), r.Budget.Per)
+	return b.Trip(ctx, hub, r.Name, reason)
 }
 
 // Trip opens a rule's breaker, and returns the *guard.HeldError for it.
@@ -86,5 +90,6 @@ func (b *Brakes) Trip(ctx context.Context, hub, rule, reason string) error {
 }
 
 func held(stop Stop) error {
-	return &guard.HeldError{Reason: policy.BreakerOpen, Message: "the rule's breaker opened (" + stop.Reason + "); \"sexton approve\" lets this task run"}
+	message := "the rule's breaker opened (" + stop.Reason + "); \"sexton approve\" lets this task run"
+	return &guard.HeldError{Reason: policy.BreakerOpen, Message: message}
 }

@@ -34,7 +34,8 @@ func readCopy(ctx context.Context, h *hub.Hub) (state State, _ error) {
 		return state, err
 	}
 	if err := json.Unmarshal([]byte(encoded), &state); err != nil {
-		return state, fmt.Errorf("the ConfigMap %s/%s is unreadable; delete it if no brake should be on: %w", h.Namespace, ConfigMap, err)
+		return state, fmt.Errorf("the ConfigMap %s/%s is unreadable; delete it if no brake should be on: %w",
+			h.Namespace, ConfigMap, err)
 	}
 	return state, nil
 }
@@ -93,7 +94,8 @@ func (b *Brakes) follow(ctx context.Context, h *hub.Hub, health func(error)) {
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		err := b.Refresh(ctx, h)
 		if err == nil {
-			err = b.states.Follow(ctx, key(h.Name), func(row bus.Row[record]) { b.learn(h.Name, row) }, func() { health(nil) })
+			learn := func(row bus.Row[record]) { b.learn(h.Name, row) }
+			err = b.states.Follow(ctx, key(h.Name), learn, func() { health(nil) })
 		}
 		if ctx.Err() == nil {
 			health(err)
@@ -102,9 +104,11 @@ func (b *Brakes) follow(ctx context.Context, h *hub.Hub, health func(error)) {
 }
 
 // Mirror keeps the hub's copy up to date until ctx ends. While a brake is on it
-// also looks now and then, since restoring the hub's etcd turns the copy back.
+// also checks periodically, since restoring the hub's etcd turns the copy back.
 // verify keeps it from writing to a cluster that is not the hub's own.
-func (b *Brakes) Mirror(ctx context.Context, h *hub.Hub, verify func(context.Context, *hub.Hub) error, health func(error)) {
+func (b *Brakes) Mirror(
+	ctx context.Context, h *hub.Hub, verify func(context.Context, *hub.Hub) error, health func(error),
+) {
 	changed := make(chan struct{}, 1)
 	b.OnChange(ctx, func(name string) {
 		if name == h.Name {

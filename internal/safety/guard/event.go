@@ -66,16 +66,20 @@ func recordEvent(ctx context.Context, object *hub.Object, severity Severity, rea
 	}}
 	kind, err := object.Type.Hub.Resolve(ctx, hub.Resource{Plural: "events"})
 	if err == nil {
-		_, err = kind.Writer(cmp.Or(object.Namespace, metav1.NamespaceDefault), false).Create(ctx, event, metav1.CreateOptions{})
+		namespace := cmp.Or(object.Namespace, metav1.NamespaceDefault)
+		_, err = kind.Writer(namespace, false).Create(ctx, event, metav1.CreateOptions{})
 		if apierrors.HasStatusCause(err, "NamespaceTerminating") {
 			// A terminating namespace takes no new objects, so the Event moves to the
 			// Namespace itself.
 			event.Object["message"] = text.Clip(object.Ref().String()+": "+message, maxMessage)
-			event.Object["involvedObject"] = map[string]any{"apiVersion": "v1", "kind": "Namespace", "name": object.Namespace}
+			event.Object["involvedObject"] = map[string]any{
+				"apiVersion": "v1", "kind": "Namespace", "name": object.Namespace,
+			}
 			_, err = kind.Writer(metav1.NamespaceDefault, false).Create(ctx, event, metav1.CreateOptions{})
 		}
 	}
 	if err != nil && !apierrors.IsAlreadyExists(err) && ctx.Err() == nil {
-		slog.Warn("could not record a Kubernetes Event", "reason", reason, "object", object.Ref().String(), "error", err)
+		slog.Warn("could not record a Kubernetes Event",
+			"reason", reason, "object", object.Ref().String(), "error", err)
 	}
 }

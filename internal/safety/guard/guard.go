@@ -25,7 +25,7 @@ import (
 var (
 	// ErrUnchanged says that there was nothing left to change.
 	ErrUnchanged = errors.New("nothing to change")
-	// ErrStale says that the target changed after it was read: look again.
+	// ErrStale says that the target changed after it was read: read it again.
 	ErrStale = errors.New("the object changed meanwhile")
 )
 
@@ -74,7 +74,7 @@ type Guard struct {
 
 // Apply makes changes that do not depend on each other, in parallel. One that
 // fails does not stop the rest. It returns how many were made or turned out
-// stale, which is when another look is worthwhile.
+// stale, which is when listing again is worthwhile.
 func (g *Guard) Apply(ctx context.Context, changes ...Change) (progress int, err error) {
 	if g.DryRun {
 		for _, change := range changes {

@@ -88,7 +88,8 @@ func RemoveFinalizer(object *hub.Object, finalizer string) Change {
 func ForceFinalizer(object *hub.Object, finalizer string) Change {
 	change := RemoveFinalizer(object, finalizer)
 	change.Forced, change.Destructive, change.object, change.removes = true, true, object, true
-	return change.WithWarning(object, "FinalizerForced", "Sexton removed the finalizer "+finalizer+". The work behind it was skipped.")
+	warning := "Sexton removed the finalizer " + finalizer + ". The work behind it was skipped."
+	return change.WithWarning(object, "FinalizerForced", warning)
 }
 
 // Patch is the change that merges fields into an object, if it is exactly as it
@@ -101,12 +102,15 @@ func Patch(object *hub.Object, action, detail string, fields map[string]any) Cha
 }
 
 func setFinalizers(ctx context.Context, object *hub.Object, finalizers []string) error {
-	return patch(ctx, object, object.Content == nil, map[string]any{"metadata": map[string]any{"finalizers": finalizers}})
+	fields := map[string]any{"metadata": map[string]any{"finalizers": finalizers}}
+	return patch(ctx, object, object.Content == nil, fields)
 }
 
 // patch sends a merge patch under a UID and resourceVersion guard, since such a
 // patch replaces whole lists. It updates object, so the next one needs no read.
-func patch(ctx context.Context, object *hub.Object, metadataOnly bool, fields map[string]any, subresource ...string) error {
+func patch(
+	ctx context.Context, object *hub.Object, metadataOnly bool, fields map[string]any, subresource ...string,
+) error {
 	meta := map[string]any{"uid": object.UID, "resourceVersion": object.ResourceVersion}
 	if more, ok := fields["metadata"].(map[string]any); ok {
 		maps.Copy(meta, more)
@@ -117,7 +121,8 @@ func patch(ctx context.Context, object *hub.Object, metadataOnly bool, fields ma
 	if err != nil {
 		return fmt.Errorf("encoding a patch: %w", err)
 	}
-	written, err := object.Type.Writer(object.Namespace, metadataOnly).Patch(ctx, object.Name, types.MergePatchType, body,
+	writer := object.Type.Writer(object.Namespace, metadataOnly)
+	written, err := writer.Patch(ctx, object.Name, types.MergePatchType, body,
 		metav1.PatchOptions{FieldManager: "sexton"}, subresource...)
 	if err != nil {
 		return classify(object, err)

@@ -21,7 +21,9 @@ const maxMessage = 1024
 // SetCondition reports a status condition on a whole object, along with any
 // other fields of its status. Other writers' conditions stay as they are, and
 // nothing is written if all is already so.
-func (g *Guard) SetCondition(ctx context.Context, object *hub.Object, condition metav1.Condition, fields map[string]any) error {
+func (g *Guard) SetCondition(
+	ctx context.Context, object *hub.Object, condition metav1.Condition, fields map[string]any,
+) error {
 	condition.Message = text.Clip(text.Printable(condition.Message), maxMessage)
 	var subresource []string
 	if object.Type.HasStatus {
@@ -82,7 +84,8 @@ func statusWith(object *hub.Object, condition metav1.Condition, fields map[strin
 // changed after it was read, and ErrUnchanged if it is gone.
 func (g *Guard) Annotate(ctx context.Context, object *hub.Object, key, value string) error {
 	return g.Report(ctx, func(ctx context.Context) error {
-		return patch(ctx, object, object.Content == nil, map[string]any{"metadata": map[string]any{"annotations": map[string]any{key: value}}})
+		fields := map[string]any{"metadata": map[string]any{"annotations": map[string]any{key: value}}}
+		return patch(ctx, object, object.Content == nil, fields)
 	})
 }
 

@@ -38,7 +38,8 @@ func Dependent(object *metav1.ObjectMeta, ownerUID string, ownerGone bool, fence
 // controller's finalizer.
 func Change(object *metav1.ObjectMeta, forced bool) Decision {
 	if forced && object.DeletionTimestamp == nil {
-		return decide(Keep, "NotTerminating", "another controller's finalizer is removed only from a terminating object")
+		return decide(Keep, "NotTerminating",
+			"another controller's finalizer is removed only from a terminating object")
 	}
 	return Object(object)
 }

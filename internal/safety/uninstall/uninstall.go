@@ -38,7 +38,8 @@ func (r Request) Plan(ctx context.Context) (findings []Finding, _ error) {
 	for _, rule := range r.Rules {
 		for _, resource := range rule.Watch.Resources {
 			finding := Finding{Rule: rule, Resource: resource}
-			if err := r.Hub.Each(ctx, resource, rule.NeedsContent(), func(object *hub.Object) { r.sort(&finding, object) }); err != nil {
+			sort := func(object *hub.Object) { r.sort(&finding, object) }
+			if err := r.Hub.Each(ctx, resource, rule.NeedsContent(), sort); err != nil {
 				return nil, err
 			}
 			findings = append(findings, finding)

@@ -205,6 +205,7 @@ func (s *blockerSet) add(blocker events.Blocker) {
 		s.seen = map[string]bool{}
 	}
 	if !s.seen[blocker.UID] {
-		s.seen[blocker.UID], s.items = true, append(s.items, blocker)
+		s.seen[blocker.UID] = true
+		s.items = append(s.items, blocker)
 	}
 }

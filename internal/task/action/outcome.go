@@ -102,7 +102,8 @@ func Interpret(outcome Outcome, err error) (Outcome, error) {
 		return Wait("HubAway", away.Error(), blocker).Within(15 * time.Second), nil
 	}
 	if missing, ok := errors.AsType[*hub.NotServedError](err); ok {
-		blocker := events.Blocker{Ref: events.Ref{Kind: "APIResource", Name: missing.Resource.String()}, Detail: "not served"}
+		resource := events.Ref{Kind: "APIResource", Name: missing.Resource.String()}
+		blocker := events.Blocker{Ref: resource, Detail: "not served"}
 		return Wait("TypeNotServed", missing.Error(), blocker), nil
 	}
 	return outcome, err

@@ -59,7 +59,8 @@ func (r *runner) openTasks(ctx context.Context, event events.Event) (failures er
 	}
 	// A state that starts nothing still concerns a task that an earlier one started.
 	for _, other := range rules.Watching(data.Object.Resource) {
-		if other.Worker == r.worker && !started[other.Name] && other.Watch.Maintenance.Source() == data.Maintenance.Source {
+		if other.Worker == r.worker && !started[other.Name] &&
+			other.Watch.Maintenance.Source() == data.Maintenance.Source {
 			open(other.Ref(), false, false)
 		}
 	}

@@ -133,7 +133,8 @@ func (r *run) predecessors(ctx context.Context, holder inventory.Holder) (blocke
 			continue
 		}
 		onDeletion := first.TriggeredBy(true, nil)
-		facts := policy.PredecessorFacts{Due: onDeletion && holder.Entry != nil && slices.Contains(holder.Entry.Rules, name)}
+		recorded := holder.Entry != nil && slices.Contains(holder.Entry.Rules, name)
+		facts := policy.PredecessorFacts{Due: onDeletion && recorded}
 		if holder.Live != nil {
 			matches, err := first.Matches(holder.Live)
 			if err != nil {

@@ -176,7 +176,8 @@ func (w *waker) watch(id string, interest action.Interest) {
 	if len(s.interests) >= maxInterests {
 		interest = action.Interest{Hub: interest.Hub, Resource: interest.Resource}
 	}
-	if !slices.ContainsFunc(s.interests, func(known action.Interest) bool { return reflect.DeepEqual(known, interest) }) {
+	same := func(known action.Interest) bool { return reflect.DeepEqual(known, interest) }
+	if !slices.ContainsFunc(s.interests, same) {
 		s.interests = append(s.interests, interest)
 		w.watchFor(interest).add(s, interest)
 	}
@@ -217,8 +218,9 @@ func (w *waker) end(t *task.Record, revision uint64, blockers []events.Blocker) 
 
 func (w *waker) remember(t *task.Record, revision uint64) *waiter {
 	s := &waiter{
-		address: address{t.Hub, t.Worker, t.ID}, interests: t.Interests, revision: revision, paused: t.Reason == policy.Paused,
-		pause: min(max(5*t.Took, 500*time.Millisecond), 15*time.Second),
+		address: address{t.Hub, t.Worker, t.ID}, interests: t.Interests, revision: revision,
+		paused: t.Reason == policy.Paused,
+		pause:  min(max(5*t.Took, 500*time.Millisecond), 15*time.Second),
 	}
 	w.waiters[t.ID] = s
 	for _, interest := range s.interests {

@@ -72,7 +72,8 @@ func (w *waker) follow(ctx context.Context, key watchKey, f *typeWatch) {
 		Status:  func(err error) { w.status(key, f, err) },
 	}
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		ctx, stop := w.manager.While(ctx, w.manager.Current(), func(s *manager.State) string { return s.HubDigest(key.hub) })
+		digest := func(s *manager.State) string { return s.HubDigest(key.hub) }
+		ctx, stop := w.manager.While(ctx, w.manager.Current(), digest)
 		defer stop()
 		client, err := w.manager.Clients.Get(key.hub)
 		if err != nil {
@@ -87,10 +88,12 @@ func (w *waker) deliver(f *typeWatch, object *hub.Object, deleted bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	uid := string(object.UID)
-	for _, at := range slices.Compact([]scope{{}, {object.Namespace, ""}, {"", object.Name}, {object.Namespace, object.Name}}) {
+	selects := func(in hub.Selection) bool { return in.Matches(object) }
+	scopes := []scope{{}, {object.Namespace, ""}, {"", object.Name}, {object.Namespace, object.Name}}
+	for _, at := range slices.Compact(scopes) {
 		for s, selections := range f.listeners[at] {
 			// A blocker counts even if it has lost the labels that selected it.
-			if s.blockers.Has(uid) || slices.ContainsFunc(selections, func(in hub.Selection) bool { return in.Matches(object) }) {
+			if s.blockers.Has(uid) || slices.ContainsFunc(selections, selects) {
 				w.changed(s, uid, deleted)
 			}
 		}
