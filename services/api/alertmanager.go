@@ -27,7 +27,10 @@ func newAlertCounter(metrics prometheus.Registerer) *prometheus.CounterVec {
 
 func (a *api) alertRoutes() []route {
 	// Not post, which refuses unknown fields: Alertmanager adds some now and then.
-	rt := get(route{path: "/v1/alertmanager", summary: "Turn firing alerts into maintenance requests", role: maintainer, status: http.StatusAccepted}, a.takeAlerts)
+	rt := get(route{
+		path: "/v1/alertmanager", summary: "Turn firing alerts into maintenance requests",
+		role: maintainer, status: http.StatusAccepted,
+	}, a.takeAlerts)
 	rt.method, rt.body = http.MethodPost, reflect.TypeFor[apiv1.AlertGroup]()
 	return []route{rt}
 }
@@ -46,16 +49,19 @@ func (a *api) takeAlerts(r *request) (results apiv1.AlertResults, failure error)
 	if len(group.Alerts) == 0 {
 		return results, apiv1.Errorf(http.StatusBadRequest, "the body has no alerts")
 	}
-	away, mappings := map[string]bool{}, manager.Section[[]alertMapping](a.state().Spec, alertSection)
+	failedHubs := map[string]bool{}
+	mappings := manager.Section[[]alertMapping](a.state().Spec, alertSection)
 	for _, alert := range group.Alerts {
-		result, err := a.takeAlert(r, mappings, alert, away)
+		result, err := a.takeAlert(r, mappings, alert, failedHubs)
 		if err != nil {
 			problem := problemFor(err)
 			result = apiv1.AlertResult{Result: "refused", Detail: problem.Detail}
 			if problem.Status >= http.StatusInternalServerError {
-				result.Result, failure = "failed", cmp.Or(failure, err)
+				result.Result = "failed"
+				failure = cmp.Or(failure, err)
 			}
-			slog.Warn("an alert started nothing", "alert", text.Clip(alert.Labels["alertname"], maxName), "token", r.caller.name, "error", err)
+			name := text.Clip(alert.Labels["alertname"], maxName)
+			slog.Warn("an alert started nothing", "alert", name, "token", r.caller.name, "error", err)
 		}
 		a.alerts.WithLabelValues(result.Result).Inc()
 		results.Items = append(results.Items, result)
@@ -63,8 +69,10 @@ func (a *api) takeAlerts(r *request) (results apiv1.AlertResults, failure error)
 	return results, failure
 }
 
-// takeAlert tries no hub that is in away, so one that hangs is waited for once.
-func (a *api) takeAlert(r *request, mappings []alertMapping, alert apiv1.Alert, away map[string]bool) (result apiv1.AlertResult, _ error) {
+// takeAlert tries no hub that is in failedHubs, so one that hangs is waited for once.
+func (a *api) takeAlert(
+	r *request, mappings []alertMapping, alert apiv1.Alert, failedHubs map[string]bool,
+) (result apiv1.AlertResult, _ error) {
 	i := slices.IndexFunc(mappings, func(m alertMapping) bool { return m.Matches(alert.Labels) })
 	switch {
 	case alert.Status != "firing":
@@ -76,16 +84,17 @@ func (a *api) takeAlert(r *request, mappings []alertMapping, alert apiv1.Alert, 
 	if err != nil {
 		return result, err
 	}
-	if away[body.Hub] {
+	if failedHubs[body.Hub] {
 		return result, fmt.Errorf("hub %s failed for an earlier alert", body.Hub)
 	}
 	// An alert is its labels, and each time that it starts to fire is one request.
 	accepted, err := a.submit(r, body, fmt.Sprintf("alert %q %q", alert.Labels, alert.StartsAt), true)
 	if err != nil {
-		away[body.Hub] = problemFor(err).Status >= http.StatusInternalServerError
+		failedHubs[body.Hub] = problemFor(err).Status >= http.StatusInternalServerError
 		return result, err
 	}
-	if result = (apiv1.AlertResult{Result: "accepted", URL: accepted.URL}); accepted.Repeat {
+	result = apiv1.AlertResult{Result: "accepted", URL: accepted.URL}
+	if accepted.Repeat {
 		result.Result = "repeat"
 	}
 	return result, nil
@@ -104,8 +113,10 @@ func requestFor(m alertMapping, alert apiv1.Alert) (body apiv1.MaintenanceReques
 	}
 	reason := strings.TrimSuffix("alert "+alert.Labels["alertname"]+": "+alert.Annotations["summary"], ": ")
 	body = apiv1.MaintenanceRequest{
-		Hub: label(m.HubLabel, m.Hub), Resource: m.Resource.String(), Namespace: label(m.NamespaceLabel, ""), Name: label(m.NameLabel, ""),
-		State: new(label(m.StateLabel, m.State)), Reason: text.Clip(reason, maxRequestReason), Batch: alert.Labels[m.BatchLabel],
+		Hub: label(m.HubLabel, m.Hub), Resource: m.Resource.String(),
+		Namespace: label(m.NamespaceLabel, ""), Name: label(m.NameLabel, ""),
+		State: new(label(m.StateLabel, m.State)), Reason: text.Clip(reason, maxRequestReason),
+		Batch: alert.Labels[m.BatchLabel],
 	}
 	if host, _, noPort := net.SplitHostPort(body.Name); noPort == nil && m.NameLabel == "instance" {
 		body.Name = host

@@ -76,12 +76,14 @@ func (a *api) state() *manager.State { return a.Manager.Current() }
 
 func (a *api) noRoute(w http.ResponseWriter, r *request) error {
 	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodDelete} {
-		if _, pattern := a.Mux.Handler(&http.Request{Method: method, URL: r.URL}); strings.HasPrefix(pattern, method+" /v1/") {
+		_, pattern := a.Mux.Handler(&http.Request{Method: method, URL: r.URL})
+		if strings.HasPrefix(pattern, method+" /v1/") {
 			w.Header().Add("Allow", method)
 		}
 	}
 	if allowed := w.Header().Values("Allow"); len(allowed) > 0 {
-		return apiv1.Errorf(http.StatusMethodNotAllowed, "%s takes %s, not %s", r.URL.Path, strings.Join(allowed, " and "), r.Method)
+		return apiv1.Errorf(http.StatusMethodNotAllowed, "%s takes %s, not %s",
+			r.URL.Path, strings.Join(allowed, " and "), r.Method)
 	}
 	return apiv1.Errorf(http.StatusNotFound, "there is no route %s %s", r.Method, r.URL.Path)
 }

@@ -77,12 +77,15 @@ func newUsage(perSecond int) *usage {
 	}
 }
 
-func (c caller) sees(hub string) bool { return len(c.hubs) == 0 || slices.Contains(c.hubs, hub) }
+func (c caller) sees(hubName string) bool {
+	return len(c.hubs) == 0 || slices.Contains(c.hubs, hubName)
+}
 
 // admit refuses a flood. The limits are a token's own, so one client starves no other.
 func (c caller) admit() (leave func(), _ error) {
 	if !c.limiter.Allow() {
-		return nil, apiv1.Errorf(http.StatusTooManyRequests, "the token %q may send %v requests a second", c.name, c.limiter.Limit())
+		return nil, apiv1.Errorf(http.StatusTooManyRequests, "the token %q may send %v requests a second",
+			c.name, c.limiter.Limit())
 	}
 	select {
 	case c.inFlight <- struct{}{}:

@@ -32,7 +32,8 @@ func readJSON[Body any](r *request) (body Body, _ error) {
 // readBody reads a body within the bounds on size, time and nesting.
 func readBody(r *request) ([]byte, error) {
 	content, err := io.ReadAll(r.Body)
-	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
+	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
+	switch {
 	case tooLarge:
 		return nil, errTooLarge
 	case errors.Is(err, os.ErrDeadlineExceeded):
@@ -41,7 +42,8 @@ func readBody(r *request) ([]byte, error) {
 		return nil, badBody(err)
 	}
 	for depth, decoder := 0, json.NewDecoder(bytes.NewReader(content)); depth <= maxDepth; {
-		switch token, err := decoder.Token(); {
+		token, err := decoder.Token()
+		switch {
 		case err != nil:
 			return content, nil //nolint:nilerr // The end, or a mistake that decoding describes better.
 		case token == json.Delim('{'), token == json.Delim('['):
@@ -67,7 +69,9 @@ func decodeJSON[Body any](content []byte) (body Body, _ error) {
 
 func badBody(err error) error {
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return apiv1.Errorf(http.StatusBadRequest, "%s cannot be a JSON %s", strings.TrimSuffix("the body: "+wrong.Field, ": "), text.Clip(wrong.Value, 40))
+		where := strings.TrimSuffix("the body: "+wrong.Field, ": ")
+		return apiv1.Errorf(http.StatusBadRequest, "%s cannot be a JSON %s", where, text.Clip(wrong.Value, 40))
 	}
-	return apiv1.Errorf(http.StatusBadRequest, "the body: %s", text.Clip(strings.TrimPrefix(err.Error(), "json: "), 300))
+	detail := text.Clip(strings.TrimPrefix(err.Error(), "json: "), 300)
+	return apiv1.Errorf(http.StatusBadRequest, "the body: %s", detail)
 }

@@ -16,8 +16,9 @@ var consoleFiles embed.FS
 
 // consolePolicy allows the console's own files and nothing else. Trusted Types, with
 // no policy, make the browser refuse every way of turning text into markup.
-const consolePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
-	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+const consolePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; " +
+	"connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " +
+	"require-trusted-types-for 'script'; trusted-types 'none'"
 
 // consoleTypes does not ask the system, whose table may be wrong or missing.
 var consoleTypes = map[string]string{
@@ -36,9 +37,13 @@ func (a *api) startConsole() {
 	}
 	a.Mux.Handle("GET /{$}", http.RedirectHandler("/console/", http.StatusFound))
 	for _, page := range []string{"{$}", "tasks", "tasks/{id}", "events"} {
-		a.Mux.HandleFunc("GET /console/"+page, func(w http.ResponseWriter, r *http.Request) { serveConsoleFile(w, r, "index.html") })
+		a.Mux.HandleFunc("GET /console/"+page, func(w http.ResponseWriter, r *http.Request) {
+			serveConsoleFile(w, r, "index.html")
+		})
 	}
-	a.Mux.HandleFunc("GET /console/assets/{name}", func(w http.ResponseWriter, r *http.Request) { serveConsoleFile(w, r, r.PathValue("name")) })
+	a.Mux.HandleFunc("GET /console/assets/{name}", func(w http.ResponseWriter, r *http.Request) {
+		serveConsoleFile(w, r, r.PathValue("name"))
+	})
 }
 
 func (a *api) consoleRoutes() []route {

@@ -13,11 +13,11 @@ import (
 
 // activityBar counts each task once: when it ended, or else when it started.
 type activityBar struct {
-	Start   time.Time `json:"start"`
-	Done    int       `json:"done"`
-	Skipped int       `json:"skipped"`
-	Open    int       `json:"open"`
-	Needy   int       `json:"needy"`
+	Start          time.Time `json:"start"`
+	Done           int       `json:"done"`
+	Skipped        int       `json:"skipped"`
+	Open           int       `json:"open"`
+	NeedsAttention int       `json:"needy"`
 }
 
 var activitySpans = map[string]struct {
@@ -29,7 +29,8 @@ func (a *api) activity(r *request) ([]activityBar, error) {
 	name := cmp.Or(r.param("span"), "24h")
 	span, known := activitySpans[name]
 	if !known {
-		return nil, apiv1.Errorf(http.StatusBadRequest, "unknown span %q; %s", text.Clip(name, 20), text.Suggest(name, slices.Sorted(maps.Keys(activitySpans))))
+		hint := text.Suggest(name, slices.Sorted(maps.Keys(activitySpans)))
+		return nil, apiv1.Errorf(http.StatusBadRequest, "unknown span %q; %s", text.Clip(name, 20), hint)
 	}
 	bars := make([]activityBar, span.bars)
 	first := time.Now().UTC().Truncate(span.width).Add(-time.Duration(span.bars-1) * span.width)
@@ -45,13 +46,14 @@ func (a *api) activity(r *request) ([]activityBar, error) {
 			return
 		}
 		// A worker's clock may be ahead of ours.
-		switch bar := &bars[min(int(at.Sub(first)/span.width), span.bars-1)]; {
+		bar := &bars[min(int(at.Sub(first)/span.width), span.bars-1)]
+		switch {
 		case t.State == apiv1.Done:
 			bar.Done++
 		case t.State == apiv1.Skipped:
 			bar.Skipped++
 		case t.State == apiv1.Held || t.State == apiv1.Dead || t.Stuck:
-			bar.Needy++
+			bar.NeedsAttention++
 		default:
 			bar.Open++
 		}

@@ -41,10 +41,14 @@ func (a *api) logPage(r *request) (logPage, error) {
 		return logPage{}, err
 	}
 	found, err := a.Bus.Newest(r.Context(), paging)
-	page, whole := logPage{Items: []logEntry{}, End: found.End, Older: found.Older}, r.param("task") != ""
+	page := logPage{Items: []logEntry{}, End: found.End, Older: found.Older}
+	whole := r.param("task") != ""
 	for _, entry := range found.Entries {
 		event := entry.Event
-		item := logEntry{Position: entry.Position, Type: event.Type.Short(), Time: event.Time, ReceiptCount: len(event.Data.Receipts), Data: event.Data}
+		item := logEntry{
+			Position: entry.Position, Type: event.Type.Short(), Time: event.Time,
+			ReceiptCount: len(event.Data.Receipts), Data: event.Data,
+		}
 		for _, receipt := range item.Receipts {
 			if receipt.Forced {
 				item.ForcedCount++
@@ -69,16 +73,20 @@ func (a *api) logPaging(r *request) (paging bus.Paging, err error) {
 	keep := func(event events.Event) bool {
 		return r.caller.sees(event.Data.Hub) && strings.HasPrefix(string(event.Type), string(kind))
 	}
-	paging = bus.Paging{Filter: events.Filter{Hub: r.param("hub"), Topic: kind.Topic(), Name: r.param("name")}, Keep: keep, Limit: logPageSize}
+	filter := events.Filter{Hub: r.param("hub"), Topic: kind.Topic(), Name: r.param("name")}
+	paging = bus.Paging{Filter: filter, Keep: keep, Limit: logPageSize}
 	if strings.Contains(kind.Short(), ".") {
 		paging.Type = kind
 	}
-	if paging.Since, paging.Until, err = r.period(paging.Filter); err != nil {
+	paging.Since, paging.Until, err = r.period(paging.Filter)
+	if err != nil {
 		return paging, err
 	}
 	for name, position := range map[string]*uint64{"after": &paging.After, "before": &paging.Before} {
-		if *position, err = strconv.ParseUint(cmp.Or(r.param(name), "0"), 10, 64); err != nil {
-			return paging, apiv1.Errorf(http.StatusBadRequest, "%s: %q did not come from an earlier page", name, text.Clip(r.param(name), 40))
+		*position, err = strconv.ParseUint(cmp.Or(r.param(name), "0"), 10, 64)
+		if err != nil {
+			given := text.Clip(r.param(name), 40)
+			return paging, apiv1.Errorf(http.StatusBadRequest, "%s: %q did not come from an earlier page", name, given)
 		}
 	}
 	id := r.param("task")
@@ -89,10 +97,12 @@ func (a *api) logPaging(r *request) (paging bus.Paging, err error) {
 	if err != nil {
 		return paging, err
 	}
-	paging.Hub, paging.Resource, paging.Namespace, paging.Name = t.Hub, t.Owner.Resource, t.Owner.Namespace, t.Owner.Name
+	paging.Hub, paging.Resource = t.Hub, t.Owner.Resource
+	paging.Namespace, paging.Name = t.Owner.Namespace, t.Owner.Name
 	paging.Keep = func(event events.Event) bool {
 		data := event.Data
-		return keep(event) && data.Object != nil && data.Object.UID == t.Owner.UID && (data.Task == nil || data.Task.ID == t.ID)
+		return keep(event) && data.Object != nil && data.Object.UID == t.Owner.UID &&
+			(data.Task == nil || data.Task.ID == t.ID)
 	}
 	return paging, nil
 }

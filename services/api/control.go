@@ -31,21 +31,29 @@ func (a *api) controlRoutes() []route {
 			func(actor string, _ *apiv1.Task, body apiv1.Release) task.Command {
 				return task.Release{Actor: actor, Finalizer: body.Finalizer, Shown: body.Shown}
 			}),
-		post(route{path: "/v1/pause", summary: "Stop changes: everywhere, on a hub, or of a rule", role: admin}, a.pause),
+		post(route{
+			path: "/v1/pause", summary: "Stop changes: everywhere, on a hub, or of a rule", role: admin,
+		}, a.pause),
 		post(route{path: "/v1/resume", summary: "Lift pauses and close breakers", role: admin}, a.resume),
-		get(route{path: "/v1/status", summary: "Get each hub's health, brakes and task counts", query: map[string]string{"hub": "Only this hub"}},
-			func(r *request) (apiv1.Status, error) {
-				hubs, err := a.hubsFor(r, r.param("hub"))
-				if err != nil {
-					return apiv1.Status{}, err
-				}
-				return a.status(r, hubs)
-			}),
+		get(route{
+			path: "/v1/status", summary: "Get each hub's health, brakes and task counts",
+			query: map[string]string{"hub": "Only this hub"},
+		}, a.getStatus),
 	}
 }
 
+func (a *api) getStatus(r *request) (apiv1.Status, error) {
+	hubs, err := a.hubsFor(r, r.param("hub"))
+	if err != nil {
+		return apiv1.Status{}, err
+	}
+	return a.status(r, hubs)
+}
+
 // steer returns the route for a command that an admin gives one task.
-func steer[Body any](a *api, verb, summary string, command func(actor string, t *apiv1.Task, body Body) task.Command) route {
+func steer[Body any](
+	a *api, verb, summary string, command func(actor string, t *apiv1.Task, body Body) task.Command,
+) route {
 	rt := route{path: "/v1/tasks/{id}/" + verb, summary: summary, role: admin}
 	return post(rt, func(r *request, body Body) (*apiv1.Task, error) {
 		t, err := a.getTask(r)
@@ -65,13 +73,14 @@ func (a *api) pause(r *request, scope apiv1.Scope) (apiv1.Status, error) {
 		Since: time.Now().UTC(), By: r.caller.name, Reason: text.Clip(scope.Reason, maxReason),
 		EveryHub: scope.Hub == "" && len(r.caller.hubs) == 0 && len(state.Served) == len(state.Hubs),
 	}
-	status, err := a.brake(r, scope, events.OperatorPause, func(hub, rule string, log func() error) error {
-		if _, err := a.Brakes.Pause(r.Context(), hub, rule, stop); err != nil {
+	status, err := a.brake(r, scope, events.OperatorPause, func(hubName, ruleName string, log func() error) error {
+		if _, err := a.Brakes.Pause(r.Context(), hubName, ruleName, stop); err != nil {
 			return err
 		}
 		// The pause comes before its event: a full log must not keep anyone from stopping.
 		if err := log(); err != nil {
-			return apiv1.Errorf(http.StatusServiceUnavailable, "hub %s is paused, but that could not be logged: %v", hub, err)
+			return apiv1.Errorf(http.StatusServiceUnavailable, "hub %s is paused, but that could not be logged: %v",
+				hubName, err)
 		}
 		return nil
 	})
@@ -85,19 +94,20 @@ func (a *api) pause(r *request, scope apiv1.Scope) (apiv1.Status, error) {
 }
 
 func (a *api) resume(r *request, scope apiv1.Scope) (apiv1.Status, error) {
-	return a.brake(r, scope, events.OperatorResume, func(hub, rule string, log func() error) error {
-		state, err := a.Brakes.Read(r.Context(), hub)
+	return a.brake(r, scope, events.OperatorResume, func(hubName, ruleName string, log func() error) error {
+		state, err := a.Brakes.Read(r.Context(), hubName)
 		if err != nil {
 			return err
 		}
-		_, paused := state.Pauses[rule]
-		if _, open := state.Breakers[rule]; scope.Rule != "" && !paused && !open && a.state().Rules.Get(rule) == nil {
-			return a.unknownRule(rule)
+		_, paused := state.Pauses[ruleName]
+		_, open := state.Breakers[ruleName]
+		if scope.Rule != "" && !paused && !open && a.state().Rules.Get(ruleName) == nil {
+			return a.unknownRule(ruleName)
 		}
 		if err := log(); err != nil {
 			return err
 		}
-		_, err = a.Brakes.Resume(r.Context(), hub, rule)
+		_, err = a.Brakes.Resume(r.Context(), hubName, ruleName)
 		return err
 	})
 }
@@ -105,27 +115,31 @@ func (a *api) resume(r *request, scope apiv1.Scope) (apiv1.Status, error) {
 const maxReason = 500
 
 func (a *api) unknownRule(name string) error {
-	return apiv1.Errorf(http.StatusNotFound, "there is no rule %q; %s", name, text.Suggest(name, a.state().Rules.Written().Names()))
+	hint := text.Suggest(name, a.state().Rules.Written().Names())
+	return apiv1.Errorf(http.StatusNotFound, "there is no rule %q; %s", name, hint)
 }
 
 // brake applies a change to every hub in scope, also past one that fails.
-func (a *api) brake(r *request, scope apiv1.Scope, kind events.Type, change func(hub, rule string, log func() error) error) (apiv1.Status, error) {
+func (a *api) brake(
+	r *request, scope apiv1.Scope, kind events.Type, change func(hubName, ruleName string, log func() error) error,
+) (apiv1.Status, error) {
 	hubs, err := a.hubsFor(r, scope.Hub)
 	if err != nil {
 		return apiv1.Status{}, err
 	}
-	data, rule := events.Data{Actor: r.caller.name, Detail: text.Clip(scope.Reason, maxReason)}, apiv1.EveryRule
+	data := events.Data{Actor: r.caller.name, Detail: text.Clip(scope.Reason, maxReason)}
+	ruleName := apiv1.EveryRule
 	if scope.Rule != "" {
-		data.Task, rule = &events.Task{Rule: scope.Rule}, scope.Rule
+		data.Task = &events.Task{Rule: scope.Rule}
+		ruleName = scope.Rule
 	}
 	if configured := a.state().Rules.Get(scope.Rule); configured != nil && scope.Hub == "" {
-		hubs = slices.DeleteFunc(hubs, func(hub string) bool { return !configured.AppliesTo(hub) })
+		hubs = slices.DeleteFunc(hubs, func(name string) bool { return !configured.AppliesTo(name) })
 	}
-	for _, data.Hub = range hubs {
+	for _, hubName := range hubs {
+		data.Hub = hubName
 		log := func() error { return a.Bus.Publish(r.Context(), events.New(kind, data, rand.Text())) }
-		if failure := change(data.Hub, rule, log); err == nil {
-			err = failure
-		}
+		err = cmp.Or(err, change(hubName, ruleName, log))
 	}
 	if err != nil {
 		return apiv1.Status{}, err

@@ -47,20 +47,24 @@ func (a *api) readEvents(r *request) (func(func(events.Event) error) error, erro
 		Follow: r.param("follow") == "true",
 	}
 	if word := r.param("resource"); word != "" {
-		if reading.Resource, err = a.resourceFor(r, hubs, word); err != nil {
+		reading.Resource, err = a.resourceFor(r, hubs, word)
+		if err != nil {
 			return nil, err
 		}
 	}
 	kind := events.Type(events.TypePrefix + events.Type(r.param("type")).Short())
 	if noun, verb, _ := strings.Cut(kind.Short(), "."); noun != "" {
-		if nouns := []string{"object", "maintenance", "task", "operator"}; !slices.Contains(nouns, noun) || len(verb) > 64 {
+		nouns := []string{"object", "maintenance", "task", "operator"}
+		if !slices.Contains(nouns, noun) || len(verb) > 64 {
 			return nil, apiv1.Errorf(http.StatusBadRequest, "unknown type %q; %s", noun, text.Suggest(noun, nouns))
 		}
-		if reading.Topic = kind.Topic(); verb != "" {
+		reading.Topic = kind.Topic()
+		if verb != "" {
 			reading.Type = kind
 		}
 	}
-	if reading.Since, reading.Until, err = r.period(reading.Filter); err != nil {
+	reading.Since, reading.Until, err = r.period(reading.Filter)
+	if err != nil {
 		return nil, err
 	}
 	return func(send func(events.Event) error) error {

@@ -13,16 +13,21 @@ import (
 
 func (a *api) lifecycleRoutes() []route {
 	return []route{
-		get(route{path: "/v1/leftovers", summary: "List the finalizers that removed rules have left on owners"}, a.leftovers),
-		post(route{path: "/v1/rebind", summary: "Accept a rebuilt hub, and drop its old inventory and tasks", role: admin}, a.rebind),
+		get(route{
+			path: "/v1/leftovers", summary: "List the finalizers that removed rules have left on owners",
+		}, a.leftovers),
+		post(route{
+			path: "/v1/rebind", summary: "Accept a rebuilt hub, and drop its old inventory and tasks", role: admin,
+		}, a.rebind),
 	}
 }
 
 func (a *api) leftovers(r *request) (apiv1.LeftoverList, error) {
 	list := apiv1.LeftoverList{Items: []apiv1.Leftover{}}
 	hubs, err := a.hubsFor(r, "")
-	for _, hub := range hubs {
-		err = errors.Join(err, a.Inventory.Holds.Scan(r.Context(), inventory.HoldsOf(hub), func(row bus.Row[inventory.Hold]) {
+	for _, hubName := range hubs {
+		keys := inventory.HoldsOf(hubName)
+		err = errors.Join(err, a.Inventory.Holds.Scan(r.Context(), keys, func(row bus.Row[inventory.Hold]) {
 			if hold := row.Value; hold.Removed {
 				resource, _ := hold.Resource.MarshalText() // It cannot fail.
 				list.Items = append(list.Items, apiv1.Leftover{
@@ -43,9 +48,11 @@ func (a *api) rebind(r *request, scope apiv1.Scope) (dropped apiv1.Rebound, err 
 		return dropped, err
 	}
 	dropped.Owners, err = a.Inventory.Rebind(r.Context(), scope.Hub, func() (err error) {
-		if err = a.Bus.Publish(r.Context(), events.New(events.OperatorRebind, events.Data{Hub: scope.Hub, Actor: r.caller.name}, rand.Text())); err == nil {
-			dropped.Tasks, err = a.Tasks.DropAll(r.Context(), scope.Hub)
+		event := events.New(events.OperatorRebind, events.Data{Hub: scope.Hub, Actor: r.caller.name}, rand.Text())
+		if err := a.Bus.Publish(r.Context(), event); err != nil {
+			return err
 		}
+		dropped.Tasks, err = a.Tasks.DropAll(r.Context(), scope.Hub)
 		return err
 	})
 	if errors.Is(err, inventory.ErrSameCluster) {

@@ -30,8 +30,11 @@ const (
 
 func (a *api) maintenanceRoutes() []route {
 	rt := post(route{
-		path: "/v1/maintenance", summary: "Ask for an object's maintenance state", role: maintainer, status: http.StatusAccepted, cloudEvents: true,
-		headers: map[string]string{"Idempotency-Key": "Makes a repeat the same request. A CloudEvent's source and id do too"},
+		path: "/v1/maintenance", summary: "Ask for an object's maintenance state",
+		role: maintainer, status: http.StatusAccepted, cloudEvents: true,
+		headers: map[string]string{
+			"Idempotency-Key": "Makes a repeat the same request. A CloudEvent's source and id do too",
+		},
 	}, func(r *request, body apiv1.MaintenanceRequest) (apiv1.Accepted, error) {
 		accepted, err := a.submit(r, body, cmp.Or(r.Header.Get("Idempotency-Key"), rand.Text()), false)
 		r.answerHeader = http.Header{"Location": {accepted.URL}}
@@ -49,14 +52,18 @@ func (a *api) maintenanceRoutes() []route {
 
 // submit accepts a request, or finds that it was before. With anyBody, a key that
 // is known makes a repeat whatever the request now says.
-func (a *api) submit(r *request, body apiv1.MaintenanceRequest, key string, anyBody bool) (accepted apiv1.Accepted, err error) {
-	if body.Hub, err = a.checkRequest(r, body); err != nil {
+func (a *api) submit(
+	r *request, body apiv1.MaintenanceRequest, key string, anyBody bool,
+) (accepted apiv1.Accepted, err error) {
+	body.Hub, err = a.checkRequest(r, body)
+	if err != nil {
 		return accepted, err
 	}
 	digest := fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q",
 		[]string{body.Hub, body.Resource, body.Namespace, body.Name, *body.State, body.Reason, body.Batch})))[:32]
 	t, err := a.earlierRequest(r, key)
-	if accepted.Repeat = t != nil; t == nil && err == nil {
+	accepted.Repeat = t != nil
+	if t == nil && err == nil {
 		t, err = a.newRequest(r, body, requests.ID(body.Hub, r.caller.name, key), digest)
 	}
 	if err != nil {
@@ -74,19 +81,22 @@ func (a *api) checkRequest(r *request, body apiv1.MaintenanceRequest) (string, e
 	bad := func(format string, args ...any) (string, error) {
 		return "", apiv1.Errorf(http.StatusBadRequest, format, args...)
 	}
+	names := []string{body.Hub, body.Resource, body.Namespace, body.Name, body.Batch}
 	switch {
 	case body.Resource == "" || body.Name == "" || body.State == nil:
 		return bad("a request needs a resource, a name and a state; the state \"\" ends a maintenance")
-	case slices.ContainsFunc([]string{body.Hub, body.Resource, body.Namespace, body.Name, body.Batch}, func(s string) bool { return len(s) > maxName }):
+	case slices.ContainsFunc(names, func(s string) bool { return len(s) > maxName }):
 		return bad("hub, resource, namespace, name and batch may each have at most %d bytes", maxName)
 	case len(body.Reason) > maxRequestReason:
 		return bad("the reason is longer than %d bytes", maxRequestReason)
 	case len(content.IsPathSegmentName(body.Name))+len(content.IsPathSegmentName(body.Namespace)) > 0:
 		return bad("%q cannot be an object's name, or %q its namespace", body.Name, body.Namespace)
 	case !rule.IsState(*body.State):
-		return bad("%q is not a state: one has at most 63 letters, digits and any of . _ -", text.Clip(*body.State, 100))
+		return bad("%q is not a state: one has at most 63 letters, digits and any of . _ -",
+			text.Clip(*body.State, 100))
 	case len(r.caller.states) > 0 && !slices.Contains(r.caller.states, *body.State):
-		return "", apiv1.Errorf(http.StatusForbidden, "the token %q may not ask for the state %q, only for %q", r.caller.name, *body.State, r.caller.states)
+		return "", apiv1.Errorf(http.StatusForbidden, "the token %q may not ask for the state %q, only for %q",
+			r.caller.name, *body.State, r.caller.states)
 	}
 	hubs, err := a.hubsFor(r, body.Hub)
 	if err != nil {
@@ -122,20 +132,21 @@ func (a *api) newRequest(r *request, body apiv1.MaintenanceRequest, id, digest s
 	if err != nil {
 		return nil, err
 	}
-	rule, err := a.requestRule(object, *body.State)
+	chosen, err := a.requestRule(object, *body.State)
 	if err != nil {
 		return nil, err
 	}
-	place := rule.Watch.Maintenance
-	if !rule.DryRun {
-		if err := rehearse(reading, object, requests.Write{Mark: requests.ByRequest(id, *body.State), Place: place, Reason: body.Reason}); err != nil {
+	place := chosen.Watch.Maintenance
+	if !chosen.DryRun {
+		write := requests.Write{Mark: requests.ByRequest(id, *body.State), Place: place, Reason: body.Reason}
+		if err := dryRunWrite(reading, object, write); err != nil {
 			return nil, err
 		}
 	}
-	change := events.Maintenance{Source: place.Source(), State: *body.State, Previous: rule.State(object)}
+	change := events.Maintenance{Source: place.Source(), State: *body.State, Previous: chosen.State(object)}
 	// Once begun, the request is stored whole even if its sender hangs up.
 	return requests.NewStore(a.Bus).Submit(context.WithoutCancel(r.Context()),
-		task.Subject{Hub: body.Hub, Rule: rule.Ref(), Owner: object.Summary()},
+		task.Subject{Hub: body.Hub, Rule: chosen.Ref(), Owner: object.Summary()},
 		apiv1.Request{Maintenance: change, Reason: body.Reason, Digest: digest},
 		apiv1.Origin{Request: events.Request{ID: id, Batch: body.Batch}, Actor: r.caller.name})
 }
@@ -165,7 +176,8 @@ func (a *api) requestedObject(ctx context.Context, body apiv1.MaintenanceRequest
 	}
 	object, err := kind.Get(ctx, body.Namespace, body.Name)
 	if object == nil && err == nil {
-		err = apiv1.Errorf(http.StatusNotFound, "there is no %s on hub %s", events.Ref{Kind: kind.Kind, Namespace: body.Namespace, Name: body.Name}, body.Hub)
+		ref := events.Ref{Kind: kind.Kind, Namespace: body.Namespace, Name: body.Name}
+		err = apiv1.Errorf(http.StatusNotFound, "there is no %s on hub %s", ref, body.Hub)
 	}
 	return object, err
 }
@@ -173,30 +185,31 @@ func (a *api) requestedObject(ctx context.Context, body apiv1.MaintenanceRequest
 // requestRule picks where the state goes. Of the rules that match, one that acts
 // comes before a dry run, and then one that the state triggers.
 func (a *api) requestRule(object *hub.Object, state string) (best *rule.Rule, _ error) {
-	better := func(rule *rule.Rule) bool {
-		if rule.DryRun != best.DryRun {
+	better := func(r *rule.Rule) bool {
+		if r.DryRun != best.DryRun {
 			return best.DryRun
 		}
-		return rule.Parent.Trigger.Fires(false, state) && !best.Parent.Trigger.Fires(false, state)
+		return r.Parent.Trigger.Fires(false, state) && !best.Parent.Trigger.Fires(false, state)
 	}
-	for _, rule := range requests.Rules(a.state().Rules).On(object.Type.Hub.Name).Watching(object.Ref().Resource) {
-		matches, err := rule.Parent.Matches(object)
+	for _, r := range requests.Rules(a.state().Rules).On(object.Type.Hub.Name).Watching(object.Ref().Resource) {
+		matches, err := r.Parent.Matches(object)
 		if err != nil {
-			return nil, apiv1.Errorf(http.StatusUnprocessableEntity, "rule %s: %v", rule.Parent.Name, err)
+			return nil, apiv1.Errorf(http.StatusUnprocessableEntity, "rule %s: %v", r.Parent.Name, err)
 		}
-		if matches && (best == nil || better(rule)) {
-			best = rule
+		if matches && (best == nil || better(r)) {
+			best = r
 		}
 	}
 	if best == nil {
-		return nil, apiv1.Errorf(http.StatusUnprocessableEntity, "%s matches no rule with a watch.maintenance that can be written", object.Ref())
+		return nil, apiv1.Errorf(http.StatusUnprocessableEntity,
+			"%s matches no rule with a watch.maintenance that can be written", object.Ref())
 	}
 	return best, nil
 }
 
-// rehearse asks the hub whether it would take the write, so that the sender hears
+// dryRunWrite asks the hub whether it would take the write, so that the sender hears
 // of a refusal at once.
-func rehearse(ctx context.Context, object *hub.Object, write requests.Write) error {
+func dryRunWrite(ctx context.Context, object *hub.Object, write requests.Write) error {
 	result, err := guard.Rehearse(ctx, object, write.Fields(object))
 	if cause, unknown := apierrors.StatusCause(err, metav1.CauseTypeFieldValueNotSupported); unknown {
 		return apiv1.Errorf(http.StatusUnprocessableEntity, "unknown state %q: %s", write.State, cause.Message)

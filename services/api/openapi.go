@@ -113,12 +113,15 @@ func (s schemaSet) operation(rt route) operation {
 	if rt.streams {
 		answerType, meaning = "application/x-ndjson", "One such document a line"
 	}
+	name := strings.TrimSuffix(notWord.ReplaceAllString(strings.TrimPrefix(rt.path, "/v1"), "_"), "_")
+	answer := map[string]media{answerType: {s.of(rt.answer)}}
+	problem := map[string]media{"application/problem+json": {s.of(reflect.TypeFor[apiv1.Problem]())}}
 	op := operation{
-		ID:      strings.ToLower(rt.method) + strings.TrimSuffix(notWord.ReplaceAllString(strings.TrimPrefix(rt.path, "/v1"), "_"), "_"),
+		ID:      strings.ToLower(rt.method) + name,
 		Summary: rt.summary, Description: "Needs at least the role " + rt.role.String() + ".", Role: rt.role.String(),
 		Responses: map[string]payload{
-			strconv.Itoa(cmp.Or(rt.status, http.StatusOK)): {meaning, map[string]media{answerType: {s.of(rt.answer)}}},
-			"default": {"An RFC 9457 problem", map[string]media{"application/problem+json": {s.of(reflect.TypeFor[apiv1.Problem]())}}},
+			strconv.Itoa(cmp.Or(rt.status, http.StatusOK)): {meaning, answer},
+			"default": {"An RFC 9457 problem", problem},
 		},
 	}
 	text := &jsonschema.Schema{Type: "string"}
@@ -126,16 +129,21 @@ func (s schemaSet) operation(rt route) operation {
 		op.Parameters = append(op.Parameters, parameter{Name: match[1], In: "path", Required: true, Schema: text})
 	}
 	for _, name := range slices.Sorted(maps.Keys(rt.query)) {
-		op.Parameters = append(op.Parameters, parameter{Name: name, In: "query", Description: rt.query[name], Schema: text})
+		query := parameter{Name: name, In: "query", Description: rt.query[name], Schema: text}
+		op.Parameters = append(op.Parameters, query)
 	}
 	for _, name := range slices.Sorted(maps.Keys(rt.headers)) {
-		op.Parameters = append(op.Parameters, parameter{Name: name, In: "header", Description: rt.headers[name], Schema: text})
+		header := parameter{Name: name, In: "header", Description: rt.headers[name], Schema: text}
+		op.Parameters = append(op.Parameters, header)
 	}
 	if rt.body != nil && rt.body != reflect.TypeFor[apiv1.None]() {
 		op.RequestBody = &payload{Content: map[string]media{"application/json": {s.of(rt.body)}}}
 	}
 	if rt.cloudEvents {
-		envelope := &jsonschema.Schema{Type: "object", Required: []string{"specversion", "id", "source", "type", "data"}, Properties: jsonschema.NewProperties()}
+		envelope := &jsonschema.Schema{
+			Type: "object", Required: []string{"specversion", "id", "source", "type", "data"},
+			Properties: jsonschema.NewProperties(),
+		}
 		envelope.Properties.Set("data", s.of(rt.body))
 		op.RequestBody.Content[events.ContentType] = media{envelope}
 	}
@@ -146,7 +154,10 @@ func (s schemaSet) of(t reflect.Type) *jsonschema.Schema {
 	if t == nil {
 		return &jsonschema.Schema{}
 	}
-	schema := (&jsonschema.Reflector{Anonymous: true, AllowAdditionalProperties: true, Namer: schemaName, Mapper: ownEncoding}).ReflectFromType(t)
+	reflector := jsonschema.Reflector{
+		Anonymous: true, AllowAdditionalProperties: true, Namer: schemaName, Mapper: ownEncoding,
+	}
+	schema := reflector.ReflectFromType(t)
 	maps.Copy(s, schema.Definitions)
 	schema.Definitions, schema.Version = nil, ""
 	return schema
@@ -158,11 +169,11 @@ func schemaName(t reflect.Type) string {
 		return ""
 	}
 	name := path.Base(t.PkgPath()) + "." + notWord.ReplaceAllString(t.Name(), "_")
-	return cmp.Or(releasedNames[name], name)
+	return cmp.Or(publishedNames[name], name)
 }
 
-// releasedNames keeps the names under which generated clients know these schemas.
-var releasedNames = map[string]string{
+// publishedNames keeps the names under which generated clients know these schemas.
+var publishedNames = map[string]string{
 	"apiv1.Task": "task.Task", "apiv1.Request": "task.Request", "apiv1.Origin": "apiv1.Origin",
 	"apiv1.Gone": "inventory.Gone", "apiv1.Watch": "inventory.Checkpoint", "apiv1.Leftover": "inventory.Hold",
 	"apiv1.Brakes": "brake.State", "apiv1.Stop": "brake.Stop", "apiv1.DeadLetter": "bus.DeadLetter",

@@ -16,7 +16,7 @@ const maxSubject = 1024
 // hubsFor returns the hubs that a request covers: the named one, or all that the
 // caller may see.
 func (a *api) hubsFor(r *request, named string) ([]string, error) {
-	visible := slices.DeleteFunc(slices.Clone(a.state().Served), func(hub string) bool { return !r.caller.sees(hub) })
+	visible := slices.DeleteFunc(slices.Clone(a.state().Served), func(name string) bool { return !r.caller.sees(name) })
 	switch {
 	case named == "":
 		return visible, nil
@@ -50,7 +50,8 @@ func (r *request) period(filter events.Filter) (since, until time.Time, err erro
 	if len(filter.Subject()) > maxSubject {
 		return since, until, apiv1.Errorf(http.StatusBadRequest, "the name, namespace or type is too long")
 	}
-	if since, err = parseTime("since", r.param("since")); err == nil {
+	since, err = parseTime("since", r.param("since"))
+	if err == nil {
 		until, err = parseTime("until", r.param("until"))
 	}
 	return since, until, err
@@ -70,5 +71,6 @@ func parseTime(name, value string) (time.Time, error) {
 			return at, nil
 		}
 	}
-	return time.Time{}, apiv1.Errorf(http.StatusBadRequest, "%s: %q is not a duration like 2h or a time like 2026-01-31T12:00:00Z", name, value)
+	return time.Time{}, apiv1.Errorf(http.StatusBadRequest,
+		"%s: %q is not a duration like 2h or a time like 2026-01-31T12:00:00Z", name, value)
 }

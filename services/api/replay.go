@@ -17,7 +17,7 @@ import (
 const (
 	// maxReplayed bounds the events of one replay, which are held in memory.
 	maxReplayed = 100_000
-	// replayWidth is how many events are looked at together.
+	// replayWidth is how many events are evaluated together.
 	replayWidth = 8
 )
 
@@ -29,15 +29,20 @@ func (a *api) replayRoutes() []route {
 		"rule":  "Only this rule",
 		"name":  "Only owners of this name",
 	}
-	preview := stream(route{path: "/v1/replay", summary: "Show what past events would do under today's rules", query: query}, a.replay)
-	apply := stream(route{path: "/v1/replay", summary: "Open the tasks that past events call for under today's rules", query: query, role: admin}, a.replay)
+	preview := stream(route{
+		path: "/v1/replay", summary: "Show what past events would do under today's rules", query: query,
+	}, a.replay)
+	apply := stream(route{
+		path: "/v1/replay", summary: "Open the tasks that past events call for under today's rules",
+		query: query, role: admin,
+	}, a.replay)
 	apply.method = http.MethodPost
 	return []route{preview, apply}
 }
 
 func (a *api) replay(r *request) (func(func(apiv1.ReplayStep) error) error, error) {
-	if rule := r.param("rule"); rule != "" && a.state().Rules.Get(rule) == nil {
-		return nil, a.unknownRule(rule)
+	if name := r.param("rule"); name != "" && a.state().Rules.Get(name) == nil {
+		return nil, a.unknownRule(name)
 	}
 	hubs, err := a.hubsFor(r, r.param("hub"))
 	if err != nil {
@@ -50,7 +55,8 @@ func (a *api) replay(r *request) (func(func(apiv1.ReplayStep) error) error, erro
 	replays := map[string]*replay.Replay{}
 	for _, event := range past {
 		if name := event.Data.Hub; replays[name] == nil {
-			if replays[name], err = a.replayOn(r, name); err != nil {
+			replays[name], err = a.replayOn(r, name)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -63,11 +69,11 @@ func (a *api) replay(r *request) (func(func(apiv1.ReplayStep) error) error, erro
 	return func(send func(apiv1.ReplayStep) error) error {
 		for part := range slices.Chunk(past, replayWidth) {
 			steps := make([][]apiv1.ReplayStep, len(part))
-			var looking sync.WaitGroup
+			var group sync.WaitGroup
 			for i, event := range part {
-				looking.Go(func() { steps[i] = replays[event.Data.Hub].Event(r.Context(), event) })
+				group.Go(func() { steps[i] = replays[event.Data.Hub].Event(r.Context(), event) })
 			}
-			looking.Wait()
+			group.Wait()
 			for _, step := range slices.Concat(steps...) {
 				if err := send(step); err != nil {
 					return err
@@ -80,8 +86,10 @@ func (a *api) replay(r *request) (func(func(apiv1.ReplayStep) error) error, erro
 
 // readPast returns the events about owners that a request selects, each once.
 func (a *api) readPast(r *request, hubs []string) (past []events.Event, err error) {
-	reading := bus.Reading{Filter: events.Filter{Hub: r.param("hub"), Topic: events.TopicOwner, Name: r.param("name")}}
-	if reading.Since, reading.Until, err = r.period(reading.Filter); err != nil {
+	filter := events.Filter{Hub: r.param("hub"), Topic: events.TopicOwner, Name: r.param("name")}
+	reading := bus.Reading{Filter: filter}
+	reading.Since, reading.Until, err = r.period(reading.Filter)
+	if err != nil {
 		return nil, err
 	}
 	switch {
@@ -93,10 +101,12 @@ func (a *api) readPast(r *request, hubs []string) (past []events.Event, err erro
 	seen := map[string]bool{}
 	err = a.Bus.Read(r.Context(), reading, func(event events.Event) error {
 		if len(past) == maxReplayed {
-			return apiv1.Errorf(http.StatusBadRequest, "there are more than %d events; replay a shorter time", maxReplayed)
+			return apiv1.Errorf(http.StatusBadRequest,
+				"there are more than %d events; replay a shorter time", maxReplayed)
 		}
 		if !seen[event.ID] && slices.Contains(hubs, event.Data.Hub) && event.Type.Topic() == events.TopicOwner {
-			seen[event.ID], past = true, append(past, event)
+			seen[event.ID] = true
+			past = append(past, event)
 		}
 		return nil
 	})
@@ -114,7 +124,10 @@ func (a *api) replayOn(r *request, hubName string) (*replay.Replay, error) {
 	if err := a.Inventory.Verify(verifying, planner.Hub); err != nil {
 		return nil, err
 	}
-	on := &replay.Replay{Planner: planner, Tasks: a.Tasks, Inventory: a.Inventory, Rule: r.param("rule"), Skipped: map[string][]*apiv1.Task{}}
+	on := &replay.Replay{
+		Planner: planner, Tasks: a.Tasks, Inventory: a.Inventory, Rule: r.param("rule"),
+		Skipped: map[string][]*apiv1.Task{},
+	}
 	if r.Method == http.MethodPost {
 		on.Actor = r.caller.name
 	}
@@ -128,7 +141,8 @@ func (a *api) replayOn(r *request, hubName string) (*replay.Replay, error) {
 // logReplay records the request. Each task that it opens gets an event of its own.
 func (a *api) logReplay(r *request, hubs []string) error {
 	data := events.Data{Actor: r.caller.name, Detail: text.Clip(r.URL.Query().Encode(), maxReason)}
-	for _, data.Hub = range hubs {
+	for _, hubName := range hubs {
+		data.Hub = hubName
 		if err := a.Bus.Publish(r.Context(), events.New(events.OperatorReplay, data, rand.Text())); err != nil {
 			return err
 		}

@@ -89,7 +89,8 @@ func stream[Item any](rt route, handle func(*request) (func(send func(Item) erro
 		_ = control.SetReadDeadline(time.Time{})
 		_ = control.Flush()
 		err = produce(func(item Item) error {
-			return errors.Join(control.SetWriteDeadline(time.Now().Add(ioTimeout)), encoder.Encode(item), control.Flush())
+			deadline := time.Now().Add(ioTimeout)
+			return errors.Join(control.SetWriteDeadline(deadline), encoder.Encode(item), control.Flush())
 		})
 		if err != nil {
 			panic(http.ErrAbortHandler) // The status is sent; only a cut shows that more was due.
@@ -134,7 +135,8 @@ func (a *api) serve(rt route, w http.ResponseWriter, r *http.Request) error {
 	}
 	defer leave()
 	if who.role < rt.role {
-		return apiv1.Errorf(http.StatusForbidden, "the token %q has the role %s, and this needs %s", who.name, who.role, rt.role)
+		return apiv1.Errorf(http.StatusForbidden, "the token %q has the role %s, and this needs %s",
+			who.name, who.role, rt.role)
 	}
 	if r.ContentLength > maxBody {
 		return errTooLarge
@@ -147,7 +149,8 @@ func (a *api) serve(rt route, w http.ResponseWriter, r *http.Request) error {
 	}
 	for name := range r.URL.Query() {
 		if _, accepted := rt.query[name]; !accepted && rt.method != "" {
-			return apiv1.Errorf(http.StatusBadRequest, "unknown parameter %q; %s", name, text.Suggest(name, slices.Sorted(maps.Keys(rt.query))))
+			hint := text.Suggest(name, slices.Sorted(maps.Keys(rt.query)))
+			return apiv1.Errorf(http.StatusBadRequest, "unknown parameter %q; %s", name, hint)
 		}
 	}
 	return rt.serve(w, &request{Request: r, caller: who})

@@ -21,26 +21,29 @@ import (
 )
 
 func (a *api) scanRoutes() []route {
-	return []route{post(route{path: "/v1/scan", summary: "Open a held task for an owner that a scan found missing", role: admin}, a.adopt)}
+	rt := route{path: "/v1/scan", summary: "Open a held task for an owner that a scan found missing", role: admin}
+	return []route{post(rt, a.adopt)}
 }
 
 // adopt opens a held task for an orphan. The client's scan is only a reason to
-// look: the owner's absence is confirmed here, and again by every attempt.
+// check: the owner's absence is confirmed here, and again by every attempt.
 func (a *api) adopt(r *request, orphan apiv1.Orphan) (*apiv1.Task, error) {
 	if orphan.Cluster == "" || orphan.ScannedAt.IsZero() || orphan.Owner.Name+orphan.Owner.UID == "" {
-		return nil, apiv1.Errorf(http.StatusBadRequest, "give the cluster, the time of the scan, and the owner's name or uid")
+		return nil, apiv1.Errorf(http.StatusBadRequest,
+			"give the cluster, the time of the scan, and the owner's name or uid")
 	}
-	rule := a.state().Rules.Get(orphan.Rule)
-	if rule == nil {
+	cleanup := a.state().Rules.Get(orphan.Rule)
+	if cleanup == nil {
 		return nil, a.unknownRule(orphan.Rule)
 	}
-	h, err := a.hubOfCluster(r, orphan.Cluster, rule)
+	h, err := a.hubOfCluster(r, orphan.Cluster, cleanup)
 	if err != nil {
 		return nil, err
 	}
-	resource, watched := rule.Watched(orphan.Owner.Resource)
-	if !watched || rule.Action.Trace == nil || !rule.Replayable() {
-		return nil, apiv1.Errorf(http.StatusBadRequest, "rule %s does not clean up after deleted %s", rule.Name, orphan.Owner.Resource)
+	resource, watched := cleanup.Watched(orphan.Owner.Resource)
+	if !watched || cleanup.Action.Trace == nil || !cleanup.Replayable() {
+		return nil, apiv1.Errorf(http.StatusBadRequest, "rule %s does not clean up after deleted %s",
+			cleanup.Name, orphan.Owner.Resource)
 	}
 	kind, err := h.Resolve(r.Context(), resource)
 	if err != nil {
@@ -51,9 +54,10 @@ func (a *api) adopt(r *request, orphan apiv1.Orphan) (*apiv1.Task, error) {
 		return nil, err
 	}
 	fence := slices.MinFunc([]time.Time{orphan.ScannedAt, h.Now()}, time.Time.Compare).Truncate(time.Second).UTC()
-	subject := task.Subject{Hub: h.Name, Rule: rule.Ref(), Owner: gone}
+	subject := task.Subject{Hub: h.Name, Rule: cleanup.Ref(), Owner: gone}
 	return a.Tasks.Steer(r.Context(), h.Name, subject.TaskID(), task.Revive{
-		Subject: subject, Actor: r.caller.name, Type: events.OperatorScan, Gone: inventory.Gone{Fence: fence, Inferred: true},
+		Subject: subject, Actor: r.caller.name, Type: events.OperatorScan,
+		Gone: inventory.Gone{Fence: fence, Inferred: true},
 		Gate: &policy.Gate{Reason: policy.Orphaned, Message: "a scan at " + fence.Format(time.RFC3339) +
 			" found its dependents without it; \"sexton approve\" lets this task run"},
 	})
@@ -61,7 +65,7 @@ func (a *api) adopt(r *request, orphan apiv1.Orphan) (*apiv1.Task, error) {
 
 // hubOfCluster goes by the cluster's identity, as a scan with only a kubeconfig
 // does not know the hub's name, and may have been of another cluster altogether.
-func (a *api) hubOfCluster(r *request, cluster string, rule *rule.Rule) (*hub.Hub, error) {
+func (a *api) hubOfCluster(r *request, cluster string, cleanup *rule.Rule) (*hub.Hub, error) {
 	hubs, err := a.hubsFor(r, "")
 	if err != nil {
 		return nil, err
@@ -71,7 +75,7 @@ func (a *api) hubOfCluster(r *request, cluster string, rule *rule.Rule) (*hub.Hu
 		if err != nil {
 			return nil, err
 		}
-		if known == cluster && rule.AppliesTo(name) {
+		if known == cluster && cleanup.AppliesTo(name) {
 			h, err := a.Manager.Clients.Get(name)
 			if err != nil {
 				return nil, err
@@ -79,13 +83,18 @@ func (a *api) hubOfCluster(r *request, cluster string, rule *rule.Rule) (*hub.Hu
 			return h, a.Inventory.Verify(r.Context(), h)
 		}
 	}
-	return nil, apiv1.Errorf(http.StatusNotFound, "the scanned cluster is not one of this server's hubs for rule %s; check the kubeconfig", rule.Name)
+	return nil, apiv1.Errorf(http.StatusNotFound,
+		"the scanned cluster is not one of this server's hubs for rule %s; check the kubeconfig", cleanup.Name)
 }
 
 // identifyOrphan completes an owner's identity, and confirms that it does not exist.
-func (a *api) identifyOrphan(ctx context.Context, kind *hub.Type, found events.Ref) (gone events.Object, _ error) {
+func (a *api) identifyOrphan(
+	ctx context.Context, kind *hub.Type, found events.Ref,
+) (gone events.Object, _ error) {
 	// An owner that is known by its UID alone goes by that, which nothing is named.
-	gone.Ref = events.Ref{Resource: kind.Resource.String(), Kind: kind.Kind, Name: cmp.Or(found.Name, found.UID), UID: found.UID}
+	gone.Ref = events.Ref{
+		Resource: kind.Resource.String(), Kind: kind.Kind, Name: cmp.Or(found.Name, found.UID), UID: found.UID,
+	}
 	if kind.Namespaced && found.Name == "" {
 		gone.Namespace = cmp.Or(found.Namespace, "default")
 	} else if kind.Namespaced {
@@ -93,7 +102,8 @@ func (a *api) identifyOrphan(ctx context.Context, kind *hub.Type, found events.R
 	}
 	if len(validation.IsDNS1123Subdomain(gone.Name)) > 0 || len(validation.IsValidLabelValue(gone.UID)) > 0 ||
 		kind.Namespaced && len(validation.IsDNS1123Label(gone.Namespace)) > 0 {
-		return gone, apiv1.Errorf(http.StatusBadRequest, "the owner's namespace, name or uid is not one that a %s can have", kind.Kind)
+		return gone, apiv1.Errorf(http.StatusBadRequest,
+			"the owner's namespace, name or uid is not one that a %s can have", kind.Kind)
 	}
 	selection := hub.Selection{Namespace: gone.Namespace, Name: gone.Name}
 	if found.UID != "" {
@@ -112,7 +122,8 @@ func (a *api) identifyOrphan(ctx context.Context, kind *hub.Type, found events.R
 	// Only a name's latest known UID may act, so a name that the inventory knows
 	// keeps its UID, and with it its labels and any person's skip.
 	row, err := a.Inventory.Entries.Get(ctx, inventory.Key(kind.Hub.Name, gone.Ref))
-	switch entry := row.Value; {
+	entry := row.Value
+	switch {
 	case err != nil:
 		return gone, err
 	case entry == nil:

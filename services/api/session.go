@@ -47,7 +47,8 @@ func (s session) seal() (string, error) {
 		return "", err
 	}
 	plain, err := json.Marshal(s)
-	return base64.RawURLEncoding.EncodeToString(box.Seal(nil, nil, plain, nil)), err // The cipher makes its own random nonce.
+	// The cipher makes its own random nonce.
+	return base64.RawURLEncoding.EncodeToString(box.Seal(nil, nil, plain, nil)), err
 }
 
 // validSession reports whether a cookie is a session of this token, and still lasts.
@@ -73,7 +74,8 @@ func (a *api) identifySession(r *http.Request) (caller, error) {
 		return caller{}, errUnknownCaller
 	}
 	if new(http.CrossOriginProtection).Check(r) != nil {
-		return caller{}, apiv1.Errorf(http.StatusForbidden, "a session may make changes only from the console's own origin")
+		return caller{}, apiv1.Errorf(http.StatusForbidden,
+			"a session may make changes only from the console's own origin")
 	}
 	for _, who := range *a.tokens.callers.Load() {
 		if validSession(cookie.Value, who.key, time.Now()) {
@@ -121,6 +123,7 @@ func setSessionCookie(w http.ResponseWriter, r *request, value string, maxAge in
 	// The origin shows TLS that a proxy has ended.
 	secure := r.TLS != nil || strings.HasPrefix(r.Header.Get("Origin"), "https://")
 	http.SetCookie(w, &http.Cookie{ //nolint:gosec // Secure would keep a browser from sending it over plain HTTP.
-		Name: sessionCookie, Value: value, Path: "/", MaxAge: maxAge, HttpOnly: true, Secure: secure, SameSite: http.SameSiteStrictMode,
+		Name: sessionCookie, Value: value, Path: "/", MaxAge: maxAge,
+		HttpOnly: true, Secure: secure, SameSite: http.SameSiteStrictMode,
 	})
 }

@@ -21,10 +21,12 @@ const silence = 35 * time.Second
 // status reads only the bus, so a hub that is away delays no answer.
 func (a *api) status(r *request, hubs []string) (status apiv1.Status, err error) {
 	counts := map[string]map[string]*apiv1.RuleStatus{}
-	for _, hub := range hubs {
-		counts[hub] = map[string]*apiv1.RuleStatus{}
-		for _, rule := range a.state().Rules.On(hub) {
-			counts[hub][rule.Name] = &apiv1.RuleStatus{Name: rule.Name, DryRun: rule.DryRun, Tasks: map[apiv1.State]int{}}
+	for _, name := range hubs {
+		counts[name] = map[string]*apiv1.RuleStatus{}
+		for _, written := range a.state().Rules.On(name) {
+			counts[name][written.Name] = &apiv1.RuleStatus{
+				Name: written.Name, DryRun: written.DryRun, Tasks: map[apiv1.State]int{},
+			}
 		}
 	}
 	a.index.Each(func(t *apiv1.Task) {
@@ -41,19 +43,19 @@ func (a *api) status(r *request, hubs []string) (status apiv1.Status, err error)
 	})
 	status.Hubs = []apiv1.HubStatus{}
 	for _, name := range hubs {
-		hub, reports, err := a.hubStatus(r.Context(), name)
+		hubStatus, reports, err := a.hubStatus(r.Context(), name)
 		if err != nil {
 			return status, err
 		}
 		status.Config = addConfigProblems(status.Config, reports, r.caller)
 		for _, rule := range counts[name] {
-			for _, watch := range hub.Watches {
+			for _, watch := range hubStatus.Watches {
 				rule.Problem = cmp.Or(rule.Problem, watch.Refused[rule.Name])
 			}
-			hub.Rules = append(hub.Rules, *rule)
+			hubStatus.Rules = append(hubStatus.Rules, *rule)
 		}
-		slices.SortFunc(hub.Rules, func(x, y apiv1.RuleStatus) int { return cmp.Compare(x.Name, y.Name) })
-		status.Hubs = append(status.Hubs, hub)
+		slices.SortFunc(hubStatus.Rules, func(x, y apiv1.RuleStatus) int { return cmp.Compare(x.Name, y.Name) })
+		status.Hubs = append(status.Hubs, hubStatus)
 	}
 	return status, nil
 }
@@ -68,7 +70,8 @@ func addConfigProblems(problems []apiv1.ConfigProblem, reports []process.Report,
 		if problem.Error != "" && len(who.hubs) > 0 {
 			problem.Error = "the file has a mistake; a token for every hub can see which"
 		}
-		if !slices.ContainsFunc(problems, func(other apiv1.ConfigProblem) bool { return reflect.DeepEqual(other, problem) }) {
+		same := func(other apiv1.ConfigProblem) bool { return reflect.DeepEqual(other, problem) }
+		if !slices.ContainsFunc(problems, same) {
 			problems = append(problems, problem)
 		}
 	}
@@ -101,15 +104,19 @@ func (a *api) hubStatus(ctx context.Context, name string) (apiv1.HubStatus, []pr
 		if time.Since(watch.WrittenAt) > silence {
 			watch.Problem = "no watcher is reporting"
 		}
-		status.Watches, status.Problem = append(status.Watches, watch), cmp.Or(status.Problem, watch.Problem)
+		status.Watches = append(status.Watches, watch)
+		status.Problem = cmp.Or(status.Problem, watch.Problem)
 	}
 	return status, reports, nil
 }
 
 var (
-	hubUpDesc   = prometheus.NewDesc("sexton_hub_up", "1 while a watcher follows every installed watched type of the hub.", []string{"hub"}, nil)
-	pausedDesc  = prometheus.NewDesc("sexton_paused", "1 while a pause stops the rule on the hub.", []string{"hub", "rule"}, nil)
-	breakerDesc = prometheus.NewDesc("sexton_breaker_open", "1 while the rule's breaker is open on the hub.", []string{"hub", "rule"}, nil)
+	hubUpDesc = prometheus.NewDesc("sexton_hub_up",
+		"1 while a watcher follows every installed watched type of the hub.", []string{"hub"}, nil)
+	pausedDesc = prometheus.NewDesc("sexton_paused",
+		"1 while a pause stops the rule on the hub.", []string{"hub", "rule"}, nil)
+	breakerDesc = prometheus.NewDesc("sexton_breaker_open",
+		"1 while the rule's breaker is open on the hub.", []string{"hub", "rule"}, nil)
 )
 
 type statusCollector struct{ *api }
@@ -131,17 +138,17 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	}
 	for _, name := range c.state().Served {
-		hub, _, err := c.hubStatus(ctx, name)
+		status, _, err := c.hubStatus(ctx, name)
 		if err != nil {
 			return // Without the bus nothing is known; sexton_problems shows that.
 		}
-		flag(hubUpDesc, hub.Problem == "", name)
-		_, all := hub.Brakes.Pauses[apiv1.EveryRule]
-		for _, rule := range c.state().Rules.On(name) {
-			_, paused := hub.Brakes.Pauses[rule.Name]
-			_, open := hub.Brakes.Breakers[rule.Name]
-			flag(pausedDesc, all || paused, name, rule.Name)
-			flag(breakerDesc, open, name, rule.Name)
+		flag(hubUpDesc, status.Problem == "", name)
+		_, all := status.Brakes.Pauses[apiv1.EveryRule]
+		for _, r := range c.state().Rules.On(name) {
+			_, paused := status.Brakes.Pauses[r.Name]
+			_, open := status.Brakes.Breakers[r.Name]
+			flag(pausedDesc, all || paused, name, r.Name)
+			flag(breakerDesc, open, name, r.Name)
 		}
 	}
 }

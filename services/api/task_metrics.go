@@ -17,7 +17,8 @@ var (
 		[]string{"hub", "rule", "state", "dry_run"}, nil)
 	stuckDesc = prometheus.NewDesc("sexton_tasks_stuck", "Tasks that have waited longer than their rule's stuckAfter.",
 		[]string{"hub", "rule"}, nil)
-	stuckSinceDesc = prometheus.NewDesc("sexton_task_stuck_since_seconds", "When a stuck task began to wait, for the 100 oldest.",
+	stuckSinceDesc = prometheus.NewDesc("sexton_task_stuck_since_seconds",
+		"When a stuck task began to wait, for the 100 oldest.",
 		[]string{"hub", "rule", "kind", "namespace", "name"}, nil)
 )
 
@@ -66,7 +67,8 @@ func (c taskCollector) Collect(out chan<- prometheus.Metric) {
 	for _, t := range stuck[:min(len(stuck), maxStuckSeries)] {
 		if labels := [5]string{t.Hub, t.Rule, t.Owner.Kind, t.Owner.Namespace, t.Owner.Name}; !seen[labels] {
 			seen[labels] = true
-			out <- prometheus.MustNewConstMetric(stuckSinceDesc, prometheus.GaugeValue, float64(t.WaitingSince.Unix()), labels[:]...)
+			since := float64(t.WaitingSince.Unix())
+			out <- prometheus.MustNewConstMetric(stuckSinceDesc, prometheus.GaugeValue, since, labels[:]...)
 		}
 	}
 }

@@ -61,7 +61,8 @@ func (a *api) listTasks(r *request) (list apiv1.TaskList, _ error) {
 	if err := a.indexReady(hubs); err != nil {
 		return list, err
 	}
-	return a.page(func(t *apiv1.Task) bool { return slices.Contains(hubs, t.Hub) && pass(t) }, r.param("continue"), r.param("limit"))
+	visible := func(t *apiv1.Task) bool { return slices.Contains(hubs, t.Hub) && pass(t) }
+	return a.page(visible, r.param("continue"), r.param("limit"))
 }
 
 func (a *api) taskFilter(r *request, hubs []string) (_ func(*apiv1.Task) bool, err error) {
@@ -77,7 +78,8 @@ func (a *api) taskFilter(r *request, hubs []string) (_ func(*apiv1.Task) bool, e
 	}
 	resource := r.param("resource")
 	if resource != "" {
-		if resource, err = a.resourceFor(r, hubs, resource); err != nil {
+		resource, err = a.resourceFor(r, hubs, resource)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -86,8 +88,10 @@ func (a *api) taskFilter(r *request, hubs []string) (_ func(*apiv1.Task) bool, e
 	is := func(wanted, value string) bool { return wanted == "" || wanted == value }
 	return func(t *apiv1.Task) bool {
 		return is(rule, t.Rule) && is(resource, t.Owner.Resource) && is(namespace, t.Owner.Namespace) &&
-			is(name, t.Owner.Name) && strings.Contains(t.Owner.Name, search) && (batch == "" || t.Origin != nil && t.Origin.Batch == batch) &&
-			(len(states) == 0 || slices.Contains(states, string(t.State)) || t.Stuck && slices.Contains(states, "stuck"))
+			is(name, t.Owner.Name) && strings.Contains(t.Owner.Name, search) &&
+			(batch == "" || t.Origin != nil && t.Origin.Batch == batch) &&
+			(len(states) == 0 || slices.Contains(states, string(t.State)) ||
+				t.Stuck && slices.Contains(states, "stuck"))
 	}, nil
 }
 
@@ -104,14 +108,17 @@ func (a *api) page(pass func(*apiv1.Task) bool, after, limit string) (list apiv1
 	}
 	size := math.MaxInt
 	if limit != "" {
-		if size, err = strconv.Atoi(limit); err != nil || size < 1 {
+		size, err = strconv.Atoi(limit)
+		if err != nil || size < 1 {
 			return list, apiv1.Errorf(http.StatusBadRequest, "limit: %q is not a number above zero", limit)
 		}
 	}
 	// One task more shows whether there is another page.
-	if list.Items, list.Total = a.index.Page(pass, previous, min(size, math.MaxInt-1)+1); size < len(list.Items) {
+	list.Items, list.Total = a.index.Page(pass, previous, min(size, math.MaxInt-1)+1)
+	if size < len(list.Items) {
 		last := list.Items[size-1]
-		list.Items, list.Continue = list.Items[:size], strconv.FormatInt(last.CreatedAt.UnixNano(), 10)+"-"+last.ID
+		list.Items = list.Items[:size]
+		list.Continue = strconv.FormatInt(last.CreatedAt.UnixNano(), 10) + "-" + last.ID
 	}
 	return list, nil
 }
@@ -130,7 +137,8 @@ func (a *api) findTask(r *request, id string) (*task.Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	found, err := a.selectTasks(hubs, func(t *apiv1.Task) bool { return len(id) >= minPrefix && strings.HasPrefix(t.ID, id) })
+	hasPrefix := func(t *apiv1.Task) bool { return len(id) >= minPrefix && strings.HasPrefix(t.ID, id) }
+	found, err := a.selectTasks(hubs, hasPrefix)
 	switch {
 	case err != nil:
 		return nil, err

@@ -57,7 +57,8 @@ func newTokens(ctx context.Context, shared process.Shared) (*tokens, error) {
 		return nil, fmt.Errorf("--tokens-file: %w", err)
 	}
 	stale := prometheus.NewGauge(prometheus.GaugeOpts{
-		Name: "sexton_tokens_stale", Help: "1 while the tokens file cannot be loaded, so that its last good version applies.",
+		Name: "sexton_tokens_stale",
+		Help: "1 while the tokens file cannot be loaded, so that its last good version applies.",
 	})
 	shared.Metrics.MustRegister(stale)
 	var log health.Board
@@ -91,13 +92,17 @@ func (t *tokens) load(content []byte) error {
 	slog.Info("loaded the tokens", "file", t.flags.TokensFile)
 	callers := slices.Clone(t.local)
 	for _, entry := range file.Tokens {
-		who := caller{name: entry.Name, role: *entry.Role, hubs: entry.Hubs, states: entry.States, key: entry.key(), usage: newUsage(t.flags.RateLimit)}
+		who := caller{
+			name: entry.Name, role: *entry.Role, hubs: entry.Hubs, states: entry.States,
+			key: entry.key(), usage: newUsage(t.flags.RateLimit),
+		}
 		if old, known := t.lookup(who.key); known && old.role == who.role && slices.Equal(old.hubs, who.hubs) {
 			who.usage = old.usage
 		}
 		callers = append(callers, who)
 	}
-	for _, old := range *t.callers.Swap(&callers) {
+	previous := t.callers.Swap(&callers)
+	for _, old := range *previous {
 		if !slices.ContainsFunc(callers, func(who caller) bool { return who.usage == old.usage }) {
 			old.revoke()
 		}

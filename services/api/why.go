@@ -41,7 +41,8 @@ func (a *api) planner(hubName string) (inspect.Planner, error) {
 }
 
 func (a *api) why(r *request) (why apiv1.Why, err error) {
-	named, hubName := events.Ref{Resource: r.param("resource"), Namespace: r.param("namespace"), Name: r.param("name")}, r.param("hub")
+	named := events.Ref{Resource: r.param("resource"), Namespace: r.param("namespace"), Name: r.param("name")}
+	hubName := r.param("hub")
 	if id := r.param("task"); id != "" {
 		t, err := a.findTask(r, id)
 		if err != nil {
@@ -52,8 +53,10 @@ func (a *api) why(r *request) (why apiv1.Why, err error) {
 	if named.Resource == "" || named.Name == "" {
 		return why, apiv1.Errorf(http.StatusBadRequest, "give a task, or a resource and a name")
 	}
-	if len(named.Name+named.Namespace) > 512 || len(content.IsPathSegmentName(named.Name))+len(content.IsPathSegmentName(named.Namespace)) > 0 {
-		return why, apiv1.Errorf(http.StatusBadRequest, "%q cannot be an object's name, or its namespace cannot", text.Clip(named.Name, 100))
+	problems := len(content.IsPathSegmentName(named.Name)) + len(content.IsPathSegmentName(named.Namespace))
+	if len(named.Name+named.Namespace) > 512 || problems > 0 {
+		return why, apiv1.Errorf(http.StatusBadRequest, "%q cannot be an object's name, or its namespace cannot",
+			text.Clip(named.Name, 100))
 	}
 	hubs, err := a.hubsFor(r, hubName)
 	if err != nil {
@@ -94,11 +97,13 @@ func (a *api) findCase(ctx context.Context, hubs []string, named events.Ref) (in
 	var places []string
 	for _, c := range all {
 		if c.Live != nil || c.Server.Entry != nil || len(c.Server.Tasks) > 0 {
-			used, places = append(used, c), append(places, c.Ref.String()+" on hub "+c.Hub.Name)
+			used = append(used, c)
+			places = append(places, c.Ref.String()+" on hub "+c.Hub.Name)
 		}
 	}
 	if len(used) > 1 {
-		return inspect.Case{}, apiv1.Errorf(http.StatusConflict, "the name is ambiguous; give the hub or the namespace of one of %s", text.List(places, 5))
+		return inspect.Case{}, apiv1.Errorf(http.StatusConflict,
+			"the name is ambiguous; give the hub or the namespace of one of %s", text.List(places, 5))
 	}
 	// A hub that is away may have it, so "does not exist" would say too much.
 	if len(used) == 0 && unopened != nil {
@@ -113,7 +118,9 @@ func (a *api) findCase(ctx context.Context, hubs []string, named events.Ref) (in
 
 // casesOn returns a case for each namespace in which a hub knows the name, and at
 // least one.
-func (a *api) casesOn(ctx context.Context, planner inspect.Planner, named events.Ref) (cases []inspect.Case, _ error) {
+func (a *api) casesOn(
+	ctx context.Context, planner inspect.Planner, named events.Ref,
+) (cases []inspect.Case, _ error) {
 	hubName := planner.Hub.Name
 	reading, cancel := context.WithTimeout(ctx, hubPatience)
 	defer cancel()
@@ -127,7 +134,8 @@ func (a *api) casesOn(ctx context.Context, planner inspect.Planner, named events
 	named.Resource = resource.String()
 	live, unread := a.readNamed(reading, planner.Hub, resource, &named)
 	tasks, err := a.selectTasks([]string{hubName}, func(t *apiv1.Task) bool {
-		return t.Owner.Resource == named.Resource && t.Owner.Name == named.Name && cmp.Or(named.Namespace, t.Owner.Namespace) == t.Owner.Namespace
+		return t.Owner.Resource == named.Resource && t.Owner.Name == named.Name &&
+			cmp.Or(named.Namespace, t.Owner.Namespace) == t.Owner.Namespace
 	})
 	if err != nil {
 		return nil, err
@@ -135,7 +143,8 @@ func (a *api) casesOn(ctx context.Context, planner inspect.Planner, named events
 	in := func(namespace string) *inspect.Case {
 		i := slices.IndexFunc(cases, func(c inspect.Case) bool { return c.Ref.Namespace == namespace })
 		if i < 0 {
-			i, cases = len(cases), append(cases, inspect.Case{Planner: planner, Ref: named, Unread: unread, Server: &inspect.Server{}})
+			i = len(cases)
+			cases = append(cases, inspect.Case{Planner: planner, Ref: named, Unread: unread, Server: &inspect.Server{}})
 			cases[i].Ref.Namespace = namespace
 		}
 		return &cases[i]
@@ -161,7 +170,9 @@ func (a *api) casesOn(ctx context.Context, planner inspect.Planner, named events
 }
 
 // readNamed returns the objects that have a name, and completes it from their type.
-func (a *api) readNamed(ctx context.Context, h *hub.Hub, resource hub.Resource, named *events.Ref) ([]*hub.Object, error) {
+func (a *api) readNamed(
+	ctx context.Context, h *hub.Hub, resource hub.Resource, named *events.Ref,
+) ([]*hub.Object, error) {
 	if err := a.Inventory.Verify(ctx, h); err != nil {
 		return nil, err
 	}
@@ -172,7 +183,8 @@ func (a *api) readNamed(ctx context.Context, h *hub.Hub, resource hub.Resource, 
 	if err != nil {
 		return nil, err
 	}
-	if named.Kind = kind.Kind; !kind.Namespaced {
+	named.Kind = kind.Kind
+	if !kind.Namespaced {
 		named.Namespace = ""
 	}
 	return kind.Named(ctx, named.Namespace, named.Name)

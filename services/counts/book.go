@@ -71,8 +71,8 @@ type entry struct {
 	replaced   bool
 	overwrites int
 	// wait is the length of the latest back-off, which doubles.
-	wait      time.Duration
-	heldUntil time.Time
+	wait         time.Duration
+	backoffUntil time.Time
 }
 
 // book holds one rule's counts on one hub, and decides what to write when. It does
@@ -109,14 +109,16 @@ func (b *book) deploymentChanged(now time.Time, namespace string, before, after 
 	if sum == b.sums[namespace] {
 		return
 	}
-	if b.sums[namespace] = sum; sum == (counts{}) {
+	b.sums[namespace] = sum
+	if sum == (counts{}) {
 		delete(b.sums, namespace)
 	}
 
 	if now.Sub(b.windowStart) > time.Second {
 		b.windowStart, b.changes = now, 0
 	}
-	if b.changes++; b.changes >= burstRate {
+	b.changes++
+	if b.changes >= burstRate {
 		b.burstUntil = now.Add(burstLinger)
 	}
 	for key := range b.byNamespace[namespace] {
@@ -156,7 +158,7 @@ func (b *book) review(now time.Time, key mirror.Key) {
 	e := b.entries[key]
 	right := e.stored == stored{b.sums[e.namespace], true}
 	if !e.agreedSince.IsZero() && now.Sub(e.agreedSince) >= forgiveAfter {
-		e.overwrites, e.wait, e.heldUntil = 0, 0, time.Time{}
+		e.overwrites, e.wait, e.backoffUntil = 0, 0, time.Time{}
 	}
 	if !right {
 		e.agreedSince = time.Time{}
@@ -175,13 +177,14 @@ func (b *book) review(now time.Time, key mirror.Key) {
 	e.settled = now.Add(settle + rand.N(settle)) //nolint:gosec // It only spreads writes.
 }
 
-// due returns the Clusters to attend to now, in no order, so that replicas differ.
+// due returns the Clusters to reconcile now, in no order, so that replicas differ.
 func (b *book) due(now time.Time) (keys []mirror.Key) {
 	for key := range b.wrong {
 		e := b.entries[key]
 		waited := now.Sub(e.wrongSince)
 		calm := !now.Before(b.burstUntil) && (!now.Before(e.settled) || waited >= maxDelay)
-		if (calm || waited >= maxBurstDelay) && !now.Before(e.notBefore) && !now.Before(e.heldUntil) && !b.givenUp(e) {
+		delayed := now.Before(e.notBefore) || now.Before(e.backoffUntil)
+		if (calm || waited >= maxBurstDelay) && !delayed && !b.givenUp(e) {
 			keys = append(keys, key)
 		}
 	}
@@ -195,7 +198,7 @@ func (b *book) givenUp(e *entry) bool {
 
 // contested reports whether a Cluster has wrong counts because of another writer.
 func (b *book) contested(now time.Time, e *entry) bool {
-	return e.agreedSince.IsZero() && (now.Before(e.heldUntil) || b.givenUp(e))
+	return e.agreedSince.IsZero() && (now.Before(e.backoffUntil) || b.givenUp(e))
 }
 
 // step is what to do about a Cluster that is due.
@@ -224,16 +227,20 @@ func (b *book) take(now time.Time, key mirror.Key) (step, bool) {
 		if b.spec.Write == writeAnnotation {
 			waits--
 		}
-		if next.backOff = waits > 0; next.backOff {
-			if e.wait = max(b.spec.Backoff.Duration, min(2*e.wait, maxBackoff)); !b.givenUp(e) {
+		if waits > 0 {
+			next.backOff = true
+			e.wait = max(b.spec.Backoff.Duration, min(2*e.wait, maxBackoff))
+			if !b.givenUp(e) {
 				next.wait = e.wait
 			}
-			e.heldUntil = now.Add(next.wait)
+			e.backoffUntil = now.Add(next.wait)
 			return next, true
 		}
 	}
 	b.wrong.Delete(key)
-	next.repeated, e.sent = e.sent == stored{next.right, true}, stored{next.right, true}
+	sending := stored{next.right, true}
+	next.repeated = e.sent == sending
+	e.sent = sending
 	return next, true
 }
 

@@ -12,9 +12,11 @@ import (
 )
 
 var (
-	resourcesDesc = prometheus.NewDesc("sexton_fleet_cluster_resources", "A Fleet Cluster's resources by state, from its own BundleDeployments.",
+	resourcesDesc = prometheus.NewDesc("sexton_fleet_cluster_resources",
+		"A Fleet Cluster's resources by state, from its own BundleDeployments.",
 		[]string{"hub", "namespace", "cluster", "state"}, nil)
-	overwrittenDesc = prometheus.NewDesc("sexton_fleet_cluster_overwritten", "1 for a Fleet Cluster whose counts Sexton has backed off from writing.",
+	overwrittenDesc = prometheus.NewDesc("sexton_fleet_cluster_overwritten",
+		"1 for a Fleet Cluster whose counts Sexton has backed off from writing.",
 		[]string{"hub", "namespace", "cluster"}, nil)
 )
 
@@ -29,7 +31,8 @@ type collector struct {
 
 func newCollector() *collector {
 	return &collector{counters: sets.New[*counter](), writes: prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: "sexton_fleet_count_writes_total", Help: "Writes of a Fleet Cluster's counts, by result: written, conflict or failed.",
+		Name: "sexton_fleet_count_writes_total",
+		Help: "Writes of a Fleet Cluster's counts, by result: written, conflict or failed.",
 	}, []string{"hub", "result"})}
 }
 
@@ -69,13 +72,15 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 			}
 			for key, e := range counter.book.entries {
 				n := name{counter.hub.Name, key}
-				sums[n], contested[n] = counter.book.sums[e.namespace], contested[n] || counter.book.contested(now, e)
+				sums[n] = counter.book.sums[e.namespace]
+				contested[n] = contested[n] || counter.book.contested(now, e)
 			}
 		})
 	}
 	for n, sum := range sums {
 		for i, state := range fieldNames {
-			out <- prometheus.MustNewConstMetric(resourcesDesc, prometheus.GaugeValue, float64(sum[i]), n.hub, n.Namespace, n.Name, state)
+			out <- prometheus.MustNewConstMetric(resourcesDesc, prometheus.GaugeValue, float64(sum[i]),
+				n.hub, n.Namespace, n.Name, state)
 		}
 		if contested[n] {
 			out <- prometheus.MustNewConstMetric(overwrittenDesc, prometheus.GaugeValue, 1, n.hub, n.Namespace, n.Name)

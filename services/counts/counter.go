@@ -78,7 +78,8 @@ func (c *counter) current() bool { return c.clusters.State().Current && c.deploy
 func (c *counter) describe(object *hub.Object) cluster {
 	matches, err := c.rule.Matches(object)
 	if err != nil {
-		slog.Warn("not counting a Cluster that watch.where fails on", "hub", c.hub.Name, "rule", c.rule.Name, "error", err)
+		slog.Warn("not counting a Cluster that watch.where fails on",
+			"hub", c.hub.Name, "rule", c.rule.Name, "error", err)
 	}
 	if !matches {
 		return cluster{}
@@ -113,7 +114,7 @@ func (c *counter) writeAsDue(ctx context.Context) {
 		group.SetLimit(writers)
 		for _, key := range due {
 			group.Go(func() error {
-				c.attend(ctx, key)
+				c.reconcile(ctx, key)
 				return nil
 			})
 		}
@@ -121,8 +122,8 @@ func (c *counter) writeAsDue(ctx context.Context) {
 	}
 }
 
-// attend decides at the last moment, as the Cluster may have been put right since it was due.
-func (c *counter) attend(ctx context.Context, key mirror.Key) {
+// reconcile decides at the last moment, as the Cluster may have been put right since it was due.
+func (c *counter) reconcile(ctx context.Context, key mirror.Key) {
 	var next step
 	var needed bool
 	c.withBook(func(now time.Time) {
@@ -134,8 +135,10 @@ func (c *counter) attend(ctx context.Context, key mirror.Key) {
 		return
 	}
 	object := &hub.Object{
-		Type:       c.clusters.State().Type,
-		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, UID: next.uid, ResourceVersion: next.resourceVersion},
+		Type: c.clusters.State().Type,
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: key.Namespace, Name: key.Name, UID: next.uid, ResourceVersion: next.resourceVersion,
+		},
 	}
 	if next.backOff {
 		c.reportOverwrite(ctx, object, next)
@@ -179,7 +182,8 @@ func (c *counter) record(now time.Time, key mirror.Key, made step, err error) {
 func (c *counter) reportOverwrite(ctx context.Context, object *hub.Object, next step) {
 	message := "Something keeps replacing the annotation " + annotation + "."
 	if c.spec.Write == writeStatus {
-		message = "Fleet has put its own numbers back in status.resourceCounts. Only a Fleet upgrade corrects that field for good."
+		message = "Fleet has put its own numbers back in status.resourceCounts. " +
+			"Only a Fleet upgrade corrects that field for good."
 	}
 	if next.wait > 0 {
 		message += fmt.Sprintf(" Sexton backs off for %s.", next.wait)

@@ -22,7 +22,9 @@ const (
 	waitApplied
 )
 
-var fieldNames = [...]string{"desiredReady", "ready", "notReady", "modified", "missing", "orphaned", "unknown", "waitApplied"}
+var fieldNames = [...]string{
+	"desiredReady", "ready", "notReady", "modified", "missing", "orphaned", "unknown", "waitApplied",
+}
 
 // listLimit is where an agent cuts the lists of non-ready and modified objects.
 const listLimit = 10
@@ -55,7 +57,8 @@ func fromAnnotation(value string) (c counts, ok bool) {
 		return counts{}, false
 	}
 	for i, name := range fieldNames {
-		if c[i], ok = fields[name]; !ok {
+		c[i], ok = fields[name]
+		if !ok {
 			return counts{}, false
 		}
 	}
@@ -95,7 +98,8 @@ func fromLists(deployment map[string]any) (c counts) {
 		explained.Insert(id)
 		switch {
 		case entry["missing"] == true:
-			if c[missing]++; !live.Has(id) {
+			c[missing]++
+			if !live.Has(id) {
 				c[desiredReady]++
 			}
 		case entry["delete"] == true:

@@ -41,7 +41,8 @@ func claimOf(release *hub.Object) claim {
 // chartOf returns the "namespace/name" of the HelmChart that a release uses, if any.
 func chartOf(release *hub.Object) string {
 	if field(release, "spec", "chartRef", "kind") == "HelmChart" {
-		return cmp.Or(field(release, "spec", "chartRef", "namespace"), release.Namespace) + "/" + field(release, "spec", "chartRef", "name")
+		namespace := cmp.Or(field(release, "spec", "chartRef", "namespace"), release.Namespace)
+		return namespace + "/" + field(release, "spec", "chartRef", "name")
 	}
 	return claimOf(release).Chart
 }
@@ -62,16 +63,18 @@ func (p *pass) claimCharts(releases []*hub.Object, present map[string]*hub.Objec
 
 // needsChart reports whether Flux may still use the release's chart, or delete it itself.
 func (p *pass) needsChart(release *hub.Object) bool {
-	return release != nil && !p.Guard.AssumedGone(release) && (!release.Terminating() || release.HasFinalizer(fluxFinalizer))
+	return release != nil && !p.Guard.AssumedGone(release) &&
+		(!release.Terminating() || release.HasFinalizer(fluxFinalizer))
 }
 
 // collectCharts deletes the charts of the releases that Flux has let go of, and
-// releases those that stick.
+// forces the finalizer off those that stick.
 func (f *Flux) collectCharts(ctx context.Context, p *pass, present map[string]*hub.Object) error {
 	// By namespace, then by chart: the name of the release that claims it.
 	orphans := map[string]map[string]string{}
 	for release, claimed := range p.memory.Charts {
-		if namespace, name, _ := strings.Cut(claimed.Chart, "/"); !p.needsChart(present[release]) {
+		if !p.needsChart(present[release]) {
+			namespace, name, _ := strings.Cut(claimed.Chart, "/")
 			if orphans[namespace] == nil {
 				orphans[namespace] = map[string]string{}
 			}
@@ -92,7 +95,8 @@ func (f *Flux) collectCharts(ctx context.Context, p *pass, present map[string]*h
 		return !chart.Terminating() || chart.HasFinalizer(fluxFinalizer) && p.due(chart, f.ForceAfter.Duration)
 	}) {
 		var err error
-		if charts, err = p.unshared(ctx, charts); err != nil {
+		charts, err = p.unshared(ctx, charts)
+		if err != nil {
 			return p.tolerateRead(err)
 		}
 	}
@@ -107,7 +111,9 @@ func (f *Flux) collectCharts(ctx context.Context, p *pass, present map[string]*h
 
 // findCharts returns the claimed charts of one namespace whose ownership holds up,
 // and forgets the claims that are settled. claimants gives each chart's release.
-func (p *pass) findCharts(ctx context.Context, namespace string, claimants map[string]string, present map[string]*hub.Object) ([]*hub.Object, error) {
+func (p *pass) findCharts(
+	ctx context.Context, namespace string, claimants map[string]string, present map[string]*hub.Object,
+) ([]*hub.Object, error) {
 	missing := maps.Clone(claimants)
 	found, err := p.Dependents(ctx, action.Query{
 		Resource: helmCharts, Selection: hub.Selection{Namespace: namespace},
@@ -131,7 +137,8 @@ func (p *pass) findCharts(ctx context.Context, namespace string, claimants map[s
 // owns checks a claim against the chart's labels. The name proves nothing: release
 // c in namespace a-b and release b-c in namespace a generate the same one.
 func (p *pass) owns(release string, chart *hub.Object) bool {
-	switch labelled := chart.Labels[releaseNamespaceLabel] + "/" + chart.Labels[releaseNameLabel]; {
+	labelled := chart.Labels[releaseNamespaceLabel] + "/" + chart.Labels[releaseNameLabel]
+	switch {
 	case labelled == p.Owner.Namespace+"/"+release:
 		return true
 	case labelled != "/":

@@ -23,7 +23,8 @@ func (f *Flux) resume(ctx context.Context, p *pass) error {
 		return nil
 	}
 	if !f.Unpause {
-		p.paused = append(p.paused, cluster.Blocker("paused by "+switches+", so Cluster API will not delete it; unpause it, or set unpause: true"))
+		detail := "paused by " + switches + ", so Cluster API will not delete it; unpause it, or set unpause: true"
+		p.paused = append(p.paused, cluster.Blocker(detail))
 		return nil
 	}
 	// Unpausing destroys the cluster that Flux uninstalls from, so it comes after the
@@ -47,7 +48,8 @@ func pauseSwitches(cluster *hub.Object) (string, map[string]any) {
 	cleared := map[string]any{}
 	if flag(cluster, "spec", "paused") {
 		// Null could leave the spec empty, which v1beta2 refuses.
-		names, cleared["spec"] = append(names, "spec.paused"), map[string]any{"paused": false}
+		names = append(names, "spec.paused")
+		cleared["spec"] = map[string]any{"paused": false}
 	}
 	if _, set := cluster.Annotations[pausedAnnotation]; set {
 		names = append(names, "the annotation "+pausedAnnotation)

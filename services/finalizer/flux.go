@@ -50,12 +50,14 @@ type Flux struct {
 func (f *Flux) build(r *rule.Rule, at yamlfile.Place) action.Action {
 	at.Key("live").OneOf(f.Live, liveLeave, liveSuspend, liveDelete)
 	if f.ForceAfter.Duration < f.Grace.Duration {
-		at.Key("forceAfter").Errorf("%s is shorter than grace, %s; both count from the same moment", f.ForceAfter, f.Grace)
+		at.Key("forceAfter").Errorf("%s is shorter than grace, %s; both count from the same moment",
+			f.ForceAfter, f.Grace)
 	}
 	if len(r.Trigger.Maintenance) > 0 {
 		r.Place.Key("trigger").Key("maintenance").Errorf("the flux action is only for a cluster that is being deleted")
 	}
-	verbs, access := []string{"patch"}, []hub.Access{hub.CanRecordEvents()}
+	verbs := []string{"patch"}
+	access := []hub.Access{hub.CanRecordEvents()}
 	if f.Live == liveDelete {
 		verbs = append(verbs, "delete")
 	}
@@ -81,7 +83,7 @@ func (f *Flux) checkScope(namespacedOwner bool) error {
 }
 
 func (f *Flux) run(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
-	p, err := converge(ctx, a, f.look)
+	p, err := converge(ctx, a, f.reconcile)
 	if err == nil {
 		err = f.resume(ctx, p)
 	}
@@ -91,7 +93,7 @@ func (f *Flux) run(ctx context.Context, a *action.Attempt) (action.Outcome, erro
 	return p.outcome()
 }
 
-func (f *Flux) look(ctx context.Context, p *pass) error {
+func (f *Flux) reconcile(ctx context.Context, p *pass) error {
 	// Every HelmRelease of the namespace by name, the cluster's or not.
 	present := map[string]*hub.Object{}
 	releases, err := f.find(ctx, p, helmReleases, func(release *hub.Object) { present[release.Name] = release })
@@ -106,20 +108,23 @@ func (f *Flux) look(ctx context.Context, p *pass) error {
 	if err := p.tolerateRead(err); err != nil {
 		return err
 	}
-	if err := f.release(ctx, p, append(releases, more...)); err != nil {
+	if err := f.advance(ctx, p, append(releases, more...)); err != nil {
 		return err
 	}
 	if p.Live != nil {
-		p.since(p.Live) // The wait before unpausing counts from the first look.
+		p.since(p.Live) // The wait before unpausing counts from the first pass.
 	}
-	if p.settled = len(p.releasing) == 0 && !p.partial; !listed {
+	p.settled = len(p.releasing) == 0 && !p.partial
+	if !listed {
 		return nil
 	}
 	return f.collectCharts(ctx, p, present)
 }
 
 // find returns the cluster's releases of one type, and shows visit all in its namespace.
-func (f *Flux) find(ctx context.Context, p *pass, resource hub.Resource, visit func(*hub.Object)) ([]*hub.Object, error) {
+func (f *Flux) find(
+	ctx context.Context, p *pass, resource hub.Resource, visit func(*hub.Object),
+) ([]*hub.Object, error) {
 	found, err := p.Dependents(ctx, action.Query{
 		Resource: resource, Selection: hub.Selection{Namespace: p.Owner.Namespace}, Content: true,
 		Where: func(release *hub.Object) (bool, error) {
@@ -151,8 +156,8 @@ func (f *Flux) takes(p *pass, release *hub.Object) bool {
 	return false
 }
 
-// release takes each release as far as its time allows.
-func (f *Flux) release(ctx context.Context, p *pass, releases []*hub.Object) error {
+// advance takes each release as far as its time allows.
+func (f *Flux) advance(ctx context.Context, p *pass, releases []*hub.Object) error {
 	live, terminating := byState(releases)
 	overdue := f.pastGrace(p, terminating)
 	// From here on a release may go, and with it the way to its chart.
@@ -165,7 +170,8 @@ func (f *Flux) release(ctx context.Context, p *pass, releases []*hub.Object) err
 		if err != nil {
 			return err
 		}
-		terminating, overdue = append(terminating, planned...), append(overdue, f.pastGrace(p, planned)...)
+		terminating = append(terminating, planned...)
+		overdue = append(overdue, f.pastGrace(p, planned)...)
 	case liveSuspend:
 		overdue = append(filter(live, isActive), overdue...)
 		fallthrough
@@ -191,9 +197,11 @@ func isActive(release *hub.Object) bool { return !flag(release, "spec", "suspend
 // That loses as much as forcing does, so it is charged and announced alike. It is
 // not marked as forced, since Flux removes its own finalizer.
 func suspend(release *hub.Object) guard.Change {
-	change := guard.Patch(release, "suspend", "Flux skips the uninstall", map[string]any{"spec": map[string]any{"suspend": true}})
+	fields := map[string]any{"spec": map[string]any{"suspend": true}}
+	change := guard.Patch(release, "suspend", "Flux skips the uninstall", fields)
 	change.Destructive = true
-	return change.WithWarning(release, "UninstallSkipped", "Sexton set spec.suspend, as the cluster is deleted. Flux will not remove what it installed.")
+	return change.WithWarning(release, "UninstallSkipped",
+		"Sexton set spec.suspend, as the cluster is deleted. Flux will not remove what it installed.")
 }
 
 func field(object *hub.Object, path ...string) string {

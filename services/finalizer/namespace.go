@@ -36,7 +36,8 @@ func (r *Release) groups() []string {
 func (r *Release) checkGroups(of *rule.Rule, at yamlfile.Place) {
 	other := func(resource hub.Resource) bool { return resource.String() != "namespaces" }
 	if r.searchesNamespace() && slices.ContainsFunc(of.Watch.Resources, other) {
-		at.Errorf("selects a Namespace's contents, so the rule must watch only namespaces; for other owners, list targets")
+		at.Errorf("selects a Namespace's contents, so the rule must watch only namespaces; " +
+			"for other owners, list targets")
 	}
 	for i, group := range r.APIGroups {
 		if group != everyGroup && len(validation.IsDNS1123Subdomain(group)) > 0 {
@@ -46,7 +47,7 @@ func (r *Release) checkGroups(of *rule.Rule, at yamlfile.Place) {
 }
 
 // findContents returns the Namespace's objects that concern the rule. A group that
-// cannot be discovered or read is a failure, and does not hold up the others.
+// cannot be discovered or read is a failure, and does not delay the others.
 func (r *Release) findContents(ctx context.Context, p *pass) (all []*hub.Object, _ error) {
 	groups := r.groups()
 	resources, err := p.Hub.Contents(ctx, func(group string) bool {
@@ -59,11 +60,11 @@ func (r *Release) findContents(ctx context.Context, p *pass) (all []*hub.Object,
 	// Reading through the attempt starts a watch of the whole type. That is worth
 	// it only for the few types that have something to wait for.
 	occupied, failures := make([]bool, len(resources)), make([]error, len(resources))
-	var looking sync.WaitGroup
+	var reading sync.WaitGroup
 	for i, resource := range resources {
-		looking.Go(func() { occupied[i], failures[i] = r.occupied(ctx, p.Hub, resource, p.Owner.Name) })
+		reading.Go(func() { occupied[i], failures[i] = r.occupied(ctx, p.Hub, resource, p.Owner.Name) })
 	}
-	looking.Wait()
+	reading.Wait()
 
 	for i, resource := range resources {
 		var found []*hub.Object
@@ -87,7 +88,9 @@ func (r *Release) findContents(ctx context.Context, p *pass) (all []*hub.Object,
 	return all, nil
 }
 
-func (r *Release) occupied(ctx context.Context, on *hub.Hub, resource hub.Resource, namespace string) (occupied bool, _ error) {
+func (r *Release) occupied(
+	ctx context.Context, on *hub.Hub, resource hub.Resource, namespace string,
+) (occupied bool, _ error) {
 	kind, err := on.Resolve(ctx, resource)
 	if err != nil {
 		return false, err

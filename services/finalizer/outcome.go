@@ -24,15 +24,17 @@ func (p *pass) outcome() (action.Outcome, error) {
 		p.wakeAt(time.Now().Add(failingRecheck))
 		outcome = action.Wait("PartlyFailing", p.failure().Error(), blockers...)
 	case len(p.withheld) > 0:
-		held := p.missedDeletion()
-		message := held.Message + "; approve this task to go on with " + action.Describe(p.withheld)
-		outcome = action.Hold(held.Reason, message, p.withheld...)
+		decision := p.missedDeletion()
+		message := decision.Message + "; approve this task to go on with " + action.Describe(p.withheld)
+		outcome = action.Hold(decision.Reason, message, p.withheld...)
 	case len(p.paused) > 0:
 		outcome = action.Wait("ClusterPaused", p.Owner.String()+" is "+p.paused[0].Detail, blockers...)
 	case len(p.releasing) > 0:
-		outcome = action.Wait("Releasing", "giving the controller time to release "+action.Describe(p.releasing), blockers...)
+		message := "giving the controller time to release " + action.Describe(p.releasing)
+		outcome = action.Wait("Releasing", message, blockers...)
 	case len(p.foreign) > 0:
-		outcome = action.Wait("OtherFinalizers", "finalizers that this rule does not remove remain on "+action.Describe(p.foreign), blockers...)
+		message := "finalizers that this rule does not remove remain on " + action.Describe(p.foreign)
+		outcome = action.Wait("OtherFinalizers", message, blockers...)
 	case len(p.live) > 0 && len(p.Fenced()) == 0:
 		outcome = action.Wait("LiveObjects", "not deleted, and left in place: "+action.Describe(p.live), blockers...)
 		outcome.Patient = true

@@ -36,7 +36,7 @@ type memory struct {
 	Charts map[string]claim `json:"charts"`
 }
 
-// pass is one look at an owner's objects, with the changes that are due.
+// pass is one read of an owner's objects, with the changes that are due.
 type pass struct {
 	*action.Attempt
 	memory memory
@@ -52,7 +52,7 @@ type pass struct {
 	settled bool
 
 	// What is waited for: terminating objects that will be released in time, those
-	// that only other finalizers hold, live ones, and those that need approval.
+	// that only other finalizers block, live ones, and those that need approval.
 	releasing, foreign, live, withheld []events.Blocker
 	// paused holds the owner, if it is a paused Cluster that the rule leaves so.
 	paused []events.Blocker
@@ -60,7 +60,9 @@ type pass struct {
 
 // converge makes passes until one changes nothing, and returns that one. So an
 // outcome rests on fresh reads, and a conflict is simply tried again.
-func converge(ctx context.Context, a *action.Attempt, look func(context.Context, *pass) error) (*pass, error) {
+func converge(
+	ctx context.Context, a *action.Attempt, reconcile func(context.Context, *pass) error,
+) (*pass, error) {
 	saved, err := action.Load[memory](a)
 	if err != nil {
 		return nil, err
@@ -70,7 +72,7 @@ func converge(ctx context.Context, a *action.Attempt, look func(context.Context,
 	}
 	for count := 1; ; count++ {
 		p := &pass{Attempt: a, memory: saved, timed: sets.New[types.UID]()}
-		if err := look(ctx, p); err != nil {
+		if err := reconcile(ctx, p); err != nil {
 			return nil, err
 		}
 		// An object that could not be read keeps its clock, while there is room.
@@ -97,7 +99,8 @@ func (p *pass) since(object *hub.Object) time.Time {
 	p.timed.Insert(object.UID)
 	started, known := p.memory.Clocks[object.UID]
 	if !known {
-		if started = time.Now().UnixMilli(); len(p.memory.Clocks) < maxClocks {
+		started = time.Now().UnixMilli()
+		if len(p.memory.Clocks) < maxClocks {
 			p.memory.Clocks[object.UID] = started
 		}
 	}
@@ -121,7 +124,7 @@ func (p *pass) wakeAt(deadline time.Time) {
 	}
 }
 
-// tolerate notes an error that need not hold up the other objects, and returns
+// tolerate notes an error that need not delay the other objects, and returns
 // any other: a hold, a changed owner or a permanent error ends the attempt.
 func (p *pass) tolerate(err error) error {
 	switch {
@@ -177,7 +180,8 @@ func (p *pass) apply(ctx context.Context, objects []*hub.Object, change func(*hu
 func (p *pass) remove(ctx context.Context, objects []*hub.Object) (planned []*hub.Object, _ error) {
 	objects = p.permitted(objects)
 	progress, err := p.Guard.Delete(ctx, objects...)
-	if p.progress += progress; p.Guard.DryRun {
+	p.progress += progress
+	if p.Guard.DryRun {
 		return objects, err
 	}
 	for _, object := range objects {
@@ -203,8 +207,9 @@ func (p *pass) force(ctx context.Context, terminating []*hub.Object, after time.
 		}
 	}
 	for _, finalizer := range finalizers {
-		held := filter(due, func(object *hub.Object) bool { return object.HasFinalizer(finalizer) })
-		err := p.apply(ctx, held, func(object *hub.Object) guard.Change { return guard.ForceFinalizer(object, finalizer) })
+		carrying := filter(due, func(object *hub.Object) bool { return object.HasFinalizer(finalizer) })
+		change := func(object *hub.Object) guard.Change { return guard.ForceFinalizer(object, finalizer) }
+		err := p.apply(ctx, carrying, change)
 		if err != nil {
 			return err
 		}
@@ -227,5 +232,6 @@ func filter(objects []*hub.Object, keep func(*hub.Object) bool) []*hub.Object {
 }
 
 func byState(objects []*hub.Object) (live, terminating []*hub.Object) {
-	return slices.DeleteFunc(slices.Clone(objects), (*hub.Object).Terminating), filter(objects, (*hub.Object).Terminating)
+	live = slices.DeleteFunc(slices.Clone(objects), (*hub.Object).Terminating)
+	return live, filter(objects, (*hub.Object).Terminating)
 }

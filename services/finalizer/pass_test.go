@@ -51,7 +51,7 @@ func TestClocksAreBoundedAndOutlastAFailedRead(t *testing.T) {
 		first, last, want int
 		readErr           error
 	}{
-		{what: "a first look", last: 10, want: 10},
+		{what: "a first pass", last: 10, want: 10},
 		{what: "a failed read", want: 10, readErr: errors.New("timeout")},
 		{what: "some have gone", first: 6, last: 10, want: 4},
 		{what: "too many", first: 6, last: 4 * maxClocks, want: maxClocks},

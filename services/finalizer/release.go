@@ -44,7 +44,8 @@ func (r *Release) build(of *rule.Rule, at yamlfile.Place) action.Action {
 		case strings.ContainsAny(name, "*?"):
 			at.Errorf("%q has a wildcard; name each finalizer in full", name)
 		case name == "kubernetes":
-			at.Errorf("%q is a Namespace's own finalizer, and removing it would orphan the contents; list theirs instead", name)
+			at.Errorf("%q is a Namespace's own finalizer, and removing it would orphan the contents; "+
+				"list theirs instead", name)
 		case slices.Index(r.Finalizers, name) < i:
 			at.Errorf("%q is listed twice", name)
 		default:
@@ -86,14 +87,14 @@ func (r *Release) run(ctx context.Context, a *action.Attempt) (action.Outcome, e
 	if r.searchesNamespace() && a.Live == nil {
 		return action.Done("Released", "the Namespace is gone"), nil
 	}
-	p, err := converge(ctx, a, r.look)
+	p, err := converge(ctx, a, r.reconcile)
 	if err != nil {
 		return action.Outcome{}, err
 	}
 	return p.outcome()
 }
 
-func (r *Release) look(ctx context.Context, p *pass) error {
+func (r *Release) reconcile(ctx context.Context, p *pass) error {
 	find := r.findTargets
 	if r.searchesNamespace() {
 		find = r.findContents

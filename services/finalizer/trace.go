@@ -21,7 +21,8 @@ func (f *Flux) trace(ctx context.Context, a *action.Attempt, owners *hub.Type) (
 		trace := action.Trace{Dependent: release, Owner: events.Ref{
 			Resource: owners.Resource.String(), Kind: owners.Kind, Namespace: release.Namespace, Name: name,
 		}}
-		if !slices.ContainsFunc(clusterLabels, func(key string) bool { return release.Labels[key] == name }) && !release.Terminating() {
+		labelled := slices.ContainsFunc(clusterLabels, func(key string) bool { return release.Labels[key] == name })
+		if !labelled && !release.Terminating() {
 			trace.Doubt = "the Secret may be for a cluster that Cluster API never managed"
 		}
 		traces = append(traces, trace)

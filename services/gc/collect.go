@@ -20,7 +20,7 @@ func (s *Spec) run(ctx context.Context, a *action.Attempt) (action.Outcome, erro
 	return outcome, s.report(ctx, a, outcome, err)
 }
 
-// collect deletes the first wave that still has objects, and looks again from the
+// collect deletes the first wave that still has objects, and lists again from the
 // top. So a wave starts only when fresh lists show every earlier one gone, even
 // if an earlier one has gained an object meanwhile.
 func (s *Spec) collect(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
@@ -59,9 +59,11 @@ func (s *Spec) firstRemaining(ctx context.Context, a *action.Attempt) ([]*hub.Ob
 func (s *Spec) firstWave(objects []*hub.Object) (wave []*hub.Object) {
 	lowest := maxPriority
 	for _, object := range objects {
-		switch p := priority(object.Annotations[s.PriorityAnnotation]); {
+		p := priority(object.Annotations[s.PriorityAnnotation])
+		switch {
 		case p < lowest:
-			lowest, wave = p, append(wave[:0], object)
+			lowest = p
+			wave = append(wave[:0], object)
 		case p == lowest:
 			wave = append(wave, object)
 		}
@@ -85,13 +87,15 @@ func waitFor(wave, remaining []*hub.Object) action.Outcome {
 	for i, object := range wave {
 		blockers[i] = object.Blocker("")
 	}
-	message := fmt.Sprintf("%s: %d left; waiting for %s", wave[0].Type.Resource.Plural, len(remaining), action.Describe(blockers))
+	message := fmt.Sprintf("%s: %d left; waiting for %s",
+		wave[0].Type.Resource.Plural, len(remaining), action.Describe(blockers))
 	return action.Wait("ResourceRemaining", message, blockers...)
 }
 
 func done(a *action.Attempt) action.Outcome {
 	if kept := a.Kept(); len(kept) > 0 {
-		return action.Done("NoResource", fmt.Sprintf("nothing is left but %s: %s", text.Count(len(kept), "protected object"), action.Describe(kept)))
+		count := text.Count(len(kept), "protected object")
+		return action.Done("NoResource", fmt.Sprintf("nothing is left but %s: %s", count, action.Describe(kept)))
 	}
 	return action.Done("NoResource", "nothing is left to clean up")
 }

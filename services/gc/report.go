@@ -18,7 +18,9 @@ func (s *Spec) report(ctx context.Context, a *action.Attempt, outcome action.Out
 	if a.Live == nil {
 		return failure
 	}
-	condition := metav1.Condition{Type: s.Condition, Status: metav1.ConditionFalse, Reason: outcome.Reason, Message: outcome.Message}
+	condition := metav1.Condition{
+		Type: s.Condition, Status: metav1.ConditionFalse, Reason: outcome.Reason, Message: outcome.Message,
+	}
 	severity, eventReason := guard.Normal, ""
 	switch {
 	case action.IsFailure(failure):

@@ -18,7 +18,9 @@ var presets embed.FS
 
 // Worker declares the gc worker.
 func Worker() process.Worker {
-	return process.Worker{Name: "gc", Presets: presets, Actions: []rule.AnyKind{rule.Kind[Spec]{Key: "gc", Build: (*Spec).build}}}
+	return process.Worker{Name: "gc", Presets: presets, Actions: []rule.AnyKind{
+		rule.Kind[Spec]{Key: "gc", Build: (*Spec).build},
+	}}
 }
 
 // Spec is the gc section of a rule.

@@ -65,7 +65,7 @@ func (s *Spec) attempt(ctx context.Context, a *action.Attempt) (action.Outcome, 
 		UnderWay: d.saved.ServiceID != "" && !d.saved.Withdrawn,
 	})
 	if decision.Verdict == policy.Withdraw {
-		return d.standDown(ctx, decision.Reason, decision.Message)
+		return d.skipWithdrawn(ctx, decision.Reason, decision.Message)
 	}
 	if !decision.Allows() {
 		return action.Decided(decision)
@@ -81,11 +81,16 @@ func (d *decommission) requested() bool {
 }
 
 func (d *decommission) run(ctx context.Context) (action.Outcome, error) {
-	steps := []step{d.identify, d.disable, d.awaitDrain, d.awaitAgent, d.leaveAggregates, d.restoreProviders, d.deleteService, d.clearPlacement, d.verify}
+	steps := []step{
+		d.identify, d.disable, d.awaitDrain, d.awaitAgent, d.leaveAggregates, d.restoreProviders,
+		d.deleteService, d.clearPlacement, d.verify,
+	}
 	for _, step := range steps {
-		if outcome, err := step(ctx); err != nil {
+		outcome, err := step(ctx)
+		if err != nil {
 			return action.Outcome{}, fmt.Errorf("decommissioning %s: %w", d.subject(), err)
-		} else if outcome != nil {
+		}
+		if outcome != nil {
 			return *outcome, nil
 		}
 	}
@@ -119,9 +124,10 @@ func (d *decommission) verify(ctx context.Context) (*action.Outcome, error) {
 		return outcome, err
 	}
 	if len(providers) > 0 {
-		return d.wait("ProviderRemaining", "Placement has a provider again; is nova-compute still running?", providers[0].blocker("")), nil
+		message := "Placement has a provider again; is nova-compute still running?"
+		return d.wait("ProviderRemaining", message, providers[0].blocker("")), nil
 	}
-	if outcome, err := d.lookForStrayProviders(ctx); outcome != nil || err != nil {
+	if outcome, err := d.checkStrayProviders(ctx); outcome != nil || err != nil {
 		return outcome, err
 	}
 	d.saved.Verified = true
@@ -140,12 +146,15 @@ func (d *decommission) hold(reason, message string, blockers ...events.Blocker) 
 
 // apply announces a change on the owner, and makes it. All but disabling the
 // service are destructive.
-func (d *decommission) apply(ctx context.Context, doing string, receipt events.Receipt, do func(context.Context) error) error {
+func (d *decommission) apply(
+	ctx context.Context, doing string, receipt events.Receipt, do func(context.Context) error,
+) error {
 	if err := d.setCondition(ctx, offboarding, doing+" "+receipt.Target.String()); err != nil {
 		return err
 	}
 	receipt.Where = d.cloud.Source.String()
-	_, err := d.a.Guard.Apply(ctx, guard.Change{Receipt: receipt, Destructive: receipt.Action != actionDisable, Do: do})
+	change := guard.Change{Receipt: receipt, Destructive: receipt.Action != actionDisable, Do: do}
+	_, err := d.a.Guard.Apply(ctx, change)
 	return err
 }
 

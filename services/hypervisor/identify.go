@@ -25,10 +25,12 @@ func (d *decommission) identify(ctx context.Context) (_ *action.Outcome, err err
 		if host != d.saved.Host {
 			// The owner remembers a decommission for longer than its task is kept.
 			reason := d.a.Live.Condition(d.Condition).Reason
-			d.saved = progress{Host: host, Verified: d.saved.Host == "" && (reason == offboarded || reason == reinstalled)}
+			verified := d.saved.Host == "" && (reason == offboarded || reason == reinstalled)
+			d.saved = progress{Host: host, Verified: verified}
 		}
 	}
-	if d.service, err = d.cloud.Service(ctx, d.saved.Host); err != nil {
+	d.service, err = d.cloud.Service(ctx, d.saved.Host)
+	if err != nil {
 		return nil, err
 	}
 	switch {
@@ -46,7 +48,8 @@ func (d *decommission) identify(ctx context.Context) (_ *action.Outcome, err err
 	}
 	for _, found := range nodes {
 		n := node{ID: found.ID, Name: found.Name}
-		if d.nodes = append(d.nodes, n); !slices.Contains(d.saved.Nodes, n) && d.a.Live != nil {
+		d.nodes = append(d.nodes, n)
+		if !slices.Contains(d.saved.Nodes, n) && d.a.Live != nil {
 			d.saved.Nodes = append(d.saved.Nodes, n)
 		}
 	}
@@ -56,19 +59,23 @@ func (d *decommission) identify(ctx context.Context) (_ *action.Outcome, err err
 
 func (d *decommission) replaced(service *openstack.Service) *action.Outcome {
 	if d.saved.Verified {
-		return new(action.Skip(reinstalled, fmt.Sprintf("%s was decommissioned and has been installed again, as service %s, "+
-			"which is left alone; to remove that one, withdraw termination and set it again", d.subject(), service.ID)))
+		message := fmt.Sprintf("%s was decommissioned and has been installed again, as service %s, "+
+			"which is left alone; to remove that one, withdraw termination and set it again", d.subject(), service.ID)
+		return new(action.Skip(reinstalled, message))
 	}
 	return d.hold(reinstalled, fmt.Sprintf("%s has a new compute service, %s, which is left alone; "+
-		"to remove that one, withdraw termination and set it again; to keep it, skip this task", d.subject(), service.ID),
+		"to remove that one, withdraw termination and set it again; to keep it, skip this task",
+		d.subject(), service.ID),
 		serviceBlocker(service, "not the service that this task began with"))
 }
 
 // explainAbsence holds the task if "no such service" may only mean that it asked
 // in the wrong cloud, or by the wrong name.
 func (d *decommission) explainAbsence(ctx context.Context) (*action.Outcome, error) {
-	if cloud := d.cloud.Source.String(); d.saved.Cloud != "" && d.saved.Cloud != cloud && !d.saved.Verified && !d.saved.Withdrawn {
-		return d.hold("CloudChanged", fmt.Sprintf("%s was found in %s, but the rule now points at %s", d.subject(), d.saved.Cloud, cloud)), nil
+	cloud := d.cloud.Source.String()
+	if d.saved.Cloud != "" && d.saved.Cloud != cloud && !d.saved.Verified && !d.saved.Withdrawn {
+		message := fmt.Sprintf("%s was found in %s, but the rule now points at %s", d.subject(), d.saved.Cloud, cloud)
+		return d.hold("CloudChanged", message), nil
 	}
 	if d.saved.ServiceID == "" {
 		services, err := d.cloud.Services(ctx)
@@ -77,8 +84,9 @@ func (d *decommission) explainAbsence(ctx context.Context) (*action.Outcome, err
 		}
 		for _, service := range services {
 			if sameMachine(service.Host, d.saved.Host) || service.ID != "" && service.ID == d.status("serviceId") {
-				return d.hold("HostUnclear", fmt.Sprintf("Nova has no %s, but it has %s; if that is the one, set decommission.host; if not, skip this task",
-					d.subject(), service.Host), serviceBlocker(&service, "may be this host")), nil
+				message := fmt.Sprintf("Nova has no %s, but it has %s; "+
+					"if that is the one, set decommission.host; if not, skip this task", d.subject(), service.Host)
+				return d.hold("HostUnclear", message, serviceBlocker(&service, "may be this host")), nil
 			}
 		}
 	}

@@ -27,11 +27,13 @@ func (d *decommission) disable(ctx context.Context) (*action.Outcome, error) {
 		return nil, nil
 	case d.a.Live == nil && !d.service.Disabled():
 		// The owner may have been taken out of termination just before it went.
-		return d.hold("Enabled", "the owner is gone and "+d.subject()+" is enabled; to go on, disable it; to keep it, skip this task",
-			serviceBlocker(d.service, "enabled")), nil
+		message := "the owner is gone and " + d.subject() +
+			" is enabled; to go on, disable it; to keep it, skip this task"
+		return d.hold("Enabled", message, serviceBlocker(d.service, "enabled")), nil
 	}
 	reason := text.Clip("Sexton is decommissioning this host for "+d.a.Owner.String(), 255)
-	return nil, d.apply(ctx, "disabling", events.Receipt{Action: actionDisable, Target: serviceRef(d.service), Detail: reason},
+	receipt := events.Receipt{Action: actionDisable, Target: serviceRef(d.service), Detail: reason}
+	return nil, d.apply(ctx, "disabling", receipt,
 		func(ctx context.Context) error { return d.cloud.DisableService(ctx, d.service.ID, reason) })
 }
 
@@ -60,7 +62,8 @@ func (d *decommission) awaitAgent(context.Context) (*action.Outcome, error) {
 	if d.service.ForcedDown {
 		detail = fmt.Sprintf("forced down, but heard from in the last %s", d.AgentSilence)
 	}
-	return d.wait("Drained", d.subject()+" is drained and may be powered off; waiting for nova-compute to stop", serviceBlocker(d.service, detail)), nil
+	message := d.subject() + " is drained and may be powered off; waiting for nova-compute to stop"
+	return d.wait("Drained", message, serviceBlocker(d.service, detail)), nil
 }
 
 func (d *decommission) leaveAggregates(ctx context.Context) (*action.Outcome, error) {
@@ -114,13 +117,16 @@ func (d *decommission) restoreProviders(ctx context.Context) (*action.Outcome, e
 			continue
 		}
 		name := n.Name
-		if holder, err := d.cloud.ProviderNamed(ctx, name); err != nil {
+		if namesake, err := d.cloud.ProviderNamed(ctx, name); err != nil {
 			return nil, err
-		} else if holder != nil {
+		} else if namesake != nil {
 			name = n.ID // An earlier installation's provider has the name. Nova goes by the id.
 		}
-		receipt := events.Receipt{Action: actionRestore, Target: providerRef(n.ID, name), Detail: "Nova cannot delete a service without it"}
-		err = d.apply(ctx, "restoring", receipt, func(ctx context.Context) error { return d.cloud.CreateProvider(ctx, n.ID, name) })
+		receipt := events.Receipt{
+			Action: actionRestore, Target: providerRef(n.ID, name), Detail: "Nova cannot delete a service without it",
+		}
+		create := func(ctx context.Context) error { return d.cloud.CreateProvider(ctx, n.ID, name) }
+		err = d.apply(ctx, "restoring", receipt, create)
 		if err != nil {
 			return nil, err
 		}

@@ -62,7 +62,8 @@ func (d *decommission) providers(ctx context.Context) (found []provider, _ error
 func (d *decommission) roots(ctx context.Context) (ids []string, _ error) {
 	var names []string
 	for _, n := range d.saved.Nodes {
-		ids, names = append(ids, n.ID), append(names, n.Name)
+		ids = append(ids, n.ID)
+		names = append(names, n.Name)
 	}
 	if len(names) == 0 {
 		names = []string{d.saved.Host}
@@ -117,8 +118,9 @@ func (d *decommission) clearPlacement(ctx context.Context) (*action.Outcome, err
 	}
 	for _, p := range providers {
 		if d.a.Live == nil && !slices.ContainsFunc(d.saved.Nodes, func(n node) bool { return n.ID == p.Root }) {
-			return d.hold("NotSaved", fmt.Sprintf("the owner is gone, and provider %s (%s) was not saved while it existed; delete it, or skip this task",
-				p.Name, p.UUID), p.blocker("known only by name")), nil
+			message := fmt.Sprintf("the owner is gone, and provider %s (%s) was not saved while it existed; "+
+				"delete it, or skip this task", p.Name, p.UUID)
+			return d.hold("NotSaved", message, p.blocker("known only by name")), nil
 		}
 	}
 	if outcome, err := d.trim(ctx, providers, use.orphans); outcome != nil || err != nil {
@@ -152,10 +154,11 @@ func (d *decommission) leftByNova(providers []provider, orphans []orphan) (left 
 func (d *decommission) trim(ctx context.Context, providers []provider, orphans []orphan) (*action.Outcome, error) {
 	var blockers []events.Blocker
 	for _, o := range orphans {
-		rest, on := o.held, []string(nil)
+		var on []string
+		rest := o.allocations
 		rest.ByProvider = maps.Clone(rest.ByProvider)
 		for _, p := range providers {
-			if _, held := rest.ByProvider[p.UUID]; held {
+			if _, allocated := rest.ByProvider[p.UUID]; allocated {
 				on = append(on, p.Name)
 				delete(rest.ByProvider, p.UUID)
 			}
@@ -163,7 +166,8 @@ func (d *decommission) trim(ctx context.Context, providers []provider, orphans [
 		if len(on) == 0 {
 			continue
 		}
-		target, detail := events.Ref{Kind: "Allocation", Name: o.consumer, UID: o.consumer}, "on "+text.List(on, 5)
+		target := events.Ref{Kind: "Allocation", Name: o.consumer, UID: o.consumer}
+		detail := "on " + text.List(on, 5)
 		if !d.TrimOrphans {
 			blockers = append(blockers, events.Blocker{Ref: target, Detail: detail})
 			continue
@@ -177,13 +181,14 @@ func (d *decommission) trim(ctx context.Context, providers []provider, orphans [
 	if len(blockers) == 0 {
 		return nil, nil
 	}
-	return d.wait("OrphanAllocations", fmt.Sprintf("Placement keeps %s for %s, held by no server or migration there; remove that, or set decommission.trimOrphans",
-		d.subject(), action.Describe(blockers)), blockers...), nil
+	message := fmt.Sprintf("Placement keeps %s for %s, held by no server or migration there; "+
+		"remove that, or set decommission.trimOrphans", d.subject(), action.Describe(blockers))
+	return d.wait("OrphanAllocations", message, blockers...), nil
 }
 
-// lookForStrayProviders covers a host whose node Nova never showed. Its provider
+// checkStrayProviders covers a host whose node Nova never showed. Its provider
 // may have a longer or shorter name, which is too little to delete it by.
-func (d *decommission) lookForStrayProviders(ctx context.Context) (*action.Outcome, error) {
+func (d *decommission) checkStrayProviders(ctx context.Context) (*action.Outcome, error) {
 	if len(d.saved.Nodes) > 0 {
 		return nil, nil
 	}
@@ -198,8 +203,9 @@ func (d *decommission) lookForStrayProviders(ctx context.Context) (*action.Outco
 		if foreign, err := d.foreign(ctx, p.UUID); err != nil {
 			return nil, err
 		} else if !foreign {
-			return d.hold("HostUnclear", fmt.Sprintf("provider %s (%s) belongs to no service, and may be that of %s; delete it, or skip this task",
-				p.Name, p.UUID, d.subject()), provider{Provider: p}.blocker("may be this host's")), nil
+			message := fmt.Sprintf("provider %s (%s) belongs to no service, and may be that of %s; "+
+				"delete it, or skip this task", p.Name, p.UUID, d.subject())
+			return d.hold("HostUnclear", message, provider{Provider: p}.blocker("may be this host's")), nil
 		}
 	}
 	return nil, nil

@@ -30,7 +30,8 @@ func (d *decommission) setCondition(ctx context.Context, reason, message string)
 	condition := metav1.Condition{Type: d.Condition, Status: metav1.ConditionFalse, Reason: reason, Message: message}
 	var fields map[string]any
 	if reason == offboarded {
-		condition.Status, fields = metav1.ConditionTrue, map[string]any{"evicted": true}
+		condition.Status = metav1.ConditionTrue
+		fields = map[string]any{"evicted": true}
 	}
 	return d.a.Guard.SetCondition(ctx, d.a.Live, condition, fields)
 }
@@ -58,11 +59,11 @@ func (s *Spec) withdraw(ctx context.Context, a *action.Attempt) (action.Outcome,
 	if err != nil {
 		return action.Outcome{}, err
 	}
-	return d.standDown(ctx, policy.NotTriggered, "termination was withdrawn")
+	return d.skipWithdrawn(ctx, policy.NotTriggered, "termination was withdrawn")
 }
 
-// standDown skips the task, and says what it has done so far.
-func (d *decommission) standDown(ctx context.Context, reason, why string) (action.Outcome, error) {
+// skipWithdrawn skips the task, and says what it has done so far.
+func (d *decommission) skipWithdrawn(ctx context.Context, reason, why string) (action.Outcome, error) {
 	if d.saved.Host != "" {
 		d.saved.Withdrawn = true
 		if err := d.save(ctx); err != nil {
@@ -77,7 +78,7 @@ func (d *decommission) standDown(ctx context.Context, reason, why string) (actio
 }
 
 // doneSoFar asks Nova, since a crash may have come between a change and its record.
-// It does not depend on an answer, so that an outage holds no finalizer.
+// It does not depend on an answer, so that an outage keeps no finalizer in place.
 func (d *decommission) doneSoFar(ctx context.Context) string {
 	switch {
 	case d.saved.Verified:
@@ -92,9 +93,11 @@ func (d *decommission) doneSoFar(ctx context.Context) string {
 		aggregates, err = d.cloud.Aggregates(ctx, d.saved.Host)
 	}
 	if err != nil {
-		return fmt.Sprintf("%s may be disabled or partly removed (%s); %s", d.subject(), text.Redact(err.Error()), enable)
+		return fmt.Sprintf("%s may be disabled or partly removed (%s); %s",
+			d.subject(), text.Redact(err.Error()), enable)
 	}
-	done, left := d.subject(), slices.DeleteFunc(slices.Clone(d.saved.Aggregates), func(name string) bool {
+	done := d.subject()
+	left := slices.DeleteFunc(slices.Clone(d.saved.Aggregates), func(name string) bool {
 		return slices.ContainsFunc(aggregates, func(a openstack.Aggregate) bool { return a.Name == name })
 	})
 	if len(left) > 0 {

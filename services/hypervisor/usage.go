@@ -22,9 +22,9 @@ type usage struct {
 
 type orphan struct {
 	consumer string
-	// held is all that it held before it was found to be an orphan. If it has been
+	// allocations is all that it had before it was found to be an orphan. If it has been
 	// scheduled since, Placement refuses to have this written back.
-	held openstack.Allocations
+	allocations openstack.Allocations
 	// evacuated says that Nova trims it when it deletes the service.
 	evacuated bool
 }
@@ -42,14 +42,17 @@ func (d *decommission) usage(ctx context.Context, providers []provider) (use usa
 	}
 	explained := map[string]bool{}
 	for _, server := range servers {
-		use.servers, explained[server.ID] = append(use.servers, serverBlocker(server, "on the host")), true
+		explained[server.ID] = true
+		use.servers = append(use.servers, serverBlocker(server, "on the host"))
 	}
 	for _, m := range migrations {
 		if m.Open() {
 			explained[m.UUID], explained[m.Server] = true, true
+			destination := cmp.Or(m.Destination, "a host yet to be chosen")
 			use.migrations = append(use.migrations, events.Blocker{
-				Ref:    events.Ref{Kind: "Migration", Name: m.UUID, UID: m.UUID},
-				Detail: fmt.Sprintf("%s of server %s from %s to %s is %s", m.Type, m.Server, m.Source, cmp.Or(m.Destination, "a host yet to be chosen"), m.Status),
+				Ref: events.Ref{Kind: "Migration", Name: m.UUID, UID: m.UUID},
+				Detail: fmt.Sprintf("%s of server %s from %s to %s is %s",
+					m.Type, m.Server, m.Source, destination, m.Status),
 			})
 		}
 	}
@@ -67,19 +70,24 @@ func (d *decommission) usage(ctx context.Context, providers []provider) (use usa
 	return use, nil
 }
 
-func (d *decommission) classify(ctx context.Context, consumer string, migrations []openstack.Migration, use *usage) error {
-	held, err := d.cloud.Allocations(ctx, consumer)
+func (d *decommission) classify(
+	ctx context.Context, consumer string, migrations []openstack.Migration, use *usage,
+) error {
+	allocations, err := d.cloud.Allocations(ctx, consumer)
 	if err != nil {
 		return err
 	}
-	switch server, err := d.cloud.Server(ctx, consumer); {
+	server, err := d.cloud.Server(ctx, consumer)
+	switch {
 	case err != nil:
 		return err
 	case server != nil && (strings.EqualFold(server.Host, d.saved.Host) || server.Moving()):
 		use.servers = append(use.servers, serverBlocker(*server, server.Status+", with an allocation on the host"))
 	default:
-		evacuated := slices.ContainsFunc(migrations, func(m openstack.Migration) bool { return m.Server == consumer && m.Evacuated(d.saved.Host) })
-		use.orphans = append(use.orphans, orphan{consumer: consumer, held: held, evacuated: evacuated})
+		evacuated := slices.ContainsFunc(migrations, func(m openstack.Migration) bool {
+			return m.Server == consumer && m.Evacuated(d.saved.Host)
+		})
+		use.orphans = append(use.orphans, orphan{consumer: consumer, allocations: allocations, evacuated: evacuated})
 	}
 	return nil
 }
@@ -101,7 +109,8 @@ func (d *decommission) whileInUse(use usage) *action.Outcome {
 	if len(use.servers) == 0 {
 		reason = "MigrationsOpen"
 	}
-	outcome := d.wait(reason, fmt.Sprintf("%s is in use; waiting for %s", d.subject(), text.List(names, 5)), blockers...)
+	message := fmt.Sprintf("%s is in use; waiting for %s", d.subject(), text.List(names, 5))
+	outcome := d.wait(reason, message, blockers...)
 	if d.a.Guard.DryRun {
 		d.postponed = outcome
 		return nil

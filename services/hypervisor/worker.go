@@ -67,7 +67,8 @@ func (s *Spec) build(r *rule.Rule, at yamlfile.Place) action.Action {
 	if !s.Host.IsSet() {
 		at.Key("host").Errorf("is missing; write one like ${owner.name}")
 	} else if s.Host.IsLiteral() && !s.LooseTie {
-		at.Key("host").Errorf("would be the same host for every owner; use ${owner.name} or a label, or say looseTie: true")
+		at.Key("host").Errorf("would be the same host for every owner; " +
+			"use ${owner.name} or a label, or say looseTie: true")
 	}
 	if s.Condition != "" {
 		at.Key("condition").QualifiedName(s.Condition)
@@ -79,7 +80,8 @@ func (s *Spec) build(r *rule.Rule, at yamlfile.Place) action.Action {
 		at.Key("timeout").Errorf("must be under 1m: after that long, Nova lists no servers for a cell that hangs")
 	}
 	s.cloud = &openstack.Client{Timeout: s.Timeout.Duration, Source: openstack.Source{
-		Cloud: s.Cloud, CloudsFile: string(s.CloudsFile), Region: s.Region, Interface: s.Interface, CAFile: string(s.CAFile),
+		Cloud: s.Cloud, CloudsFile: string(s.CloudsFile),
+		Region: s.Region, Interface: s.Interface, CAFile: string(s.CAFile),
 	}}
 	does := action.Action{Run: s.attempt, Withdraw: s.withdraw}
 	if s.Condition != "" {

@@ -30,7 +30,8 @@ func (q *requestWorker) imply(written rule.Set) (implied rule.Set) {
 			does.Access = append(does.Access, resource.Can("patch"))
 		}
 		implied = append(implied, &rule.Rule{
-			Name: r.Name + ".request", Parent: r, Digest: r.Digest, Place: r.Place, Worker: requests.Queue, Action: does,
+			Name: r.Name + ".request", Parent: r, Digest: r.Digest, Place: r.Place,
+			Worker: requests.Queue, Action: does,
 			Hubs: r.Hubs, Watch: r.Watch, DryRun: r.DryRun, StuckAfter: r.StuckAfter, Retry: r.Retry,
 			Budget: rule.Budget{None: true},
 		})
@@ -58,7 +59,8 @@ func followWork(ctx context.Context, b *bus.Bus, hubName string, report func(err
 	task.NewStore(b).Follow(ctx, hubName, report, func() task.Follower {
 		open := map[string]sets.Set[string]{}
 		return task.Follower{Read: func(id string, row task.Row) {
-			switch t := row.Value; {
+			t := row.Value
+			switch {
 			case t == nil:
 			case t.Request != nil && t.Due():
 				open[t.Owner.UID] = open[t.Owner.UID].Union(sets.New(id))

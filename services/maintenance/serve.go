@@ -88,7 +88,8 @@ func (s serving) write(ctx context.Context) (action.Outcome, error) {
 }
 
 func (s serving) facts(ctx context.Context) (policy.RequestFacts, error) {
-	asked, facts := s.Task.Request, policy.RequestFacts{Owner: &s.Live.ObjectMeta}
+	asked := s.Task.Request
+	facts := policy.RequestFacts{Owner: &s.Live.ObjectMeta}
 	newest, err := s.Newest(ctx, s.Task)
 	if err != nil {
 		return facts, err
@@ -139,7 +140,8 @@ func (s serving) triggered() (rules []events.Rule, _ error) {
 // follow ends a request when all of its work has ended, and until then says how that stands.
 func (s serving) follow(ctx context.Context, work []events.Rule) (action.Outcome, error) {
 	var blockers []events.Blocker
-	news, reason, skipped := []string{"the state is " + requests.Describe(s.Task.Request.State)}, "Working", false
+	news := []string{"the state is " + requests.Describe(s.Task.Request.State)}
+	reason, skipped := "Working", false
 	for _, r := range work {
 		other, err := s.workOf(ctx, r)
 		if err != nil {
@@ -154,9 +156,11 @@ func (s serving) follow(ctx context.Context, work []events.Rule) (action.Outcome
 		case other.State == apiv1.Held && reason == "Working":
 			reason = "WorkHeld"
 		}
-		news, skipped = append(news, line), skipped || other.State == apiv1.Skipped
+		news = append(news, line)
+		skipped = skipped || other.State == apiv1.Skipped
 		if other.Due() || !other.State.Ended() {
-			blockers = append(blockers, events.Blocker{Ref: events.Ref{Kind: "Task", Name: other.ID}, Detail: "rule " + r.Name})
+			ref := events.Ref{Kind: "Task", Name: other.ID}
+			blockers = append(blockers, events.Blocker{Ref: ref, Detail: "rule " + r.Name})
 		}
 	}
 	message := strings.Join(news, "; ")

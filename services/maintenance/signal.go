@@ -20,13 +20,13 @@ import (
 const (
 	// holdersKey lists, on the target, the signals that have had their turn. So each
 	// writes once, and the state is undone only when the last has cleared. They go
-	// by name, which lets a signal that is created again take over its own hold.
+	// by name, which lets a signal that is created again take over its own entry.
 	holdersKey = "sexton.dev/maintenance-signals"
 	writer     = "signal"
 )
 
-// held is the target that a signal may have written to.
-type held struct {
+// savedTarget is the target that a signal may have written to.
+type savedTarget struct {
 	Name string `json:"name"`
 	UID  string `json:"uid"`
 }
@@ -45,14 +45,14 @@ func (s *Spec) run(ctx context.Context, a *action.Attempt) (action.Outcome, erro
 	if err != nil {
 		return action.Outcome{}, err
 	}
-	before, err := action.Load[held](a)
+	before, err := action.Load[savedTarget](a)
 	if err == nil && before.Name != "" && before.Name != name {
-		_, err = s.release(ctx, a)
+		_, err = s.clearState(ctx, a)
 	}
 	if err != nil {
 		return action.Outcome{}, err
 	}
-	target, err := s.find(ctx, a, held{Name: name})
+	target, err := s.find(ctx, a, savedTarget{Name: name})
 	switch {
 	case err != nil:
 		return action.Outcome{}, err
@@ -61,13 +61,14 @@ func (s *Spec) run(ctx context.Context, a *action.Attempt) (action.Outcome, erro
 	case target == nil:
 		return action.Skip("NoTarget", fmt.Sprintf("%s has nothing named %q for this signal", s.Resource, name)), nil
 	}
-	if err := action.Save(ctx, a, held{Name: name, UID: string(target.UID)}); err != nil {
+	if err := action.Save(ctx, a, savedTarget{Name: name, UID: string(target.UID)}); err != nil {
 		return action.Outcome{}, err
 	}
-	return s.hold(ctx, a, target)
+	return s.setState(ctx, a, target)
 }
 
-func (s *Spec) hold(ctx context.Context, a *action.Attempt, target *hub.Object) (action.Outcome, error) {
+// setState puts the target in the rule's state, and adds the signal to its holders.
+func (s *Spec) setState(ctx context.Context, a *action.Attempt, target *hub.Object) (action.Outcome, error) {
 	state, signals := s.place().Read(target), holders(target)
 	write := requests.Write{
 		Mark: requests.Mark{Writer: writer, State: s.State}, Place: s.place(),
@@ -76,10 +77,11 @@ func (s *Spec) hold(ctx context.Context, a *action.Attempt, target *hub.Object) 
 	if !slices.Contains(signals, s.holder(a)) {
 		ours := state == s.State && requests.ReadMark(target.Annotations) == write.Mark
 		if s.Undo && state != "" && !ours {
-			return patiently("OtherState", fmt.Sprintf("%s is in the state %s, which someone else set", target.Ref(), state)), nil
+			message := fmt.Sprintf("%s is in the state %s, which someone else set", target.Ref(), state)
+			return patiently("OtherState", message), nil
 		}
 		if s.Undo && !ours {
-			signals = nil // Their state is gone. Those that still hold join again.
+			signals = nil // Their state is gone. Those that are still active join again.
 		}
 		write.Annotations = map[string]string{holdersKey: strings.Join(append(signals, s.holder(a)), " ")}
 		if err := write.Apply(ctx, a.Guard, target, !s.Undo); err != nil {
@@ -98,7 +100,7 @@ func (s *Spec) hold(ctx context.Context, a *action.Attempt, target *hub.Object) 
 }
 
 func (s *Spec) withdraw(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
-	outcome, err := s.release(ctx, a)
+	outcome, err := s.clearState(ctx, a)
 	if !a.Deleting() && s.rule.Triggered(a.Live) {
 		// The owner has left the rule. Only this reason lets it come back.
 		outcome = action.Skip(policy.NotMatched, outcome.Message)
@@ -106,11 +108,11 @@ func (s *Spec) withdraw(ctx context.Context, a *action.Attempt) (action.Outcome,
 	return outcome, err
 }
 
-// release ends the signal's hold on its target.
-func (s *Spec) release(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
-	saved, err := action.Load[held](a)
+// clearState takes the signal off its target's holders, and undoes the state after the last.
+func (s *Spec) clearState(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
+	saved, err := action.Load[savedTarget](a)
 	if err == nil && saved.Name == "" && a.Live != nil {
-		// The task may have been lost with the bus. The target knows whether we hold it.
+		// The task may have been lost with the bus. The target knows its holders.
 		saved.Name, _ = s.targetName(a)
 	}
 	var target *hub.Object
@@ -125,13 +127,16 @@ func (s *Spec) release(ctx context.Context, a *action.Attempt) (action.Outcome, 
 	}
 	others := slices.DeleteFunc(holders(target), func(name string) bool { return name == s.holder(a) })
 	state, mark := s.place().Read(target), requests.ReadMark(target.Annotations)
-	write := requests.Write{Mark: mark, Place: s.place(), Annotations: map[string]string{holdersKey: strings.Join(others, " ")}}
-	outcome := action.Done("Cleared", fmt.Sprintf("the signal has cleared; %s stays in the state %s", target.Ref(), requests.Describe(state)))
+	annotations := map[string]string{holdersKey: strings.Join(others, " ")}
+	write := requests.Write{Mark: mark, Place: s.place(), Annotations: annotations}
+	message := fmt.Sprintf("the signal has cleared; %s stays in the state %s", target.Ref(), requests.Describe(state))
+	outcome := action.Done("Cleared", message)
 	switch {
 	case mark.State != state:
 		write.Mark = requests.Mark{State: state}
 	case s.Undo && len(others) == 0 && mark == requests.Mark{Writer: writer, State: s.State}:
-		write.Mark, outcome = requests.Mark{}, action.Done("Undone", fmt.Sprintf("%s has left the state %s", target.Ref(), state))
+		write.Mark = requests.Mark{}
+		outcome = action.Done("Undone", fmt.Sprintf("%s has left the state %s", target.Ref(), state))
 	}
 	return outcome, write.Apply(ctx, a.Guard, target, false)
 }
@@ -151,23 +156,26 @@ func (s *Spec) targetName(a *action.Attempt) (string, error) {
 	return name, nil
 }
 
-// find returns the target, or nil. One that belongs to an earlier holder of the
+// find returns the target, or nil. One that belongs to an earlier object of the
 // owner's name is another machine.
-func (s *Spec) find(ctx context.Context, a *action.Attempt, wanted held) (*hub.Object, error) {
+func (s *Spec) find(ctx context.Context, a *action.Attempt, wanted savedTarget) (*hub.Object, error) {
 	query := action.Query{Resource: s.Resource, Selection: hub.Selection{Name: wanted.Name}, Content: true}
 	kind, err := a.Resolve(ctx, query)
 	if err != nil {
 		return nil, err
 	}
 	if kind.Namespaced {
-		if query.Namespace = a.Owner.Namespace; query.Namespace == "" {
+		query.Namespace = a.Owner.Namespace
+		if query.Namespace == "" {
 			return nil, action.Permanent(fmt.Errorf("%s is namespaced, and the owner is not", s.Resource))
 		}
 	}
+	earlierOwner := func(ref metav1.OwnerReference) bool {
+		return ref.Kind == a.Owner.Kind && ref.Name == a.Owner.Name && string(ref.UID) != a.Owner.UID
+	}
 	query.Where = func(target *hub.Object) (bool, error) {
-		return (wanted.UID == "" || wanted.UID == string(target.UID)) && !slices.ContainsFunc(target.OwnerReferences, func(ref metav1.OwnerReference) bool {
-			return ref.Kind == a.Owner.Kind && ref.Name == a.Owner.Name && string(ref.UID) != a.Owner.UID
-		}), nil
+		sameUID := wanted.UID == "" || wanted.UID == string(target.UID)
+		return sameUID && !slices.ContainsFunc(target.OwnerReferences, earlierOwner), nil
 	}
 	found, err := a.Dependents(ctx, query)
 	if len(found) == 0 {

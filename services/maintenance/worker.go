@@ -72,5 +72,6 @@ func (s *Spec) build(r *rule.Rule, at yamlfile.Place) action.Action {
 	case len(r.Trigger.Maintenance) == 0:
 		r.Place.Key("trigger").Errorf("needs maintenance, which lists the owner's states that are a signal")
 	}
-	return action.Action{Run: s.run, Withdraw: s.withdraw, Uses: []action.Use{{Resource: s.Resource, Verbs: []string{"patch"}}}}
+	uses := []action.Use{{Resource: s.Resource, Verbs: []string{"patch"}}}
+	return action.Action{Run: s.run, Withdraw: s.withdraw, Uses: uses}
 }

@@ -17,7 +17,10 @@ import (
 // client follows no redirect, so that only configured addresses are ever asked.
 // It asks for gzip and undoes it, so a bound on a body holds for its full size.
 var client = &http.Client{
-	Transport:     &http.Transport{ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 8, IdleConnTimeout: 2 * time.Minute, MaxResponseHeaderBytes: 64 << 10},
+	Transport: &http.Transport{
+		ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 8, IdleConnTimeout: 2 * time.Minute,
+		MaxResponseHeaderBytes: 64 << 10,
+	},
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
@@ -86,7 +89,8 @@ type bounded struct {
 
 func (b *bounded) Read(p []byte) (int, error) {
 	n, err := b.Reader.Read(p)
-	if b.read += yamlfile.Size(n); b.read > b.limit {
+	b.read += yamlfile.Size(n)
+	if b.read > b.limit {
 		return 0, fmt.Errorf("it is larger than metrics.maxSize, %d bytes", b.limit)
 	}
 	return n, err

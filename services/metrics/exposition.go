@@ -34,7 +34,8 @@ type exposition interface {
 }
 
 func (s *Spec) parse(contentType string, body []byte) (exposition, error) {
-	switch media, parameters, _ := mime.ParseMediaType(contentType); {
+	media, parameters, _ := mime.ParseMediaType(contentType)
+	switch {
 	case media == "text/plain":
 		return s.parseText(body)
 	case media == expfmt.OpenMetricsType:
@@ -45,7 +46,8 @@ func (s *Spec) parse(contentType string, body []byte) (exposition, error) {
 	case media == expfmt.ProtoType && parameters["encoding"] == "delimited":
 		return s.parseProtobuf(body)
 	}
-	return nil, fmt.Errorf("its type %q is not Prometheus text, OpenMetrics or delimited protobuf", text.Clip(contentType, 200))
+	return nil, fmt.Errorf("its type %q is not Prometheus text, OpenMetrics or delimited protobuf",
+		text.Clip(contentType, 200))
 }
 
 type protobufExposition struct {
@@ -77,7 +79,8 @@ func (s *Spec) parseProtobuf(body []byte) (exposition, error) {
 		if !slices.Contains(s.Families, family.decoded.GetName()) {
 			family.decoded = nil
 		}
-		e.families, body = append(e.families, family), body[length:]
+		e.families = append(e.families, family)
+		body = body[length:]
 	}
 	return e, nil
 }
@@ -106,8 +109,11 @@ func (e *protobufExposition) write(w io.Writer, without sets.Set[subject]) (err 
 	for _, family := range e.families {
 		if family.decoded == nil {
 			_, err = w.Write(family.encoded)
-		} else if family.decoded.Metric = slices.DeleteFunc(family.decoded.Metric, dropped); len(family.decoded.Metric) > 0 {
-			_, err = protodelim.MarshalTo(w, family.decoded)
+		} else {
+			family.decoded.Metric = slices.DeleteFunc(family.decoded.Metric, dropped)
+			if len(family.decoded.Metric) > 0 {
+				_, err = protodelim.MarshalTo(w, family.decoded)
+			}
 		}
 		if err != nil {
 			return err

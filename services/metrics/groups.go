@@ -36,11 +36,13 @@ func (s *Spec) deleteGroups(ctx context.Context, a *action.Attempt) (action.Outc
 		outcome.Patient = true
 		return outcome, nil
 	}
-	switch namesake, err := s.namesake(ctx, a); {
+	namesake, err := s.namesake(ctx, a)
+	switch {
 	case err != nil:
 		return action.Outcome{}, err
 	case namesake != nil:
-		return action.Skip("NameInUse", fmt.Sprintf("%s has an object of the same kind and name", namesake.Type.Resource)), nil
+		message := fmt.Sprintf("%s has an object of the same kind and name", namesake.Type.Resource)
+		return action.Skip("NameInUse", message), nil
 	}
 
 	var found tally
@@ -143,12 +145,14 @@ func groupRef(key groupKey) events.Ref {
 
 func (s *Spec) conclude(found tally) action.Outcome {
 	if len(found.left) > 0 {
-		message := text.Count(len(found.left), "group") + " still there after the deletion; does something go on pushing?"
+		message := text.Count(len(found.left), "group") +
+			" still there after the deletion; does something go on pushing?"
 		return action.Wait("GroupRemaining", message, found.left...).Within(recheck)
 	}
 	message := "no group is left on " + text.Count(len(s.Pushgateways), "Pushgateway")
 	if found.ambiguous > 0 {
-		message += fmt.Sprintf("; kept %s without the label %q, which may be another hub's", text.Count(found.ambiguous, "group"), s.Labels.Hub)
+		message += fmt.Sprintf("; kept %s without the label %q, which may be another hub's",
+			text.Count(found.ambiguous, "group"), s.Labels.Hub)
 	}
 	if found.unreadable > 0 {
 		message += "; passed over " + text.Count(found.unreadable, "group") + " whose key cannot be read"

@@ -41,33 +41,36 @@ type proxyStats struct {
 func newProxyStats() proxyStats {
 	return proxyStats{
 		scrapes: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "sexton_proxy_scrapes_total", Help: "Scrapes through the proxy, by result: filtered, unsure or failed.",
+			Name: "sexton_proxy_scrapes_total",
+			Help: "Scrapes through the proxy, by result: filtered, unsure or failed.",
 		}, []string{"proxy", "result"}),
 		gone: prometheus.NewGaugeVec(prometheus.GaugeOpts{
-			Name: "sexton_proxy_deleted_objects", Help: "Deleted objects that the upstream still exported in its latest scrape.",
+			Name: "sexton_proxy_deleted_objects",
+			Help: "Deleted objects that the upstream still exported in its latest scrape.",
 		}, []string{"proxy"}),
 	}
 }
 
 // proxy serves one upstream's metrics, less the series of deleted objects.
 type proxy struct {
-	name   string
-	spec   *Spec
-	dryRun bool
-	judge  judge
-	stats  proxyStats
-	slots  chan struct{}
+	name    string
+	spec    *Spec
+	dryRun  bool
+	checker deletionChecker
+	stats   proxyStats
+	slots   chan struct{}
 	// problems logs each trouble once. An upstream's is no reason to be unready.
 	problems health.Board
 }
 
-func newProxy(name string, spec *Spec, objects *census, stats proxyStats) *proxy {
+func newProxy(name string, spec *Spec, objects *objectCache, stats proxyStats) *proxy {
 	for _, result := range []string{resultFiltered, resultUnsure, resultFailed} {
 		stats.scrapes.WithLabelValues(name, result)
 	}
 	return &proxy{
-		name: name, spec: spec, dryRun: spec.rule.DryRun, judge: judge{census: objects, spec: spec},
-		stats: stats, slots: make(chan struct{}, maxScrapes),
+		name: name, spec: spec, dryRun: spec.rule.DryRun,
+		checker: deletionChecker{objectCache: objects, spec: spec},
+		stats:   stats, slots: make(chan struct{}, maxScrapes),
 	}
 }
 
@@ -92,7 +95,7 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// A slow hub must not use up the time that is needed to answer.
 	asking, cancel := context.WithTimeout(ctx, time.Until(deadline)/2)
 	defer cancel()
-	gone, doubt := p.judge.gone(asking, scraped.subjects())
+	gone, doubt := p.checker.gone(asking, scraped.subjects())
 	p.problems.Set("filter of proxy "+p.name, doubt)
 	result := resultFiltered
 	if doubt != nil {
@@ -124,7 +127,8 @@ func (p *proxy) timeout(header http.Header) time.Duration {
 // scrape passes on the client's choice of formats, and nothing else of its request.
 func (p *proxy) scrape(ctx context.Context, asked http.Header) (_ exposition, contentType string, _ error) {
 	upstream := p.spec.Proxy[p.name]
-	response, err := upstream.request(ctx, http.MethodGet, "", http.Header{"Accept": asked["Accept"], timeoutHeader: asked[timeoutHeader]})
+	header := http.Header{"Accept": asked["Accept"], timeoutHeader: asked[timeoutHeader]}
+	response, err := upstream.request(ctx, http.MethodGet, "", header)
 	if err != nil {
 		return nil, "", err
 	}

@@ -47,7 +47,9 @@ func (k groupKey) path() string {
 
 // listGroups returns the keys that pass, in order, and the number of groups whose key
 // cannot be read: a pushed metric named "labels" takes its place in the listing.
-func (s *Spec) listGroups(ctx context.Context, gateway Endpoint, passes func(groupKey) bool) (keys []groupKey, unreadable int, err error) {
+func (s *Spec) listGroups(
+	ctx context.Context, gateway Endpoint, passes func(groupKey) bool,
+) (keys []groupKey, unreadable int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout.Duration)
 	defer cancel()
 	response, err := gateway.request(ctx, http.MethodGet, "/api/v1/metrics", nil)
@@ -55,7 +57,8 @@ func (s *Spec) listGroups(ctx context.Context, gateway Endpoint, passes func(gro
 		return nil, 0, fmt.Errorf("listing the groups: %w", err)
 	}
 	defer response.Body.Close()
-	err = decodeListing(json.NewDecoder(&bounded{Reader: response.Body, limit: s.MaxSize}), func(labels json.RawMessage) {
+	decoder := json.NewDecoder(&bounded{Reader: response.Body, limit: s.MaxSize})
+	err = decodeListing(decoder, func(labels json.RawMessage) {
 		var key groupKey
 		if json.Unmarshal(labels, &key) != nil || key["job"] == "" {
 			unreadable++
@@ -82,7 +85,8 @@ func decodeListing(in *json.Decoder, visit func(labels json.RawMessage)) error {
 	for in.More() {
 		field, err := in.Token()
 		if err == nil && field == "data" {
-			listed, err = true, decodeGroups(in, visit)
+			listed = true
+			err = decodeGroups(in, visit)
 		} else if err == nil {
 			var value json.RawMessage
 			err = in.Decode(&value)

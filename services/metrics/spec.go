@@ -93,7 +93,8 @@ func (s *Spec) checkProxy(r *rule.Rule, at yamlfile.Place) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Proxy)) {
 		if !proxyName.MatchString(name) {
-			at.Key("proxy").Key(name).Errorf("a proxy's name is at most 63 letters, digits, dashes, dots and underscores")
+			at.Key("proxy").Key(name).Errorf(
+				"a proxy's name is at most 63 letters, digits, dashes, dots and underscores")
 		}
 	}
 }
@@ -108,7 +109,8 @@ func (s *Spec) checkPushgateways(r *rule.Rule, at yamlfile.Place) {
 		}
 	}
 	if _, fixed := s.MatchLabels[s.Labels.Hub]; fixed && len(r.Hubs) > 1 {
-		at.Key("matchLabels").Key(s.Labels.Hub).Errorf("this label tells the hubs apart, so only a rule with one hub can fix its value")
+		at.Key("matchLabels").Key(s.Labels.Hub).Errorf(
+			"this label tells the hubs apart, so only a rule with one hub can fix its value")
 	}
 }
 
@@ -124,15 +126,16 @@ func (s *Spec) checkAmong(all rule.Set) {
 			s.hubsByGateway[endpoint] = s.hubsByGateway[endpoint].Union(sets.New(other.Hubs...))
 		}
 		if len(s.Pushgateways) > 0 && other.Finalizer != "" && slices.Contains(other.After, s.rule.Name) {
-			other.Place.Key("after").Errorf("%q waits until the owner is gone, which this rule's finalizer would prevent",
-				s.rule.Name)
+			other.Place.Key("after").Errorf(
+				"%q waits until the owner is gone, which this rule's finalizer would prevent", s.rule.Name)
 		}
 	}
 }
 
 func (s *Spec) checkScope(namespacedOwner bool) error {
 	if namespacedOwner && s.Labels.Namespace == "" {
-		return errors.New("the watched type is namespaced, so metrics.labels.namespace must say which label holds the namespace")
+		return errors.New("the watched type is namespaced, " +
+			"so metrics.labels.namespace must say which label holds the namespace")
 	}
 	return nil
 }

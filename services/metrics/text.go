@@ -57,8 +57,10 @@ func (s *Spec) parseText(body []byte) (exposition, error) {
 	number, end := 0, 0
 	for line := range strings.Lines(string(body)) {
 		start := end
-		number, end = number+1, end+len(line)
-		if line = strings.TrimSpace(line); line == "" {
+		number++
+		end += len(line)
+		line = strings.TrimSpace(line)
+		if line == "" {
 			continue
 		}
 		if comment, found := strings.CutPrefix(line, "#"); found {
@@ -106,7 +108,8 @@ func (s *Spec) filters(sample string, types map[string]string) bool {
 // the sample's may then stand among the labels. It leaves timestamps and exemplars unread.
 func (l Labels) scanSample(line string) (name string, about subject, ok bool) {
 	rest := scanner(line)
-	if name = rest.word(); rest.skip('{') {
+	name = rest.word()
+	if rest.skip('{') {
 		for !rest.skip('}') {
 			label, ok := rest.quoted()
 			if !ok {
@@ -175,9 +178,11 @@ func (s *scanner) quoted() (value string, ok bool) {
 	for i := 0; i < len(line); i++ {
 		switch line[i] {
 		case '\\':
-			i, escaped = i+1, true
+			i++
+			escaped = true
 		case '"':
-			if *s = scanner(line[i+1:]); escaped {
+			*s = scanner(line[i+1:])
+			if escaped {
 				return unescape.Replace(line[:i]), true
 			}
 			return line[:i], true

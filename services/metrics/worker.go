@@ -36,7 +36,9 @@ func Worker() process.Worker {
 	}
 	return process.Worker{
 		Name: "metrics", Presets: presets,
-		Actions: []rule.AnyKind{rule.Kind[Spec]{Key: "metrics", Defaults: defaults, Build: build, CheckAmong: (*Spec).checkAmong}},
+		Actions: []rule.AnyKind{
+			rule.Kind[Spec]{Key: "metrics", Defaults: defaults, Build: build, CheckAmong: (*Spec).checkAmong},
+		},
 		Metrics: []prometheus.Collector{served.stats.scrapes, served.stats.gone},
 		Routes:  map[string]http.HandlerFunc{"GET /proxy/{name}/metrics": served.route},
 	}
@@ -59,7 +61,8 @@ func (s *Spec) action(served *proxies) action.Action {
 	}
 	// The proxy describes the present. Only a Pushgateway makes the rule one with tasks.
 	for _, gateway := range s.Pushgateways {
-		does.Run, does.Replayable, does.Endpoints = s.deleteGroups, true, append(does.Endpoints, gateway.String())
+		does.Run, does.Replayable = s.deleteGroups, true
+		does.Endpoints = append(does.Endpoints, gateway.String())
 	}
 	return does
 }
@@ -76,7 +79,7 @@ type proxies struct {
 
 // add serves a rule's proxies until ctx ends.
 func (p *proxies) add(ctx context.Context, host action.Host, spec *Spec) {
-	objects := startCensus(ctx, host, spec.rule)
+	objects := startObjectCache(ctx, host, spec.rule)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for name := range spec.Proxy {

@@ -30,7 +30,9 @@ type backlog[T any] struct {
 	failing map[string]bool
 }
 
-func newBacklog[T any](handle func(context.Context, string, T) error, supersedes func(newer, older T) bool, health func(error)) *backlog[T] {
+func newBacklog[T any](
+	handle func(context.Context, string, T) error, supersedes func(newer, older T) bool, health func(error),
+) *backlog[T] {
 	delays := workqueue.NewTypedItemExponentialFailureRateLimiter[string](100*time.Millisecond, 5*time.Second)
 	return &backlog[T]{
 		handle: handle, supersedes: supersedes, health: health,
@@ -65,7 +67,11 @@ func (b *backlog[T]) run(ctx context.Context, workers int) {
 	var group sync.WaitGroup
 	for range workers {
 		group.Go(func() {
-			for key, stopped := b.queue.Get(); !stopped && ctx.Err() == nil; key, stopped = b.queue.Get() {
+			for {
+				key, stopped := b.queue.Get()
+				if stopped || ctx.Err() != nil {
+					return
+				}
 				b.work(ctx, key)
 				b.queue.Done(key)
 			}
@@ -103,10 +109,12 @@ func (b *backlog[T]) finish(key string, item *T, err error) {
 		}
 		b.failing[key] = true
 	default:
-		if b.items[key] = slices.DeleteFunc(b.items[key], func(other *T) bool { return other == item }); len(b.items[key]) == 0 {
+		b.items[key] = slices.DeleteFunc(b.items[key], func(other *T) bool { return other == item })
+		if len(b.items[key]) == 0 {
 			delete(b.items, key)
 		}
-		if delete(b.failing, key); len(b.failing) == 0 {
+		delete(b.failing, key)
+		if len(b.failing) == 0 {
 			b.health(nil)
 		}
 	}

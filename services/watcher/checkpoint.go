@@ -60,9 +60,11 @@ func (t *tracker) writeCheckpoints(ctx context.Context) {
 		written.Refused = refused
 		switch {
 		case hub.IsAbsent(problem):
-			written.NotInstalled, watchingAt = true, time.Time{}
+			written.NotInstalled = true
+			watchingAt = time.Time{}
 		case problem != nil:
-			written.Problem, watchingAt = text.Clip(problem.Error(), 1024), time.Time{}
+			written.Problem = text.Clip(problem.Error(), 1024)
+			watchingAt = time.Time{}
 		case relisting:
 			watchingAt = time.Time{}
 		case ticked:
@@ -77,7 +79,8 @@ func (t *tracker) writeCheckpoints(ctx context.Context) {
 			}
 		})
 		// A checkpoint that is not written only makes a later fence earlier.
-		_, _ = t.inventory.Checkpoints.Update(ctx, t.checkpointKey(), func(row *bus.Row[inventory.Checkpoint]) (bool, error) {
+		checkpoints := t.inventory.Checkpoints
+		_, _ = checkpoints.Update(ctx, t.checkpointKey(), func(row *bus.Row[inventory.Checkpoint]) (bool, error) {
 			if row.Value != nil && row.Value.At.After(written.At) {
 				written.At = row.Value.At
 			}

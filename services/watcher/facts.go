@@ -57,11 +57,13 @@ func (t *tracker) update(entry *inventory.Entry, seen sighting) {
 			continue
 		}
 		entry.Changes++
-		data := events.Data{Maintenance: &change, Rules: t.starting(entry, false, map[string]string{source: change.State})}
+		started := t.starting(entry, false, map[string]string{source: change.State})
+		data := events.Data{Maintenance: &change, Rules: started}
 		t.addFact(entry, events.MaintenanceChanged, data, strconv.Itoa(entry.Changes), source, change.State)
 	}
 	if !wasDeleting && !seen.object.DeletingAt.IsZero() && !seen.deleted {
-		t.addFact(entry, events.ObjectDeleting, events.Data{Rules: t.starting(entry, true, nil)}, second(seen.object.DeletingAt))
+		data := events.Data{Rules: t.starting(entry, true, nil)}
+		t.addFact(entry, events.ObjectDeleting, data, second(seen.object.DeletingAt))
 	}
 }
 

@@ -37,8 +37,10 @@ func (t *tracker) finalizerChanges(object *hub.Object, uninstalled []string) (ch
 		}
 		matches, err := r.Matches(object)
 		add, remove := policy.Finalizer(policy.FinalizerFacts{
-			Carried: object.HasFinalizer(r.Finalizer), Matches: matches, Terminating: object.Terminating(), DryRun: r.DryRun,
-			Refused: r.CheckScope(object.Type.Namespaced) != nil, Uninstalled: slices.Contains(uninstalled, r.Name),
+			Carried: object.HasFinalizer(r.Finalizer), Matches: matches,
+			Terminating: object.Terminating(), DryRun: r.DryRun,
+			Refused:     r.CheckScope(object.Type.Namespaced) != nil,
+			Uninstalled: slices.Contains(uninstalled, r.Name),
 		})
 		switch {
 		case err != nil:
@@ -78,7 +80,8 @@ func (t *tracker) uninstalledSince(ctx context.Context, at time.Time) ([]string,
 	return t.uninstalled.Since(at, func() ([]string, error) {
 		rules, err := uninstall.Marked(ctx, t.hub)
 		if len(rules) > 0 && !slices.Equal(rules, t.warnedOf) {
-			slog.Warn("these rules were uninstalled and add no finalizers; delete the ConfigMap and restart to undo that",
+			slog.Warn("these rules were uninstalled and add no finalizers; "+
+				"delete the ConfigMap and restart to undo that",
 				"hub", t.hub.Name, "rules", rules, "configMap", t.hub.Namespace+"/"+uninstall.ConfigMap)
 			t.warnedOf = rules
 		}
@@ -102,7 +105,8 @@ func (l ledger) Commit(ctx context.Context, made []events.Receipt) error {
 		return nil
 	}
 	event := events.New(events.TaskReceipts, events.Data{
-		Hub: l.hub.Name, Object: &events.Object{Ref: made[0].Target}, Task: &events.Task{Rule: l.rule.Name}, Receipts: made,
+		Hub: l.hub.Name, Object: &events.Object{Ref: made[0].Target},
+		Task: &events.Task{Rule: l.rule.Name}, Receipts: made,
 	}, l.rule.Name, made[0].Target.UID, made[0].Time.Format(time.RFC3339Nano))
 	for {
 		err := l.bus.Publish(ctx, event)

@@ -21,10 +21,10 @@ import (
 func (w *watcher) recordHolds(ctx context.Context, h *hub.Hub, rules rule.Set) {
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		holds := map[string]*inventory.Hold{}
-		for _, rule := range rules {
-			for _, resource := range rule.Watch.Resources {
-				hold := inventory.Hold{Hub: h.Name, Rule: rule.Name, Resource: resource, Finalizer: rule.Finalizer}
-				if rule.Finalizer != "" {
+		for _, r := range rules {
+			for _, resource := range r.Watch.Resources {
+				hold := inventory.Hold{Hub: h.Name, Rule: r.Name, Resource: resource, Finalizer: r.Finalizer}
+				if r.Finalizer != "" {
 					holds[hold.Key()] = &hold
 				}
 			}

@@ -92,7 +92,8 @@ func (t *tracker) put(
 // could turn the entry back is confirmed by a read, made after the entry was read.
 func (t *tracker) decide(ctx context.Context, before *inventory.Entry, seen sighting) (*inventory.Entry, error) {
 	same := before != nil && before.Object.UID == seen.object.UID
-	if seen.deleted && before != nil && (same && before.Gone != nil || !same && (seen.listed || isEarlier(seen, before))) {
+	if seen.deleted && before != nil &&
+		(same && before.Gone != nil || !same && (seen.listed || isEarlier(seen, before))) {
 		return clone(before), nil
 	}
 	if seen.deleted || before != nil && (!same || before.Gone != nil || !maps.Equal(before.States, seen.states) ||

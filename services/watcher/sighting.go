@@ -8,7 +8,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/hub"
 )
 
-// sighting is what the inventory needs from one look at an object.
+// sighting is what the inventory needs from one observation of an object.
 type sighting struct {
 	object events.Object
 	// rules are the names of the rules that match, and states the maintenance
@@ -25,19 +25,20 @@ type sighting struct {
 
 func (t *tracker) describe(object *hub.Object) sighting {
 	seen := sighting{object: object.Summary(), finalizers: object.Finalizers}
-	for _, rule := range t.rules() {
-		matches, err := rule.Matches(object)
+	for _, r := range t.rules() {
+		matches, err := r.Matches(object)
 		if err != nil {
-			slog.Warn("cannot tell whether a rule matches, so it leaves the object alone", "hub", t.hub.Name, "rule", rule.Name, "error", err)
+			slog.Warn("cannot tell whether a rule matches, so it leaves the object alone",
+				"hub", t.hub.Name, "rule", r.Name, "error", err)
 		}
 		if matches {
-			seen.rules = append(seen.rules, rule.Name)
+			seen.rules = append(seen.rules, r.Name)
 		}
-		if state := rule.State(object); state != "" {
+		if state := r.State(object); state != "" {
 			if seen.states == nil {
 				seen.states = map[string]string{}
 			}
-			seen.states[rule.Watch.Maintenance.Source()] = state
+			seen.states[r.Watch.Maintenance.Source()] = state
 		}
 	}
 	return seen

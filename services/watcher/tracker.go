@@ -151,7 +151,8 @@ func (t *tracker) checkScopes(kind *hub.Type) {
 		}
 		refused[r.Name] = text.Clip(err.Error(), 1024)
 		if refused[r.Name] != t.refused[r.Name] {
-			slog.Error("a rule does not fit its hub, and is stopped there", "hub", t.hub.Name, "rule", r.Name, "error", err)
+			slog.Error("a rule does not fit its hub, and is stopped there",
+				"hub", t.hub.Name, "rule", r.Name, "error", err)
 		}
 	}
 	t.refused = refused

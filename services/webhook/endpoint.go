@@ -90,12 +90,16 @@ func (e endpoint) post(ctx context.Context, id, contentType string, body []byte)
 	// Calls are rare, and a new connection picks up a new CA file.
 	trust := &tls.Config{MinVersion: tls.VersionTLS12}
 	if e.CAFile != "" {
-		if trust.RootCAs, err = cert.NewPool(string(e.CAFile)); err != nil {
+		trust.RootCAs, err = cert.NewPool(string(e.CAFile))
+		if err != nil {
 			return reply{}, fmt.Errorf("reading caFile: %w", err)
 		}
 	}
 	client := http.Client{
-		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: trust, DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10},
+		Transport: &http.Transport{
+			Proxy: http.ProxyFromEnvironment, TLSClientConfig: trust,
+			DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10,
+		},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	response, err := client.Do(request)
@@ -137,7 +141,8 @@ func (e endpoint) authenticate(header http.Header, id string, body []byte) error
 	for secret := range strings.SplitSeq(secrets, "\n") {
 		signer, err := standardwebhooks.NewWebhook(strings.TrimSpace(secret))
 		if err != nil {
-			return fmt.Errorf("each line of %s must be a secret in base64, with or without whsec_ in front", e.SecretFile)
+			return fmt.Errorf("each line of %s must be a secret in base64, with or without whsec_ in front",
+				e.SecretFile)
 		}
 		signature, err := signer.Sign(id, now, body)
 		if err != nil {

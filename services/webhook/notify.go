@@ -59,7 +59,8 @@ func notificationJobs(b *bus.Bus, results *prometheus.CounterVec) manager.Plan {
 				Hub: hubName, Name: "notification " + n.Name, Digest: fmt.Sprint(at.Digest(), n.retry), BusOnly: true,
 				Start: func(ctx context.Context, job *manager.Scope) {
 					report := job.Part("notification " + n.Name)
-					job.Go(func() { wait.UntilWithContext(ctx, func(ctx context.Context) { n.run(ctx, report) }, time.Second) })
+					run := func(ctx context.Context) { n.run(ctx, report) }
+					job.Go(func() { wait.UntilWithContext(ctx, run, time.Second) })
 				},
 			})
 		}
@@ -69,7 +70,8 @@ func notificationJobs(b *bus.Bus, results *prometheus.CounterVec) manager.Plan {
 
 // run sends the hub's news until ctx ends, unless the subscription cannot be read.
 func (n *notifier) run(ctx context.Context, report func(error)) {
-	subscriptions, key := bus.NewTable[subscription](n.bus, bus.State), events.JoinTokens(n.hub, "notification", n.Name)
+	subscriptions := bus.NewTable[subscription](n.bus, bus.State)
+	key := events.JoinTokens(n.hub, "notification", n.Name)
 	row, err := subscriptions.Update(ctx, key, func(row *bus.Row[subscription]) (bool, error) {
 		isNew := row.Value == nil
 		if isNew {
@@ -83,13 +85,17 @@ func (n *notifier) run(ctx context.Context, report func(error)) {
 	}
 	n.since = row.Value.Since
 	// A consumer's name can hold no dot, and the "_" in it comes before the hub.
-	consumer := bus.Consumer{Hub: n.hub, Worker: "notify-" + strings.ReplaceAll(n.Name, ".", "="), Slots: 1, Health: report}
+	worker := "notify-" + strings.ReplaceAll(n.Name, ".", "=")
+	consumer := bus.Consumer{Hub: n.hub, Worker: worker, Slots: 1, Health: report}
 	n.bus.ConsumeEvents(ctx, consumer, events.TopicTask, n.handle)
 }
 
 func (n *notifier) wants(event events.Event) bool {
 	t := event.Data.Task
-	if t == nil || event.Data.Object == nil || event.Time.Before(n.since) || len(n.Rules) > 0 && !slices.Contains(n.Rules, t.Rule) {
+	if t == nil || event.Data.Object == nil || event.Time.Before(n.since) {
+		return false
+	}
+	if len(n.Rules) > 0 && !slices.Contains(n.Rules, t.Rule) {
 		return false
 	}
 	if event.Type == events.TaskWaiting {
@@ -103,7 +109,8 @@ func (n *notifier) handle(ctx context.Context, event events.Event) error {
 		return nil
 	}
 	// No pause applies: that a task is held by one is news too.
-	return (&guard.Guard{DryRun: event.Data.Task.DryRun}).Report(ctx, func(ctx context.Context) error { return n.deliver(ctx, event) })
+	g := &guard.Guard{DryRun: event.Data.Task.DryRun}
+	return g.Report(ctx, func(ctx context.Context) error { return n.deliver(ctx, event) })
 }
 
 // deliver tries for as long as the log keeps the event.
@@ -131,7 +138,8 @@ func (n *notifier) deliver(ctx context.Context, event events.Event) error {
 		return ctx.Err()
 	default:
 		n.results.WithLabelValues(n.Name, "dropped").Inc()
-		slog.Error("dropping a notification", "notification", n.Name, "event", event.ID, "task", event.Data.Task.ID, "error", err)
+		slog.Error("dropping a notification",
+			"notification", n.Name, "event", event.ID, "task", event.Data.Task.ID, "error", err)
 	}
 	return nil
 }
@@ -143,7 +151,8 @@ func (n *notifier) send(ctx context.Context, event events.Event) error {
 	}
 	contentType, encode := events.ContentType, event.MarshalJSON
 	if n.Format == Slack {
-		contentType, encode = "application/json", func() ([]byte, error) { return json.Marshal(slackMessage(event.Data)) }
+		contentType = "application/json"
+		encode = func() ([]byte, error) { return json.Marshal(slackMessage(event.Data)) }
 	}
 	body, err := encode()
 	if err == nil {
@@ -167,7 +176,8 @@ func slackMessage(data events.Data) slack {
 	if data.Task.Stuck {
 		state = "stuck"
 	}
-	line := fmt.Sprintf("%s on hub %s: %s is %s (%s): %s. Task %s", data.Object.Ref, data.Hub, data.Task.Rule, state, data.Task.Reason, data.Task.Message, data.Task.ID)
+	line := fmt.Sprintf("%s on hub %s: %s is %s (%s): %s. Task %s",
+		data.Object.Ref, data.Hub, data.Task.Rule, state, data.Task.Reason, data.Task.Message, data.Task.ID)
 	if data.Request != nil {
 		line += strings.TrimSuffix(", requested by "+data.Actor+", batch "+data.Request.Batch, ", batch ")
 	}

@@ -29,7 +29,8 @@ func (e Endpoint) Check(at yamlfile.Place, signed bool) {
 		at.Key("url").Errorf("%w", err)
 	}
 	if signed && e.SecretFile == "" {
-		at.Key("secretFile").Errorf("is missing; calls are signed with a secret such as \"openssl rand -base64 32\" makes")
+		at.Key("secretFile").Errorf(
+			"is missing; calls are signed with a secret such as \"openssl rand -base64 32\" makes")
 	}
 	if at.Key("timeout").IsSet() {
 		at.Key("timeout").Positive(e.Timeout)

@@ -25,7 +25,8 @@ import (
 // Worker declares the webhook worker.
 func Worker() process.Worker {
 	results := prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: "sexton_notifications_total", Help: "Tries to send a notification: sent, failed and to be repeated, or dropped.",
+		Name: "sexton_notifications_total",
+		Help: "Tries to send a notification: sent, failed and to be repeated, or dropped.",
 	}, []string{"notification", "result"})
 	return process.Worker{
 		Name:     "webhook",
@@ -84,17 +85,20 @@ func (s *Spec) run(ctx context.Context, a *action.Attempt) (action.Outcome, erro
 
 // withdraw forgets the call, so that the next maintenance is a new one.
 func (s *Spec) withdraw(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
-	return action.Skip(policy.NotTriggered, "the owner's present state does not call for this work"), action.Save(ctx, a, call{})
+	outcome := action.Skip(policy.NotTriggered, "the owner's present state does not call for this work")
+	return outcome, action.Save(ctx, a, call{})
 }
 
 // currentCall saves a new call before it is made, so that every try has one ID.
 // A deletion's ID follows from the task, and is the same even after a loss of the bus.
 func (s *Spec) currentCall(ctx context.Context, a *action.Attempt) (call, error) {
-	next, fact := call{Type: events.ObjectDeleting, Time: time.Now().UTC()}, ""
+	next := call{Type: events.ObjectDeleting, Time: time.Now().UTC()}
+	fact := ""
 	if a.Live == nil {
 		next.Type = events.ObjectDeleted
 	} else if !a.Deleting() || !s.rule.Trigger.Delete {
-		next.Type, next.State, fact = events.MaintenanceChanged, s.rule.State(a.Live), next.Time.String()
+		next.Type, next.State = events.MaintenanceChanged, s.rule.State(a.Live)
+		fact = next.Time.String()
 	}
 	saved, err := action.Load[call](a)
 	if err != nil || saved.ID != "" && saved.State == next.State {
@@ -105,7 +109,10 @@ func (s *Spec) currentCall(ctx context.Context, a *action.Attempt) (call, error)
 }
 
 func (s *Spec) event(a *action.Attempt, c call) events.Event {
-	data := events.Data{Hub: a.Hub.Name, Object: &a.Owner, Fence: a.Fence, Inferred: a.Inferred, Task: &events.Task{ID: a.Task.ID, Rule: s.rule.Name}}
+	data := events.Data{
+		Hub: a.Hub.Name, Object: &a.Owner, Fence: a.Fence, Inferred: a.Inferred,
+		Task: &events.Task{ID: a.Task.ID, Rule: s.rule.Name},
+	}
 	a.Task.Origin.Stamp(&data)
 	if c.State != "" {
 		data.Maintenance = &events.Maintenance{Source: s.rule.Watch.Maintenance.Source(), State: c.State}
@@ -120,7 +127,8 @@ func (s *Spec) ask(ctx context.Context, a *action.Attempt, to endpoint, current 
 		return action.Permanent(err)
 	}
 	_, err = a.Guard.Apply(ctx, guard.Change{
-		Receipt: events.Receipt{Action: "call", Target: to.ref(), Where: to.host(), Detail: current.Type.Short()}, Destructive: true,
+		Receipt:     events.Receipt{Action: "call", Target: to.ref(), Where: to.host(), Detail: current.Type.Short()},
+		Destructive: true,
 		Do: func(ctx context.Context) error {
 			reply, err := to.post(ctx, current.ID, events.ContentType, body)
 			if refused, ok := errors.AsType[refusal](err); ok && refused.permanent() {
@@ -129,7 +137,8 @@ func (s *Spec) ask(ctx context.Context, a *action.Attempt, to endpoint, current 
 				return err
 			}
 			again := !current.AskAt.IsZero()
-			current.Confirmed, current.AskAt = reply.status != http.StatusAccepted, time.Now().Add(reply.retryAfter).UTC()
+			current.Confirmed = reply.status != http.StatusAccepted
+			current.AskAt = time.Now().Add(reply.retryAfter).UTC()
 			if again && !current.Confirmed {
 				return guard.ErrUnchanged // Asking again leaves no receipt.
 			}

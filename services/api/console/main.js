@@ -67,15 +67,15 @@ function show(failure) {
 }
 
 function showTop(lost) {
-  const needy = status ? needs(status).total : 0;
+  const attention = status ? needs(status).total : 0;
   const tab = (section, ...label) => h("a", { href: link(section), "aria-current": page.section === section && "page" }, label);
-  document.title = `${needy ? `(${number(needy)}) ` : ""}${page.title()} · Sexton`;
+  document.title = `${attention ? `(${number(attention)}) ` : ""}${page.title()} · Sexton`;
   render(top,
     h("div.bar",
       button("Skip to content", () => main.focus(), ".skip"),
       h("a.brand", { href: link("") }, logo(), "Sexton"),
       h("nav", { "aria-label": "Pages" },
-        tab("", "Overview", needy > 0 && h("span.pill", { title: "Things that need a person" }, number(needy))), tab("tasks", "Tasks"), tab("events", "Events")),
+        tab("", "Overview", attention > 0 && h("span.pill", { title: "Things that need a person" }, number(attention))), tab("tasks", "Tasks"), tab("events", "Events")),
       h("span.live", { "data-tone": lost ? "bad" : "good" }, lost ? "Offline" : "Live"),
       h("span.user", session.user.name, h("span.muted", ` · ${session.user.role}`)),
       button("Sign out", signOut, ".quiet")));

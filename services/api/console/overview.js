@@ -6,7 +6,7 @@ import { chart } from "./chart.js";
 import { h } from "./dom.js";
 import { link } from "./nav.js";
 import { ago, badge, button, card, count, empty, heading, number, sum, taskRow, toneOf } from "./parts.js";
-import { needyStates } from "./tasks.js";
+import { attentionStates } from "./tasks.js";
 
 const listed = 8;
 
@@ -50,7 +50,7 @@ export function overviewPage({ span = "24h" }) {
   return {
     title: () => "Overview",
     async load() {
-      [tasks, bars] = await Promise.all([get("/v1/tasks", { state: needyStates, limit: listed }), get("/console/api/activity", { span })]);
+      [tasks, bars] = await Promise.all([get("/v1/tasks", { state: attentionStates, limit: listed }), get("/console/api/activity", { span })]);
     },
     view(status) {
       const need = needs(status);
@@ -88,7 +88,7 @@ function attention(need, tasks) {
         row("paused", stop.rule === "*" ? `Hub ${stop.hub} is paused` : `Rule ${stop.rule} is paused on ${stop.hub}`,
           `by ${stop.by}${stop.reason ? `: ${stop.reason}` : ""}`, stop.since, resumeButton(stop))),
       tasks.items.map(taskRow)),
-    tasks.total > listed && h("footer", h("a", { href: link("tasks", { state: needyStates }) }, `See all ${count(tasks.total, "task")}`)));
+    tasks.total > listed && h("footer", h("a", { href: link("tasks", { state: attentionStates }) }, `See all ${count(tasks.total, "task")}`)));
 }
 
 function counts(status) {

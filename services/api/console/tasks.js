@@ -8,10 +8,10 @@ import { button, count, empty, filters, heading, number, taskRow } from "./parts
 
 const pageSize = 50;
 
-export const needyStates = "dead,held,stuck";
+export const attentionStates = "dead,held,stuck";
 
 const states = [
-  [needyStates, "Needs a person"], ["pending,waiting", "Under way"], ["done,skipped", "Ended"],
+  [attentionStates, "Needs a person"], ["pending,waiting", "Under way"], ["done,skipped", "Ended"],
   "pending", "waiting", "stuck", "retrying", "held", "dead", "done", "skipped",
 ];
 

@@ -30,7 +30,7 @@ type Service struct {
 // Disabled reports whether the scheduler passes the host over.
 func (s *Service) Disabled() bool { return s.Status == "disabled" }
 
-// Stopped reports whether the process has stopped. Nova judges that by the
+// Stopped reports whether the process has stopped. Nova decides that by the
 // heartbeat, unless the service is forced down: then it must have been silent for
 // this long, by Nova's clock.
 func (s *Service) Stopped(silence time.Duration) bool {

@@ -73,7 +73,8 @@ func locate(catalog *tokens.ServiceCatalog, kind string, wanted gophercloud.Endp
 			inRegion := wanted.Region == "" || wanted.Region == endpoint.Region || wanted.Region == endpoint.RegionID
 			matches := entry.Type == kind && endpoint.Interface == string(wanted.Availability) && inRegion
 			if matches && !slices.Contains(regions, endpoint.Region) {
-				url, regions = strings.TrimSuffix(endpoint.URL, "/"), append(regions, endpoint.Region)
+				url = strings.TrimSuffix(endpoint.URL, "/")
+				regions = append(regions, endpoint.Region)
 			}
 		}
 	}

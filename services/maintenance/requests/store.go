@@ -20,8 +20,8 @@ import (
 const Queue = "maintenance-request"
 
 // ID returns the ID of the request that a token makes with an idempotency key.
-func ID(hub, actor, key string) string {
-	return task.IDOf(fmt.Sprintf("request %q %q %q", hub, actor, key))
+func ID(hubName, actor, key string) string {
+	return task.IDOf(fmt.Sprintf("request %q %q %q", hubName, actor, key))
 }
 
 // Rules returns the implied rules whose tasks are requests.
@@ -35,7 +35,7 @@ type newest struct {
 	At time.Time `json:"at"`
 }
 
-func newestKey(hub, uid string) string { return events.JoinTokens(hub, "request", uid) }
+func newestKey(hubName, uid string) string { return events.JoinTokens(hubName, "request", uid) }
 
 // Store keeps requests as tasks, and knows the latest one for each owner.
 type Store struct {
@@ -67,7 +67,9 @@ func (s *Store) Submit(
 	if latest.Value != nil {
 		submit.After = latest.Value.At // Another replica's clock may be ahead.
 	}
-	data := events.Data{Hub: subject.Hub, Object: &subject.Owner, Maintenance: &request.Maintenance, Detail: request.Reason}
+	data := events.Data{
+		Hub: subject.Hub, Object: &subject.Owner, Maintenance: &request.Maintenance, Detail: request.Reason,
+	}
 	origin.Stamp(&data)
 	// The log hears first, so that nothing is done in anyone's name without a record.
 	if err := s.bus.Publish(ctx, events.New(events.MaintenanceRequested, data, origin.ID, request.Digest)); err != nil {

@@ -98,13 +98,15 @@ func (w Write) Apply(ctx context.Context, g *guard.Guard, object *hub.Object, de
 	}
 	change := guard.Patch(object, verb, detail, w.Fields(object))
 	change.Destructive = destructive
-	patch, made := change.Do, g.DryRun
+	patch := change.Do
+	made := g.DryRun
 	change.Do = func(ctx context.Context) error {
 		err := patch(ctx)
 		made = err == nil
 		return err
 	}
-	switch _, err := g.Apply(ctx, change); {
+	_, err := g.Apply(ctx, change)
+	switch {
 	case apierrors.IsInvalid(err):
 		return action.Permanent(err)
 	case err != nil:
@@ -112,7 +114,8 @@ func (w Write) Apply(ctx context.Context, g *guard.Guard, object *hub.Object, de
 	case !made:
 		return action.ErrOwnerChanged
 	case !g.DryRun && w.Place.Read(object) != w.State:
-		return action.Permanent(fmt.Errorf("%s did not keep the state; its schema may lack %s", object.Ref(), w.Place.Source()))
+		return action.Permanent(fmt.Errorf("%s did not keep the state; its schema may lack %s",
+			object.Ref(), w.Place.Source()))
 	}
 	return nil
 }

@@ -25,14 +25,14 @@ const (
 	confirmedFor = time.Minute
 )
 
-// census knows which objects of a rule's watched types exist.
-type census struct {
+// objectCache knows which objects of a rule's watched types exist.
+type objectCache struct {
 	mirrors []*mirror.Mirror[struct{}]
 	verify  func(context.Context) error
 }
 
-func startCensus(ctx context.Context, host action.Host, r *rule.Rule) *census {
-	c := &census{verify: host.Verify}
+func startObjectCache(ctx context.Context, host action.Host, r *rule.Rule) *objectCache {
+	c := &objectCache{verify: host.Verify}
 	for _, resource := range r.Watch.Resources {
 		m := &mirror.Mirror[struct{}]{Resource: resource, Keep: func(*hub.Object) struct{} { return struct{}{} }}
 		report := host.Part(resource.String())
@@ -42,9 +42,9 @@ func startCensus(ctx context.Context, host action.Host, r *rule.Rule) *census {
 	return c
 }
 
-// judge decides, for one upstream, which of its subjects are gone.
-type judge struct {
-	*census
+// deletionChecker decides, for one upstream, which of its subjects are gone.
+type deletionChecker struct {
+	*objectCache
 	spec *Spec
 
 	mu sync.Mutex
@@ -55,11 +55,11 @@ type judge struct {
 // gone returns the subjects that certainly do not exist. doubt says why there may
 // be more. The upstream must have answered before this is called: then an object
 // too new for the mirror is already there for the hub to confirm.
-func (j *judge) gone(ctx context.Context, subjects sets.Set[subject]) (gone sets.Set[subject], doubt error) {
-	missing, doubt := j.missing(subjects)
-	j.mu.Lock()
-	earlier := j.confirmed
-	j.mu.Unlock()
+func (c *deletionChecker) gone(ctx context.Context, subjects sets.Set[subject]) (gone sets.Set[subject], doubt error) {
+	missing, doubt := c.missing(subjects)
+	c.mu.Lock()
+	earlier := c.confirmed
+	c.mu.Unlock()
 
 	confirmed, unconfirmed := map[subject]time.Time{}, map[*hub.Type][]subject{}
 	for about, kinds := range missing {
@@ -71,7 +71,8 @@ func (j *judge) gone(ctx context.Context, subjects sets.Set[subject]) (gone sets
 			}
 		}
 		// The clones let go of the scrape that the strings are cut from.
-		about.kind, about.Namespace, about.Name = strings.Clone(about.kind), strings.Clone(about.Namespace), strings.Clone(about.Name)
+		about.kind = strings.Clone(about.kind)
+		about.Namespace, about.Name = strings.Clone(about.Namespace), strings.Clone(about.Name)
 		confirmed[about] = at
 	}
 	for kind, asked := range unconfirmed {
@@ -85,21 +86,21 @@ func (j *judge) gone(ctx context.Context, subjects sets.Set[subject]) (gone sets
 	}
 	if len(confirmed) > 0 {
 		// This also finds a hub that has fallen silent with its watches still open.
-		if err := j.verify(ctx); err != nil {
+		if err := c.verify(ctx); err != nil {
 			return nil, err
 		}
 	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.confirmed = confirmed
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.confirmed = confirmed
 	return sets.KeySet(confirmed), doubt
 }
 
 // missing returns the subjects that no mirror has, each with the types that it could
 // be of. There may be several, as a series names no API group.
-func (j *judge) missing(subjects sets.Set[subject]) (missing map[subject][]*hub.Type, doubt error) {
+func (c *deletionChecker) missing(subjects sets.Set[subject]) (missing map[subject][]*hub.Type, doubt error) {
 	missing, kept := map[subject][]*hub.Type{}, sets.New[subject]()
-	for _, m := range j.mirrors {
+	for _, m := range c.mirrors {
 		state := m.State()
 		if state.Absent {
 			continue
@@ -108,12 +109,12 @@ func (j *judge) missing(subjects sets.Set[subject]) (missing map[subject][]*hub.
 			// Its kind is not known yet, so any subject could be of it.
 			return nil, fmt.Errorf("%s has not been listed yet", m.Resource)
 		}
-		if err := j.spec.checkScope(state.Type.Namespaced); err != nil {
+		if err := c.spec.checkScope(state.Type.Namespaced); err != nil {
 			return nil, err
 		}
 		for about := range subjects {
 			switch {
-			case !j.couldBe(about, state.Type):
+			case !c.couldBe(about, state.Type):
 			case m.Has(about.Key):
 				kept.Insert(about)
 			case !state.Current:
@@ -130,8 +131,9 @@ func (j *judge) missing(subjects sets.Set[subject]) (missing map[subject][]*hub.
 	return missing, doubt
 }
 
-func (j *judge) couldBe(about subject, kind *hub.Type) bool {
-	return (j.spec.Labels.Kind == "" || about.kind == kind.Kind) && about.Name != "" && (about.Namespace != "") == kind.Namespaced &&
+func (c *deletionChecker) couldBe(about subject, kind *hub.Type) bool {
+	return (c.spec.Labels.Kind == "" || about.kind == kind.Kind) &&
+		about.Name != "" && (about.Namespace != "") == kind.Namespaced &&
 		len(rest.IsValidPathSegmentName(about.Name)) == 0 && len(rest.IsValidPathSegmentName(about.Namespace)) == 0
 }
 
