@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -37,6 +38,12 @@ func skipCommand() *cobra.Command {
 		printTasks(cmd.OutOrStdout(), tasks)
 		say(cmd.OutOrStdout(),
 			"Skipping releases the rule's finalizer with the work undone: what is left stays behind.")
+		for _, t := range tasks {
+			if len(t.Followers) > 0 {
+				say(cmd.OutOrStdout(), "After task %s comes the work of %s, which is then held until you approve or skip it.",
+					t.ID, strings.Join(t.Followers, ", "))
+			}
+		}
 		return confirm(cmd, *yes, "Skip "+text.Count(len(tasks), "task")+"?")
 	})
 }

@@ -118,6 +118,11 @@ func (s Set) Watching(resource string) Set {
 	return s.Where(func(r *Rule) bool { return r.Watches(resource) })
 }
 
+// Following returns the rules that come after the one with this name.
+func (s Set) Following(name string) Set {
+	return s.Where(func(r *Rule) bool { return slices.Contains(r.After, name) })
+}
+
 // Resources returns each type that the rules watch, as the first of them names it.
 func (s Set) Resources() (resources []hub.Resource) {
 	seen := map[string]bool{}

@@ -40,6 +40,8 @@ type Cause struct {
 	// Listed says that a list has shown the owner to call for the rule's work right now.
 	// That is no news to a task which is under way, and which the workers wake.
 	Listed bool
+	// PredecessorEnded says that a rule in "after" has ended its task for the owner.
+	PredecessorEnded bool
 	// Finalized says that the owner is terminating and carries the rule's finalizer.
 	Finalized bool
 	// Change identifies a change of the maintenance state.

@@ -54,6 +54,8 @@ type Record struct {
 	Gate *policy.Gate `json:"gate,omitempty"`
 	// Charged is set once the task has been charged to its rule's budget.
 	Charged bool `json:"charged,omitempty"`
+	// AfterSkip is set while the task is held because a person skipped its predecessor.
+	AfterSkip bool `json:"afterSkip,omitempty"`
 	// NewestFenced is when the newest object behind the fence was created.
 	NewestFenced time.Time `json:"newestFenced,omitzero"`
 	Force        *Force    `json:"release,omitempty"`

@@ -79,8 +79,10 @@ func (c Cause) apply(r *Record, now time.Time) error {
 	// A restore of etcd can bring back the finalizer that was released, or the owner itself.
 	restored := r.State.Ended() && (c.Finalized || r.Gone != nil)
 	calledFor := c.Listed && !r.Due() && (r.skippedForNow() || restored)
+	// An attempt that is under way may have read the predecessor as it was before.
+	reconsider := c.PredecessorEnded && (r.Reason == policy.PredecessorDeclined || r.Lease != nil)
 	// Only a person brings a dead task back. Once one has, it is due, and takes news again.
-	if (newState || newDeletion || nowGone || calledFor) && (r.State != apiv1.Dead || r.Due()) {
+	if (newState || newDeletion || nowGone || calledFor || reconsider) && (r.State != apiv1.Dead || r.Due()) {
 		r.Reopened++
 	}
 	return nil
@@ -136,7 +138,8 @@ func (r *Record) noteGone(c Cause) (reopen bool) {
 }
 
 func (r *Record) skippedForNow() bool {
-	return r.State == apiv1.Skipped && (r.Reason == policy.NotMatched || r.Reason == policy.NotTriggered)
+	mayPass := []string{policy.NotMatched, policy.NotTriggered, policy.PredecessorDeclined}
+	return r.State == apiv1.Skipped && slices.Contains(mayPass, r.Reason)
 }
 
 // What people and outside systems ask for.
@@ -330,7 +333,7 @@ func (r *Record) succeed(res Result, now time.Time) {
 	r.State, r.Reason, r.Message = outcome.State, outcome.Reason, text.Clip(outcome.Message, maxMessage)
 	r.Blockers, r.BlockerCount = head(outcome.Blockers, MaxBlockers), len(outcome.Blockers)
 	r.Kept, r.KeptCount = head(res.Kept, MaxBlockers), len(res.Kept)
-	r.NewestFenced = res.NewestFenced
+	r.NewestFenced, r.AfterSkip = res.NewestFenced, outcome.Reason == policy.PredecessorSkipped
 	if len(res.Plan) > 0 || !r.DryRun {
 		r.Plan, r.PlanCount = head(res.Plan, MaxPlan), len(res.Plan)
 	}

@@ -128,7 +128,11 @@ func (a *api) getTask(r *request) (*apiv1.Task, error) {
 	if err != nil {
 		return nil, err
 	}
-	return record.View(), nil
+	t := record.View()
+	if !t.DryRun {
+		t.Followers = a.state().Rules.On(t.Hub).Watching(t.Owner.Resource).Following(t.Rule).Names()
+	}
+	return t, nil
 }
 
 // findTask reads a task from the store, by its ID or an unambiguous start of it.

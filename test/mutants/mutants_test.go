@@ -65,6 +65,10 @@ var mutants = []struct{ test, file, rule, without string }{
 		"p.Intended, p.Batches = intended, ", "p.Intended, p.Batches = nil, "},
 	{"TestRule10", "internal/hub/summary.go",
 		`"last-applied", `, ""},
+	{"TestRule13ASkipped", "internal/safety/policy/after.go",
+		"p.SameTrigger && skipped && ", "false && skipped && "},
+	{"TestRule13APredecessorThatDeclines", "internal/safety/policy/after.go",
+		"return p.SameTrigger && ", "return false && "},
 }
 
 func TestEachSafetyTestFailsWithoutItsRule(t *testing.T) {

@@ -10,6 +10,8 @@ type Approval struct {
 	Hold bool `json:"approvedHold,omitempty"`
 	// Protected says that it was for a gone owner's protect label.
 	Protected bool `json:"approvedProtected,omitempty"`
+	// After says that it was for a predecessor that a person had skipped.
+	After bool `json:"approvedAfter,omitempty"`
 	// Fence moves the task's fence up to the newest object that the person was shown.
 	Fence time.Time `json:"approvedFence,omitzero"`
 }
@@ -20,6 +22,8 @@ func (a Approval) Grant(by, reason string, newestFenced time.Time) Approval {
 	a.By = by
 	switch reason {
 	case Paused, BreakerOpen:
+	case PredecessorSkipped:
+		a.After = true
 	case Fenced:
 		a.Fence = newestFenced
 	case Protected:

@@ -7,7 +7,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/text"
 )
 
 // moveMarker is the annotation that clusterctl puts on what it deletes after a move.
@@ -30,8 +29,8 @@ type OwnerFacts struct {
 	Unrecorded bool
 	// FormerCluster says that the owner went before its hub was rebound.
 	FormerCluster bool
-	// Predecessors are the rules in "after" whose work has yet to end.
-	Predecessors []events.Blocker
+	// Predecessors are the rules in "after", if the owner calls for this rule's work.
+	Predecessors []Predecessor
 	// Unknown is why Matches, FormerCluster or Predecessors could not be established.
 	Unknown error
 
@@ -55,6 +54,7 @@ type OwnerFacts struct {
 // applies wins, so a person can skip a task whose other facts cannot be established.
 func Owner(f OwnerFacts) Decision {
 	due := f.Matches && f.Triggered
+	order := after(f.Predecessors, f.Approval)
 	_, moved := f.Owner.Annotations[moveMarker]
 	switch {
 	case f.DryRunEnded:
@@ -75,8 +75,8 @@ func Owner(f OwnerFacts) Decision {
 		return decide(Skip, NotMatched, "the owner no longer matched the rule when it was deleted")
 	case f.FormerCluster:
 		return decide(Skip, "HubRebound", "the owner was on the cluster that this hub stood for before")
-	case len(f.Predecessors) > 0:
-		return waitFor(f.Predecessors)
+	case order.Verdict == Wait, due && !order.Allows():
+		return order
 	case !f.Matches && !f.Owner.DeletingAt.IsZero():
 		return decide(Skip, NotMatched, "the owner no longer matches the rule")
 	case !due && !f.Withdraws:
@@ -94,14 +94,6 @@ func Owner(f OwnerFacts) Decision {
 }
 
 var protectedOwner = decide(Hold, Protected, "the owner has the label "+ProtectLabel)
-
-func waitFor(rules []events.Blocker) Decision {
-	names := make([]string, len(rules))
-	for i, rule := range rules {
-		names[i] = rule.String()
-	}
-	return Decision{Verdict: Wait, Reason: After, Message: "waiting for " + text.List(names, 3), Blockers: rules}
-}
 
 // IsSuperseded reports whether an owner has lost its name, and with it the right to
 // act. liveUID has the name now, and latestUID is the last that is known to have had
@@ -128,21 +120,6 @@ type Trigger struct {
 func (t Trigger) Fires(deleting bool, state string) bool {
 	listed := slices.Contains(t.Maintenance, state) || slices.Contains(t.Maintenance, "*")
 	return deleting && t.Delete || state != "" && listed
-}
-
-// PredecessorFacts is what is known about a rule in another's "after", for one owner.
-type PredecessorFacts struct {
-	// Due says that the rule matches the owner, which calls for its work.
-	Due bool
-	// HasTask says that it has a task for the owner, and Unfinished that this will run again.
-	HasTask, Unfinished bool
-	// MissedDeletion says that its task has yet to hear of a deletion that triggers it.
-	MissedDeletion bool
-}
-
-// MustWaitFor reports whether a predecessor's work has yet to end.
-func MustWaitFor(f PredecessorFacts) bool {
-	return f.Unfinished || f.Due && (!f.HasTask || f.MissedDeletion)
 }
 
 // SkipIsSpent reports whether a person's skip has outlived what it was for. It must

@@ -44,7 +44,7 @@ func TestOwner(t *testing.T) {
 		pastBreaker change = func(f *OwnerFacts) { f.Approval = f.Approval.Grant("someone", BreakerOpen, time.Time{}) }
 		withdraws   change = func(f *OwnerFacts) { f.Withdraws = true }
 		refused     change = func(f *OwnerFacts) { f.Refused = errAway }
-		behind      change = func(f *OwnerFacts) { f.Predecessors = make([]events.Blocker, 1) }
+		behind      change = func(f *OwnerFacts) { f.Predecessors = []Predecessor{{Unfinished: true}} }
 		moved       change = func(f *OwnerFacts) { f.Owner.Annotations = map[string]string{moveMarker: ""} }
 		sparing     change = func(f *OwnerFacts) { f.SparesMoved = true }
 		unrecorded  change = func(f *OwnerFacts) { f.Unrecorded = true }
@@ -89,6 +89,41 @@ func TestOwner(t *testing.T) {
 		for _, change := range c.changes {
 			change(&facts)
 		}
+		expect(t, c.name, Owner(facts), c.verdict, c.reason)
+	}
+}
+
+func TestAfter(t *testing.T) {
+	ended := func(reason, by string) Predecessor {
+		return Predecessor{Due: true, SameTrigger: true, HasTask: true, SkippedAs: reason, SkippedBy: by}
+	}
+	done, declined, skipped := ended("", ""), ended("NotInTermination", ""), ended(SkippedByOperator, "someone")
+	for _, c := range []struct {
+		name     string
+		first    []Predecessor
+		approval Approval
+		verdict  Verdict
+		reason   string
+	}{
+		{name: "it has finished", first: []Predecessor{done}, verdict: Allow},
+		{name: "it does not apply", first: []Predecessor{{SameTrigger: true}}, verdict: Allow},
+		{name: "it has no task yet", first: []Predecessor{{Due: true}}, verdict: Wait, reason: After},
+		{name: "it is under way", first: []Predecessor{{HasTask: true, Unfinished: true}}, verdict: Wait, reason: After},
+		{name: "it is behind", first: []Predecessor{{Due: true, HasTask: true, MissedDeletion: true}}, verdict: Wait, reason: After},
+		{name: "it declined", first: []Predecessor{done, declined}, verdict: Skip, reason: PredecessorDeclined},
+		{name: "so did its own predecessor", first: []Predecessor{ended(PredecessorDeclined, "")}, verdict: Skip, reason: PredecessorDeclined},
+		{name: "it declined another trigger", first: []Predecessor{{HasTask: true, SkippedAs: "NoTarget"}}, verdict: Allow},
+		{name: "the owner left its rule", first: []Predecessor{ended(NotMatched, "")}, verdict: Allow},
+		{name: "a person skipped it", first: []Predecessor{skipped}, verdict: Hold, reason: PredecessorSkipped},
+		{name: "for another trigger", first: []Predecessor{{HasTask: true, SkippedBy: "someone"}}, verdict: Allow},
+		{name: "the skip is spent", first: []Predecessor{ended(SkippedByOperator, "")}, verdict: Allow},
+		{name: "the skipped task has expired", first: []Predecessor{{SameTrigger: true, WasSkipped: true}}, verdict: Hold, reason: PredecessorSkipped},
+		{name: "it was retried, and finished", first: []Predecessor{{SameTrigger: true, WasSkipped: true, HasTask: true}}, verdict: Allow},
+		{name: "approved", first: []Predecessor{skipped}, approval: Approval{After: true}, verdict: Allow},
+		{name: "approved for something else", first: []Predecessor{skipped}, approval: Approval{By: "a", Hold: true}, verdict: Hold, reason: PredecessorSkipped},
+		{name: "no approval overrides a decline", first: []Predecessor{skipped, declined}, approval: Approval{After: true}, verdict: Skip, reason: PredecessorDeclined},
+	} {
+		facts := OwnerFacts{Matches: true, Triggered: true, Predecessors: c.first, Approval: c.approval}
 		expect(t, c.name, Owner(facts), c.verdict, c.reason)
 	}
 }
@@ -210,10 +245,11 @@ func TestBatch(t *testing.T) {
 
 func TestAnApprovalCoversOnlyWhatWasShown(t *testing.T) {
 	for reason, want := range map[string]Approval{
-		BreakerOpen: {By: "a"},
-		Fenced:      {By: "a", Fence: deletedAt},
-		Protected:   {By: "a", Hold: true, Protected: true},
-		"Inferred":  {By: "a", Hold: true},
+		BreakerOpen:        {By: "a"},
+		Fenced:             {By: "a", Fence: deletedAt},
+		Protected:          {By: "a", Hold: true, Protected: true},
+		PredecessorSkipped: {By: "a", After: true},
+		"Inferred":         {By: "a", Hold: true},
 	} {
 		if got := (Approval{}).Grant("a", reason, deletedAt); got != want {
 			t.Errorf("%s: got %+v, want %+v", reason, got, want)
@@ -273,12 +309,6 @@ func TestPredicates(t *testing.T) {
 		{"the work has ended", MayLetGo(going, "f", true), true},
 		{"the work goes on", MayLetGo(going, "f", false), false},
 		{"a maintenance has ended", MayLetGo(live, "f", true), false},
-
-		{"a predecessor without a task yet", MustWaitFor(PredecessorFacts{Due: true}), true},
-		{"one that does not apply", MustWaitFor(PredecessorFacts{}), false},
-		{"one that has ended", MustWaitFor(PredecessorFacts{Due: true, HasTask: true}), false},
-		{"one that is under way", MustWaitFor(PredecessorFacts{HasTask: true, Unfinished: true}), true},
-		{"one that is behind", MustWaitFor(PredecessorFacts{Due: true, HasTask: true, MissedDeletion: true}), true},
 
 		{"a skipped maintenance has ended", SkipIsSpent(OwnerFacts{SkippedBy: "a", Live: true}), true},
 		{"it goes on", SkipIsSpent(OwnerFacts{SkippedBy: "a", Live: true, Triggered: true}), false},

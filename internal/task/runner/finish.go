@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strconv"
 	"time"
 
@@ -118,12 +117,11 @@ func (r *run) announce(ctx context.Context, t *task.Record) error {
 	return nil
 }
 
-// wakeFollowers wakes the tasks that come after this one. They also have a timer, so a
-// wake that is lost only delays them.
+// wakeFollowers wakes the tasks that come after this one. They also have a timer, and
+// one that has declined is opened again by the next list, so a lost wake only delays them.
 func (r *run) wakeFollowers(ctx context.Context) {
-	for _, follower := range r.state.Rules.On(r.hub.Name).WithTasks() {
-		if slices.Contains(follower.After, r.rule.Name) {
-			_ = r.Bus.Enqueue(ctx, r.hub.Name, follower.Worker, task.ID(r.hub.Name, follower.Ref(), r.seen.Owner.UID))
-		}
+	for _, follower := range r.state.Rules.On(r.hub.Name).Following(r.rule.Name) {
+		subject := task.Subject{Hub: r.hub.Name, Rule: follower.Ref(), Owner: r.seen.Owner}
+		_ = r.tasks.Open(ctx, task.Cause{Subject: subject, PredecessorEnded: true})
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
 	"github.com/sexton-hq/sexton/internal/safety/policy"
@@ -125,37 +125,42 @@ func (r *run) fromFormerCluster(ctx context.Context, entry *inventory.Entry) (bo
 	return r.seen.Gone.Fence.Before(rebound.Truncate(time.Second)), err
 }
 
-// predecessors returns the rules in "after" whose work for the owner has yet to end.
-func (r *run) predecessors(ctx context.Context, holder inventory.Holder) (blockers []events.Blocker, _ error) {
+// predecessors returns how the rules in "after" stand with the owner.
+func (r *run) predecessors(ctx context.Context, holder inventory.Holder) (found []policy.Predecessor, _ error) {
 	for _, name := range r.rule.After {
 		first := r.state.Rules.On(r.hub.Name).WithTasks().Watching(r.seen.Owner.Resource).Get(name)
 		if first == nil {
 			continue
 		}
-		onDeletion := first.TriggeredBy(true, nil)
-		recorded := holder.Entry != nil && slices.Contains(holder.Entry.Rules, name)
-		facts := policy.PredecessorFacts{Due: onDeletion && recorded}
-		if holder.Live != nil {
-			matches, err := first.Matches(holder.Live)
+		onDeletion := r.seen.Deleting && first.TriggeredBy(true, nil)
+		p := policy.Predecessor{
+			Rule: name, TaskID: task.ID(r.hub.Name, first.Ref(), r.seen.Owner.UID), WasSkipped: r.claimed.AfterSkip,
+			Due:         onDeletion && holder.Entry != nil && slices.Contains(holder.Entry.Rules, name),
+			SameTrigger: onDeletion && r.rule.TriggeredBy(true, nil),
+		}
+		if live := holder.Live; live != nil {
+			matches, err := first.Matches(live)
 			if err != nil {
 				return nil, err
 			}
-			facts.Due = matches && first.Triggered(holder.Live)
+			p.Due = matches && first.Triggered(live)
+			p.SameTrigger = p.SameTrigger || first.InMaintenance(live) && r.rule.InMaintenance(live)
 		}
-		id := task.ID(r.hub.Name, first.Ref(), r.seen.Owner.UID)
-		row, err := r.tasks.Read(ctx, r.hub.Name, id)
+		row, err := r.tasks.Read(ctx, r.hub.Name, p.TaskID)
 		if err != nil {
 			return nil, err
 		}
 		if other := row.Value; other != nil {
-			facts.HasTask, facts.Unfinished = true, other.Due() || !other.State.Ended()
-			facts.MissedDeletion = onDeletion && r.seen.Deleting && !other.Deleting
+			p.HasTask, p.Unfinished = true, other.Due() || !other.State.Ended()
+			p.MissedDeletion = onDeletion && !other.Deleting
+			// A task that never heard of this deletion ended for something else.
+			if other.State == apiv1.Skipped && !p.MissedDeletion {
+				p.SkippedAs, p.SkippedBy = other.Reason, other.SkippedBy
+			}
 		}
-		if policy.MustWaitFor(facts) {
-			blockers = append(blockers, events.Blocker{Ref: events.Ref{Kind: "Rule", Name: name}, Detail: "task " + id})
-		}
+		found = append(found, p)
 	}
-	return blockers, nil
+	return found, nil
 }
 
 // confirmOwner checks, after the dependents were listed and just before they are

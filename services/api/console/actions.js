@@ -74,7 +74,10 @@ function retry(task) {
 function skip(task) {
   ask({
     title: `Skip ${describe(task.owner)}?`, verb: "Skip the cleanup", danger: true,
-    body: h("p", `The task ends with its work undone, and the finalizer of rule ${task.rule} comes off. Whatever it has not removed yet stays behind.`),
+    body: [
+      h("p", `The task ends with its work undone, and the finalizer of rule ${task.rule} comes off. Whatever it has not removed yet stays behind.`),
+      task.followers && h("p.notice", `After it comes the work of ${task.followers.join(", ")}, which is then held until you approve or skip it.`),
+    ],
     act: () => steer(task, "skip").then(() => "The task will be skipped."),
   });
 }

@@ -17,7 +17,9 @@ import (
 
 var cluster *lab.Cluster
 
-func TestMain(m *testing.M) { lab.Main(m, &cluster, append(lab.OCM, lab.Tenant, lab.App)...) }
+func TestMain(m *testing.M) {
+	lab.Main(m, &cluster, append(lab.OCM, lab.Tenant, lab.App, lab.Hypervisor)...)
+}
 
 const ocm = "retry: {initial: 50ms, max: 200ms}\nrules: [{preset: ocm}]\n"
 
