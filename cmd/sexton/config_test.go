@@ -3,6 +3,7 @@ package main
 // The configuration is tested here because only here is every worker's part of it known.
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -164,6 +165,9 @@ func TestEveryConfigurationInTheDocsLoads(t *testing.T) {
 			t.Fatal(err)
 		}
 		for _, block := range regexp.MustCompile("(?s)```yaml\n(version: 1\n.*?)```").FindAllSubmatch(content, -1) {
+			if bytes.Contains(block[1], []byte("stamp:")) {
+				continue // The example worker is not in this build. Its own test runs this rule.
+			}
 			loaded++
 			if _, err := config.Parse(block[1], config.Source{File: page}, parts.Catalog()); err != nil {
 				t.Error(err)

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"errors"
 	"math"
 	"net/http"
 	"slices"
@@ -153,8 +154,8 @@ func (a *api) findTask(r *request, id string) (*task.Record, error) {
 	}
 	// The index trails the store, and a client may have the ID from an event.
 	for _, hub := range hubs {
-		if record, err := a.Tasks.Get(r.Context(), hub, text.Clip(id, 64)); err == nil {
-			return record, nil
+		if record, err := a.Tasks.Get(r.Context(), hub, text.Clip(id, 64)); !errors.Is(err, task.ErrNotFound) {
+			return record, err
 		}
 	}
 	return nil, apiv1.Errorf(http.StatusNotFound, "there is no task %q", text.Clip(id, 64))

@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/task/action"
 	"github.com/sexton-hq/sexton/internal/text"
@@ -83,10 +82,7 @@ func priority(annotation string) int {
 }
 
 func waitFor(wave, remaining []*hub.Object) action.Outcome {
-	blockers := make([]events.Blocker, len(wave))
-	for i, object := range wave {
-		blockers[i] = object.Blocker("")
-	}
+	blockers := action.Blockers(wave)
 	message := fmt.Sprintf("%s: %d left; waiting for %s",
 		wave[0].Type.Resource.Plural, len(remaining), action.Describe(blockers))
 	return action.Wait("ResourceRemaining", message, blockers...)

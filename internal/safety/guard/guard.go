@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"slices"
 	"syscall"
@@ -163,6 +164,9 @@ func (c Change) refusal() error {
 
 // unanswered reports whether a request may have been carried out although it failed.
 func unanswered(err error) bool {
+	if _, file := errors.AsType[*fs.PathError](err); file {
+		return false // Its errno would pass for a net.Error.
+	}
 	_, network := errors.AsType[net.Error](err)
 	return network && !errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, context.Canceled) ||
 		apierrors.IsTimeout(err) || apierrors.IsServerTimeout(err)

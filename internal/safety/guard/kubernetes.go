@@ -27,7 +27,8 @@ func receipt(action string, object *hub.Object, detail string) events.Receipt {
 }
 
 // Delete deletes those of the objects that are not terminating already, each
-// only if it is exactly as it was read. It returns what Apply does.
+// only if it is exactly as it was read. It returns what Apply does, which is no count of
+// deletions. A finalizer may still hold an object: only a fresh list shows it gone.
 func (g *Guard) Delete(ctx context.Context, objects ...*hub.Object) (progress int, err error) {
 	var changes []Change
 	for _, object := range objects {

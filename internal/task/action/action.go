@@ -13,6 +13,8 @@ import (
 type Action struct {
 	// Run makes one attempt at a task. A rule without it has no tasks. It may be called
 	// at any time, any number of times, and from several goroutines for different owners.
+	// It is also called for plans and dry runs, so every effect must go through the Guard.
+	// And if the rule has maintenance triggers, it is called for owners that nobody deleted.
 	//
 	// A plain error is retried after a growing delay, and a Permanent one makes the task
 	// dead. Return the errors of the Attempt and its Guard, wrapped or not: some of them

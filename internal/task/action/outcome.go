@@ -128,3 +128,12 @@ func Describe(blockers []events.Blocker) string {
 	}
 	return text.List(names, shown)
 }
+
+// Blockers describes objects as what a task waits for.
+func Blockers(objects []*hub.Object) []events.Blocker {
+	blockers := make([]events.Blocker, len(objects))
+	for i, object := range objects {
+		blockers[i] = object.Blocker("")
+	}
+	return blockers
+}

@@ -23,7 +23,7 @@ func TestTheDocumentedWorkerTakesOnePackageAndOneLine(t *testing.T) {
 	lab.UseBinary(t, lab.BuildWith(t, lab.Edit{File: "services/stamp/stamp.go", New: block("go")}, lab.Edit{File: wiring.File, New: imported}))
 
 	h := cluster.Use(t)
-	s := h.Run(block("yaml"))
+	s := h.Run(strings.TrimPrefix(block("yaml"), "version: 1\n"))
 	owner := h.Create(lab.Tenant, lab.Name("tenant"))
 	dependent := h.Create(lab.ConfigMap, owner.Name+"/c")
 	owner.WaitFinalizer("sexton.dev/stamp")

@@ -1,0 +1,29 @@
+package main
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+func TestTheArchitecturePageNamesRealFunctions(t *testing.T) {
+	page, err := os.ReadFile("../../docs/architecture.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	steps := regexp.MustCompile("(?m)^\\| \\d+ \\| `(\\S+)` \\| `(\\w+)` ").FindAllStringSubmatch(string(page), -1)
+	if len(steps) == 0 {
+		t.Fatal("the page follows no deletion through the code")
+	}
+	for _, step := range steps {
+		file, function := step[1], step[2]
+		if !strings.HasPrefix(file, "services/") {
+			file = "internal/" + file
+		}
+		source, err := os.ReadFile("../../" + file)
+		if err != nil || !regexp.MustCompile(`(?m)^func (\(.*?\) )?`+function+`\(`).Match(source) {
+			t.Errorf("%s has no function %s: %v", file, function, err)
+		}
+	}
+}

@@ -1,0 +1,72 @@
+package guard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"strings"
+	"syscall"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
+)
+
+// book is a ledger that keeps the receipts.
+type book struct{ made []events.Receipt }
+
+func (*book) Begin(context.Context, []events.Receipt, bool) error { return nil }
+
+func (b *book) Commit(_ context.Context, made []events.Receipt) error {
+	b.made = append(b.made, made...)
+	return nil
+}
+
+func TestOnlyAChangeThatMayHaveBeenMadeLeavesAReceipt(t *testing.T) {
+	const none, confirmed, unconfirmed = "none", "confirmed", "unconfirmed"
+	for name, c := range map[string]struct {
+		result error
+		want   string
+	}{
+		"made":               {nil, confirmed},
+		"nothing to change":  {ErrUnchanged, none},
+		"refused":            {errors.New("forbidden"), none},
+		"never connected":    {&net.OpError{Err: syscall.ECONNREFUSED}, none},
+		"a file is missing":  {fmt.Errorf("reading tokenFile: %w", &fs.PathError{Err: syscall.ENOENT}), none},
+		"the line was cut":   {&net.OpError{Err: syscall.ECONNRESET}, unconfirmed},
+		"the answer is late": {context.DeadlineExceeded, unconfirmed},
+	} {
+		ledger := &book{}
+		_, _ = (&Guard{Ledger: ledger}).Apply(t.Context(), Change{Do: func(context.Context) error { return c.result }})
+		got := none
+		for _, receipt := range ledger.made {
+			got = map[bool]string{false: confirmed, true: unconfirmed}[receipt.Unconfirmed]
+		}
+		if got != c.want {
+			t.Errorf("%s: the receipt is %s, want %s", name, got, c.want)
+		}
+	}
+}
+
+// The objects have no client, so a request would fail in another way.
+func TestAnActionThatForgetsToAskPolicyIsRefused(t *testing.T) {
+	kind := &hub.Type{Hub: &hub.Hub{}}
+	live := &hub.Object{Type: kind}
+	protected := &hub.Object{Type: kind, ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{policy.ProtectLabel: "true"}}}
+	for name, change := range map[string]Change{
+		"deleting a protected object": deletion(protected),
+		"patching one":                Patch(protected, "stamp", "", nil),
+		"forcing a live object":       ForceFinalizer(live, "example.com/agent"),
+	} {
+		ledger := &book{}
+		_, err := (&Guard{Ledger: ledger}).Apply(t.Context(), change)
+		if err == nil || !strings.Contains(err.Error(), "refused: ") || len(ledger.made) > 0 {
+			t.Errorf("%s: %v, with the receipts %v", name, err, ledger.made)
+		}
+	}
+}
