@@ -13,6 +13,8 @@ type None struct{}
 type Approval struct {
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
+	// RuleDigest, if given, must still be the task's.
+	RuleDigest string `json:"ruleDigest,omitempty"`
 }
 
 // Release is the body of POST /v1/tasks/{id}/release.

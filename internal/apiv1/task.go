@@ -47,6 +47,8 @@ type Task struct {
 	// task, and on those that the request started.
 	Request *Request `json:"request,omitempty"`
 	Origin  *Origin  `json:"origin,omitempty"`
+	// RuleDigest stands for the rule's selection and action in the latest attempt.
+	RuleDigest string `json:"ruleDigest,omitempty"`
 	// Followers names the rules that come after the task's own. A list leaves them out.
 	Followers []string `json:"followers,omitempty"`
 	// SkippedBy names the token that had the task skipped.

@@ -98,7 +98,7 @@ func approve(
 	}
 	approved := 0
 	for _, t := range tasks {
-		approval := apiv1.Approval{Reason: t.Reason, Message: t.Message}
+		approval := apiv1.Approval{Reason: t.Reason, Message: t.Message, RuleDigest: t.RuleDigest}
 		_, err := apiv1.Post[apiv1.Task](cmd.Context(), client, taskPath(t.ID)+"/approve", approval)
 		failures = errors.Join(failures, err)
 		if err == nil {

@@ -57,6 +57,8 @@ func Compile(at yamlfile.Place, in Context) (*Rule, error) {
 	}
 	at = at.Over(yamlfile.BuiltIn(cmp.Or(chosen.defaults, "{}")).Over(yamlfile.BuiltIn(defaults).Over(in.Defaults)))
 	r := &Rule{Place: at, Digest: at.Digest(), KnownHubs: in.Hubs}
+	tuning := func(key string) bool { return key != "watch" && key != "trigger" && key != chosen.key }
+	r.WorkDigest = at.Without(tuning).Digest()
 	yamlfile.Decode(at, r, keys...)
 
 	var build func(*Rule)

@@ -34,6 +34,8 @@ type Rule struct {
 	Action action.Action
 	// Digest changes whenever anything that is written in the rule does.
 	Digest string
+	// WorkDigest changes only with what the rule selects and does. An approval is bound to it.
+	WorkDigest string
 	// Place is where the rule is written, and KnownHubs are the hubs that it may name.
 	Place     yamlfile.Place
 	KnownHubs []string

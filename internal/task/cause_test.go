@@ -93,3 +93,14 @@ func TestASkipEndsOnlyWhenTheOwnerWasSeenToComeBack(t *testing.T) {
 		}
 	}
 }
+
+func TestADeletionThatStartsNothingOnlyLetsAnEndedTaskExpire(t *testing.T) {
+	deleted := Cause{Gone: &inventory.Gone{Fence: time.Unix(20, 0)}}
+	if done := mustApply(t, in(t, "done"), deleted); done.Gone == nil || done.Due() || done.State != apiv1.Done {
+		t.Errorf("an ended task: %+v", done)
+	}
+	// With a fence it would take the owner to have matched its rule to the end.
+	if waiting := in(t, "waiting"); mustApply(t, waiting, deleted) != waiting {
+		t.Error("an unfinished task was changed")
+	}
+}

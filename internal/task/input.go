@@ -80,9 +80,12 @@ type Skip struct {
 	RuleRemoved bool
 }
 
-// Approve lets a held task go on. Reason and Message are those that the person was
-// shown: if the task is now held for something else, nothing is approved.
-type Approve struct{ Actor, Reason, Message string }
+// Approve lets a held task go on. If the task is now held for something else than the
+// person was shown, or under another version of its rule, nothing is approved.
+type Approve struct {
+	Actor string
+	Shown apiv1.Approval
+}
 
 // Release has a finalizer forced off the objects that block a task. Shown holds the
 // UIDs of those that the person saw.
@@ -173,6 +176,8 @@ type Result struct {
 	Interests         []action.Interest
 	Took              time.Duration
 
+	// RuleDigest is the WorkDigest of the rule that the attempt ran under.
+	RuleDigest string
 	// StuckAfter and GiveUpAfter are the rule's. RetryDelay is the wait after a failure,
 	// and Fallback the timer of a wait that a watch should end.
 	StuckAfter, GiveUpAfter, RetryDelay, Fallback time.Duration

@@ -82,6 +82,8 @@ func (m *machine) checkHistory(before, after *Record, input Input) {
 		m.failf("a successor rewrote work that was done")
 	case isCause && before.State == apiv1.Dead && !before.Due() && after.Due():
 		m.failf("an event brought a dead task back")
+	case after.Approval.By != "" && after.Approval.RuleDigest != after.RanUnder:
+		m.failf("an approval outlived its rule")
 	case !isApproval && after.Approval != before.Approval && after.Approval != policy.Approval{}:
 		m.failf("the approval grew without a person")
 	}
@@ -121,7 +123,7 @@ func (m *machine) command() {
 	shown := cmp.Or(m.r, &Record{})
 	command := pick[Command](m,
 		Retry{Actor: "p"}, Skip{Actor: "p"}, Skip{Actor: "p", RuleRemoved: true}, Revive{Subject: subject, Actor: "p"},
-		Approve{Actor: "p", Reason: shown.Reason, Message: shown.Message},
+		Approve{Actor: "p", Shown: apiv1.Approval{Reason: shown.Reason, Message: shown.Message}},
 		Release{Actor: "p", Finalizer: finalizer, Shown: []string{blocker.UID}})
 	if !m.apply(command) {
 		return
@@ -155,7 +157,7 @@ func (m *machine) work(worker string) {
 			action.Done("Done", "done"), action.Wait("Wait", "wait", blocker), action.Hold(policy.Fenced, "hold"),
 			action.Skip(policy.NotTriggered, "skip"), action.Skip(policy.Superseded, "skip"),
 		), pick(m, nil, nil, nil, errAway, action.Permanent(errAway)))
-		end.Progress = progress
+		end.Progress, end.RuleDigest = progress, pick(m, "narrow", "narrow", "wide")
 		if m.apply(end) {
 			m.handled = max(m.handled, m.seenBy[worker])
 		}

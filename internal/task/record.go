@@ -51,7 +51,9 @@ type Record struct {
 	// SkippedBy names the token that had the task skipped.
 	SkippedBy string `json:"skippedBy,omitempty"`
 	policy.Approval
-	Gate *policy.Gate `json:"gate,omitempty"`
+	// RanUnder is the rule's WorkDigest in the attempt that made the status and the plan.
+	RanUnder string       `json:"ranUnder,omitempty"`
+	Gate     *policy.Gate `json:"gate,omitempty"`
 	// Charged is set once the task has been charged to its rule's budget.
 	Charged bool `json:"charged,omitempty"`
 	// AfterSkip is set while the task is held because a person skipped its predecessor.
@@ -157,7 +159,7 @@ func (r *Record) View() *apiv1.Task {
 	view := &apiv1.Task{
 		ID: r.ID, Hub: r.Hub, Rule: r.Rule, Worker: r.Worker, DryRun: r.DryRun, CreatedAt: r.CreatedAt,
 		Owner: r.Owner, Gone: (*apiv1.Gone)(r.Gone), TaskStatus: r.TaskStatus,
-		Origin: r.Origin, SkippedBy: r.SkippedBy, ApprovedBy: r.Approval.By,
+		Origin: r.Origin, SkippedBy: r.SkippedBy, ApprovedBy: r.Approval.By, RuleDigest: r.RanUnder,
 	}
 	if r.Request != nil && json.Unmarshal(r.Request, &view.Request) != nil {
 		view.Request = nil // Its worker says that it is unreadable.

@@ -68,10 +68,15 @@ func (s *Store) apply(row *Row, input Input, now time.Time) (changed bool, _ err
 	return changed, err
 }
 
-// lifetime keeps an ended task as long as the log. A person's skip also lasts as
-// long as the owner, or the next complete list would start the work after all.
+// lifetime keeps an ended task as long as the log. Work that was done, or that a person
+// skipped, is also remembered for as long as the owner lives, or the next complete list
+// would start it afresh.
 func (s *Store) lifetime(r *Record) time.Duration {
-	if r == nil || !r.State.Ended() || r.Due() || r.SkippedBy != "" && r.Gone == nil {
+	if r == nil || !r.State.Ended() || r.Due() {
+		return 0
+	}
+	worked := r.State == apiv1.Done && r.Request == nil && !r.DryRun
+	if r.Gone == nil && (worked || r.SkippedBy != "") {
 		return 0
 	}
 	return s.bus.Retention

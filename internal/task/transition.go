@@ -75,7 +75,7 @@ func (c Cause) apply(r *Record, now time.Time) error {
 	}
 	newState := r.noteMaintenance(c)
 	newDeletion := c.Starts && r.noteDeletion(c)
-	nowGone := c.Starts && r.noteGone(c)
+	nowGone := r.noteGone(c)
 	// A restore of etcd can bring back the finalizer that was released, or the owner itself.
 	restored := r.State.Ended() && (c.Finalized || r.Gone != nil)
 	calledFor := c.Listed && !r.Due() && (r.skippedForNow() || restored)
@@ -131,6 +131,13 @@ func (r *Record) noteDeletion(c Cause) (reopen bool) {
 
 func (r *Record) noteGone(c Cause) (reopen bool) {
 	if c.Gone == nil || r.Gone != nil {
+		return false
+	}
+	if !c.Starts {
+		// The deletion is no work for this rule. It only lets a task that has ended expire.
+		if r.State.Ended() && !r.Due() {
+			r.Gone = c.Gone
+		}
 		return false
 	}
 	r.Owner, r.Gone = c.Owner, c.Gone
@@ -196,10 +203,12 @@ func (c Approve) apply(r *Record, now time.Time) error {
 	if err := r.View().Approvable(); err != nil {
 		return err
 	}
-	if r.Reason != c.Reason || r.Message != c.Message {
+	otherRule := cmp.Or(c.Shown.RuleDigest, r.RanUnder) != r.RanUnder
+	if otherRule || r.Reason != c.Shown.Reason || r.Message != c.Shown.Message {
 		return r.refuse("has changed since it was shown; look again")
 	}
 	r.Approval = r.Approval.Grant(c.Actor, r.Reason, r.NewestFenced)
+	r.Approval.RuleDigest = r.RanUnder
 	return r.commanded(now)
 }
 
@@ -291,6 +300,7 @@ func (res Result) apply(r *Record, now time.Time) error {
 	if r.Handled > res.Claimed.Reopened {
 		return nil // A person has ended the task meanwhile, and that stands.
 	}
+	r.RanUnder, r.Approval = res.RuleDigest, r.Approval.Under(res.RuleDigest)
 	if res.Failure != nil {
 		r.fail(res, now)
 	} else {

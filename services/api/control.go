@@ -25,7 +25,7 @@ func (a *api) controlRoutes() []route {
 			}),
 		steer(a, "approve", "Let a held task go on",
 			func(actor string, _ *apiv1.Task, shown apiv1.Approval) task.Command {
-				return task.Approve{Actor: actor, Reason: shown.Reason, Message: shown.Message}
+				return task.Approve{Actor: actor, Shown: shown}
 			}),
 		steer(a, "release", "Force one finalizer off the objects that block a task",
 			func(actor string, _ *apiv1.Task, body apiv1.Release) task.Command {

@@ -69,6 +69,12 @@ var mutants = []struct{ test, file, rule, without string }{
 		"p.SameTrigger && skipped && ", "false && skipped && "},
 	{"TestRule13APredecessorThatDeclines", "internal/safety/policy/after.go",
 		"return p.SameTrigger && ", "return false && "},
+	{"TestRule15ARuleThatChanges", "internal/task/transition.go",
+		"cmp.Or(c.Shown.RuleDigest, r.RanUnder) != r.RanUnder", "false"},
+	{"TestRule15AnApprovalDoesNot", "internal/safety/policy/approval.go",
+		`a.RuleDigest != "" && a.RuleDigest != ruleDigest`, "false"},
+	{"TestRule15AMaintenance", "internal/task/store.go",
+		"worked := r.State == apiv1.Done", "worked := false"},
 }
 
 func TestEachSafetyTestFailsWithoutItsRule(t *testing.T) {

@@ -14,6 +14,17 @@ type Approval struct {
 	After bool `json:"approvedAfter,omitempty"`
 	// Fence moves the task's fence up to the newest object that the person was shown.
 	Fence time.Time `json:"approvedFence,omitzero"`
+	// RuleDigest stands for the rule's selection and action as the person saw them. An
+	// approval that an earlier release stored has none, and covers any.
+	RuleDigest string `json:"approvedRule,omitempty"`
+}
+
+// Under returns what is left of the approval under a rule with this digest: all or nothing.
+func (a Approval) Under(ruleDigest string) Approval {
+	if a.RuleDigest != "" && a.RuleDigest != ruleDigest {
+		return Approval{}
+	}
+	return a
 }
 
 // Grant returns the approval widened to a hold with this reason, and to no other.

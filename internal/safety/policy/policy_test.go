@@ -323,3 +323,10 @@ func TestPredicates(t *testing.T) {
 		}
 	}
 }
+
+func TestAnApprovalHoldsOnlyUnderItsRule(t *testing.T) {
+	given, stored := Approval{By: "a", Hold: true, RuleDigest: "narrow"}, Approval{By: "a"}
+	if given.Under("narrow") != given || given.Under("wide") != (Approval{}) || stored.Under("wide") != stored {
+		t.Errorf("%+v, %+v and %+v", given.Under("narrow"), given.Under("wide"), stored.Under("wide"))
+	}
+}

@@ -49,6 +49,7 @@ func (r *run) finish(ctx context.Context, outcome action.Outcome, failure error)
 	now, result := time.Now(), r.result
 	result.Claimed, result.Seen, result.Outcome, result.Failure = r.claimed, r.seen, outcome, failure
 	result.Took, result.Interests = now.Sub(r.started), r.waker.interests(r.claimed.ID)
+	result.RuleDigest = r.rule.WorkDigest
 	result.StuckAfter, result.GiveUpAfter = r.rule.StuckAfter.Duration, r.rule.Retry.GiveUpAfter.Duration
 	result.RetryDelay, result.Fallback = r.rule.Retry.Delay(r.claimed.Failures+1), wait.Jitter(fallback, 0.2)
 	input := func(p task.Progress) task.Input {

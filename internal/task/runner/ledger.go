@@ -60,7 +60,7 @@ func (r *run) Commit(ctx context.Context, made []events.Receipt) error {
 
 func (r *run) batchFacts(destructive bool) policy.BatchFacts {
 	return policy.BatchFacts{
-		Destructive: destructive, Skipped: r.facts.SkippedBy != "", Approval: r.claimed.Approval,
+		Destructive: destructive, Skipped: r.facts.SkippedBy != "", Approval: r.approval(),
 		Charged: r.claimed.Charged || r.progress.Charged, Gate: cmp.Or(r.progress.Gate, r.claimed.Gate),
 	}
 }

@@ -54,13 +54,10 @@ func (r *runner) openTasks(ctx context.Context, event events.Event) (failures er
 		}
 		started[named.Name] = true
 	}
-	if cause.Change == "" {
-		return failures
-	}
-	// A state that starts nothing still concerns a task that an earlier one started.
+	// A state or a deletion that starts nothing still concerns a task that an earlier state started.
 	for _, other := range rules.Watching(data.Object.Resource) {
-		if other.Worker == r.worker && !started[other.Name] &&
-			other.Watch.Maintenance.Source() == data.Maintenance.Source {
+		sameSource := cause.Change != "" && other.Watch.Maintenance.Source() == data.Maintenance.Source
+		if other.Worker == r.worker && !started[other.Name] && (sameSource || cause.Gone != nil) {
 			open(other.Ref(), false, false)
 		}
 	}

@@ -20,7 +20,7 @@ func (r *run) readOwner(ctx context.Context) (*action.Attempt, policy.OwnerFacts
 	r.terminating = map[string]*hub.Object{}
 	r.current = &action.Attempt{
 		Task: r.claimed.View(), Rule: r.rule.ForAttempt(), Hub: r.hub, Guard: r.Brakes.Guard(r.hub, r.rule),
-		Owner: r.seen.Owner, Approval: r.claimed.Approval, Runtime: r,
+		Owner: r.seen.Owner, Approval: r.approval(), Runtime: r,
 	}
 	r.current.Guard.Ledger = r
 	if r.claimed.Force != nil {
@@ -176,3 +176,6 @@ func (r *run) confirmOwner(ctx context.Context) error {
 	}
 	return err
 }
+
+// approval returns what a person has allowed under the rule as it is now.
+func (r *run) approval() policy.Approval { return r.claimed.Approval.Under(r.rule.WorkDigest) }

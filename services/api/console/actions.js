@@ -100,7 +100,7 @@ function approve(tasks, note) {
   async function act() {
     const failures = [];
     for (const task of tasks) {
-      await steer(task, "approve", { reason: task.reason, message: task.message }).catch((error) => failures.push(error));
+      await steer(task, "approve", { reason: task.reason, message: task.message, ruleDigest: task.ruleDigest }).catch((error) => failures.push(error));
     }
     const approved = count(tasks.length - failures.length, "task");
     if (failures.length === tasks.length) throw failures[0];
