@@ -81,6 +81,9 @@ linters:
         - name: receiver-naming
         - name: unused-parameter
         - name: var-naming
+    staticcheck:
+      # The defaults, less QF1008: record.Approval.By says more than record.By.
+      checks: [all, -ST1000, -ST1003, -ST1016, -ST1020, -ST1021, -ST1022, -QF1008]
     sloglint:
       static-msg: true
   exclusions:

@@ -34,7 +34,7 @@ func (w *waker) watchFor(interest action.Interest) *typeWatch {
 	key := watchKey{interest.Hub, interest.Resource}
 	f := w.watches[key]
 	if f == nil {
-		ctx, stop := context.WithCancel(w.ctx) //nolint:gosec // forgetHub calls it.
+		ctx, stop := context.WithCancel(w.ctx) // forgetHub calls stop.
 		f = &typeWatch{listeners: map[scope]map[*waiter][]hub.Selection{}, stop: stop}
 		w.watches[key] = f
 		go w.follow(ctx, key, f)

@@ -43,9 +43,9 @@ func cleansUp(h *lab.Hub) {
 }
 
 // grant lets Sexton do what a configuration will need on a hub.
-func grant(t *testing.T, h *lab.Hub, config string, flags ...string) {
+func grant(t *testing.T, h *lab.Hub, config string) {
 	file := lab.WriteFile(t, "sexton.yaml", "version: 1\n"+config)
-	h.Grant(lab.Roles(t, append([]string{"--config", file}, flags...)...)...)
+	h.Grant(lab.Roles(t, "--config", file)...)
 }
 
 // waitStatus waits until "sexton status" says something, or with says unset no longer does.
