@@ -2,6 +2,7 @@ package cli
 
 import (
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -30,15 +31,24 @@ func statusCommand() *cobra.Command {
 			printStatus(out, status)
 			for _, left := range leftovers.Items {
 				if flags.hub == "" || flags.hub == left.Hub {
-					problem := mark(left.Problem != "", "not counted: "+left.Problem)
-					say(out, "Hub %s: the removed rule %s has left %s on %d %s%s; "+
-						"see \"sexton uninstall --rule %[2]s\".",
-						left.Hub, left.Rule, left.Finalizer, left.Owners, left.Resource, problem)
+					printLeftover(out, left, status)
 				}
 			}
 		})
 	}
 	return cmd
+}
+
+func printLeftover(out io.Writer, left apiv1.Leftover, status apiv1.Status) {
+	inForce := func(r apiv1.RuleStatus) bool { return r.Name == left.Rule && !r.Removed }
+	what, flags := "the removed rule", "--rule "+left.Rule
+	for _, hub := range status.Hubs {
+		if hub.Name == left.Hub && slices.ContainsFunc(hub.Rules, inForce) {
+			what, flags = "an earlier version of the rule", "--leftovers "+flags
+		}
+	}
+	say(out, `Hub %s: %s %s has left %s on %d %s%s; see "sexton uninstall %s".`, left.Hub, what, left.Rule,
+		left.Finalizer, left.Owners, left.Resource, mark(left.Problem != "", "not counted: "+left.Problem), flags)
 }
 
 func printStatus(out io.Writer, status apiv1.Status) {

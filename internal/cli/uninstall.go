@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -29,12 +30,14 @@ func uninstallCommand(parts process.Parts) *cobra.Command {
 	configuration, server, yes := addConfigFlags(cmd, parts), addClientFlags(cmd), addYesFlag(cmd)
 	rule := cmd.Flags().String("rule", "", "only this rule, which may be a removed one")
 	adopted := cmd.Flags().Bool("include-adopted", false, "also remove finalizers that bear another controller's name")
+	leftovers := cmd.Flags().Bool("leftovers", false, "only finalizers that no rule holds any more; no rule is stopped")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		c, err := configuration.load()
 		if err != nil {
 			return err
 		}
-		requests, err := uninstallRequests(c, askServer(cmd, server), server.hub, *rule)
+		only := uninstallScope{hub: server.hub, rule: *rule, leftovers: *leftovers}
+		requests, err := uninstallRequests(c, askServer(cmd, server), only)
 		if err != nil {
 			return err
 		}
@@ -51,6 +54,9 @@ func uninstallCommand(parts process.Parts) *cobra.Command {
 			return nil
 		}
 		question := "Stop adding these finalizers, and remove " + text.Count(total, "finalizer") + "?"
+		if only.leftovers {
+			question = "Remove " + text.Count(total, "finalizer") + "?"
+		}
 		if err := confirm(cmd, *yes, question); err != nil {
 			return err
 		}
@@ -63,8 +69,12 @@ func uninstallCommand(parts process.Parts) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			say(out, "Hub %s: done. To undo, delete the ConfigMap %s/%s and restart the watcher.",
-				request.Hub.Name, request.Hub.Namespace, uninstall.ConfigMap)
+			undo := fmt.Sprintf(" To undo, delete the ConfigMap %s/%s and restart the watcher.",
+				request.Hub.Namespace, uninstall.ConfigMap)
+			if only.leftovers {
+				undo = ""
+			}
+			say(out, "Hub %s: done.%s", request.Hub.Name, undo)
 		}
 		return nil
 	}
@@ -98,49 +108,68 @@ func askServer(cmd *cobra.Command, flags *clientFlags) serverView {
 	return view
 }
 
-func uninstallRequests(
-	c *config.Config, view serverView, onlyHub, onlyRule string,
-) (requests []uninstall.Request, _ error) {
-	hubs, err := chooseHubs(c, strings.Fields(onlyHub))
+// leftoversOn returns a stand-in for each rule that has left a finalizer on a hub.
+func (v serverView) leftoversOn(hubName string) (rules []*rule.Rule, _ error) {
+	for _, leftover := range v.leftovers {
+		if leftover.Hub != hubName {
+			continue
+		}
+		resource, err := hub.ParseResource(leftover.Resource)
+		if err != nil {
+			return nil, fmt.Errorf("the server's list of leftovers: %w", err)
+		}
+		rules = append(rules, &rule.Rule{
+			Name: leftover.Rule, Finalizer: leftover.Finalizer, Trigger: policy.Trigger{Delete: true},
+			Watch: rule.Watch{Resources: []hub.Resource{resource}},
+		})
+	}
+	return rules, nil
+}
+
+// uninstallScope narrows an uninstall. Its zero value covers everything.
+type uninstallScope struct {
+	hub, rule string
+	leftovers bool
+}
+
+func uninstallRequests(c *config.Config, view serverView, only uninstallScope) (requests []uninstall.Request, _ error) {
+	hubs, err := chooseHubs(c, strings.Fields(only.hub))
 	if err != nil {
 		return nil, err
 	}
 	clients, known := hub.NewSet(c.Hubs), []string{}
+	outOfScope := func(r *rule.Rule) bool {
+		if r.Finalizer != "" {
+			known = append(known, r.Name)
+		}
+		return r.Finalizer == "" || only.rule != "" && r.Name != only.rule
+	}
 	for _, name := range hubs {
-		rules := c.Rules.On(name)
-		for _, leftover := range view.leftovers {
-			if leftover.Hub != name {
-				continue
-			}
-			resource, err := hub.ParseResource(leftover.Resource)
-			if err != nil {
-				return nil, fmt.Errorf("the server's list of leftovers: %w", err)
-			}
-			rules = append(rules, &rule.Rule{
-				Name: leftover.Rule, Finalizer: leftover.Finalizer, Trigger: policy.Trigger{Delete: true},
-				Watch: rule.Watch{Resources: []hub.Resource{resource}},
-			})
-		}
-		rules = slices.DeleteFunc(rules, func(r *rule.Rule) bool {
-			if r.Finalizer != "" {
-				known = append(known, r.Name)
-			}
-			return r.Finalizer == "" || onlyRule != "" && r.Name != onlyRule
-		})
-		if len(rules) == 0 {
-			continue
-		}
-		client, err := clients.Get(name)
+		leftovers, err := view.leftoversOn(name)
 		if err != nil {
 			return nil, err
 		}
-		taskOf := func(ruleName, uid string) *apiv1.Task {
+		request := uninstall.Request{Leftovers: slices.DeleteFunc(leftovers, outOfScope), OnlyLeftovers: only.leftovers}
+		if !only.leftovers {
+			request.Rules = slices.DeleteFunc(c.Rules.On(name), outOfScope)
+		}
+		if len(request.Rules)+len(request.Leftovers) == 0 {
+			continue
+		}
+		request.Hub, err = clients.Get(name)
+		if err != nil {
+			return nil, err
+		}
+		request.Task = func(ruleName, uid string) *apiv1.Task {
 			return view.tasks[task.ID(name, events.Rule{Name: ruleName}, uid)]
 		}
-		requests = append(requests, uninstall.Request{Hub: client, Rules: rules, Task: taskOf})
+		requests = append(requests, request)
 	}
-	if len(requests) == 0 && onlyRule != "" {
-		return nil, fmt.Errorf("no rule %q has a finalizer; %s", onlyRule, text.Suggest(onlyRule, known))
+	switch {
+	case len(requests) == 0 && only.leftovers:
+		return nil, errors.New(`no running server reports such a leftover finalizer; "sexton status" lists them`)
+	case len(requests) == 0 && only.rule != "":
+		return nil, fmt.Errorf("no rule %q has a finalizer; %s", only.rule, text.Suggest(only.rule, known))
 	}
 	return requests, nil
 }

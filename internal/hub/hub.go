@@ -13,7 +13,6 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 )
 
 // Hub is a client of one API server.
@@ -24,6 +23,8 @@ type Hub struct {
 	// Namespace holds Sexton's own ConfigMap.
 	Namespace string
 
+	kubeconfig  kubeconfig
+	retired     chan struct{}
 	discovery   strictDiscovery
 	dynamic     dynamic.Interface
 	metadata    metadata.Interface
@@ -34,19 +35,13 @@ type Hub struct {
 
 // Open reads a hub's kubeconfig. It contacts nothing.
 func Open(settings Settings) (*Hub, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = string(settings.Kubeconfig)
-	client, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules,
-		&clientcmd.ConfigOverrides{CurrentContext: settings.Context}).ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		err = errors.New("no kubeconfig was found and this is not a pod; set KUBECONFIG, or kubeconfig under hubs")
-	}
+	client, source, err := loadKubeconfig(settings)
 	if err != nil {
 		return nil, fmt.Errorf("hub %s: %w", settings.Name, err)
 	}
 	h := &Hub{
 		Name: settings.Name, Namespace: settings.Namespace, MaxInFlight: settings.MaxInFlight,
-		transport: newTransport(settings.MaxInFlight),
+		transport: newTransport(settings.MaxInFlight), kubeconfig: source, retired: make(chan struct{}),
 	}
 	if err := h.connect(client); err != nil {
 		return nil, fmt.Errorf("hub %s: %w", settings.Name, err)
@@ -76,6 +71,9 @@ func (h *Hub) connect(client *rest.Config) error {
 	h.metadata, err = metadata.NewForConfigAndClient(client, shared)
 	return err
 }
+
+// Retired returns a channel that is closed when the Set that opened this client drops it.
+func (h *Hub) Retired() <-chan struct{} { return h.retired }
 
 // Now returns the time by the API server's clock. It is never ahead of that
 // clock, and never behind the second of the latest response.

@@ -2,7 +2,6 @@ package hub
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 
@@ -25,7 +24,29 @@ func (s *Set) Replace(settings []Settings) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.settings = settings
-	maps.DeleteFunc(s.opened, func(old Settings, _ *Hub) bool { return !slices.Contains(settings, old) })
+	for old := range s.opened {
+		if !slices.Contains(settings, old) {
+			s.retire(old)
+		}
+	}
+}
+
+// Refresh drops the clients whose kubeconfigs have changed, and returns their hubs' names.
+func (s *Set) Refresh() (names []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for settings, client := range s.opened {
+		if client.kubeconfig.outdated(settings) {
+			s.retire(settings)
+			names = append(names, settings.Name)
+		}
+	}
+	return names
+}
+
+func (s *Set) retire(settings Settings) {
+	close(s.opened[settings].retired)
+	delete(s.opened, settings)
 }
 
 // Get returns the hub with this name.

@@ -2,6 +2,7 @@ package manager
 
 import (
 	"context"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -10,7 +11,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/process/health"
 )
 
-// reopenEvery is how often a hub whose kubeconfig cannot be used is tried again.
+// reopenEvery is how often the hubs' kubeconfigs are looked at again.
 const reopenEvery = time.Second
 
 // Job is work on one hub that goes on for as long as the state in force calls for it.
@@ -75,17 +76,19 @@ func (m *Manager) Start(ctx context.Context, plans []Plan) *Jobs {
 	state := m.Current()
 	j.reconcile(ctx, state)
 	j.all.Go(func() {
-		for {
-			var retry <-chan time.Time
-			if len(j.Unopened()) > 0 {
-				retry = time.After(reopenEvery)
-			}
+		for reopen := time.Tick(reopenEvery); ; {
 			select {
 			case <-ctx.Done():
 				return
 			case <-state.replaced:
 			case <-j.changed:
-			case <-retry:
+			case <-reopen:
+				changed := m.Clients.Refresh()
+				if len(changed) > 0 {
+					slog.Info("a kubeconfig has changed", "hubs", changed)
+				} else if len(j.Unopened()) == 0 {
+					continue
+				}
 			}
 			state = m.Current()
 			j.reconcile(ctx, state)

@@ -4,7 +4,6 @@ package manager
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 
@@ -27,11 +26,6 @@ type Spec struct {
 
 // HubNames returns the names of all hubs.
 func (s Spec) HubNames() []string { return hub.Names(s.Hubs) }
-
-// HubDigest changes whenever a hub's settings do, or the hub comes or goes.
-func (s Spec) HubDigest(name string) string {
-	return fmt.Sprint(slices.DeleteFunc(slices.Clone(s.Hubs), func(h hub.Settings) bool { return h.Name != name }))
-}
 
 // Section returns what a part's own top-level key says. The part checked it when the
 // file was loaded.

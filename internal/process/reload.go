@@ -33,6 +33,11 @@ func (p *process) followConfig(ctx context.Context, hangups <-chan os.Signal) {
 				slog.Warn("--hub names a hub that the configuration no longer has", "hub", name)
 			}
 		}
+		for _, name := range p.manager.Current().Served {
+			if !slices.Contains(loaded.HubNames(), name) {
+				slog.Warn("a hub was removed; its finalizers stay, and its tasks rest until it is back", "hub", name)
+			}
+		}
 		inForce = loaded
 		p.manager.Apply(loaded.Spec)
 		slog.Info("reloaded the configuration",

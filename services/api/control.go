@@ -136,6 +136,10 @@ func (a *api) brake(
 	if configured := a.state().Rules.Get(scope.Rule); configured != nil && scope.Hub == "" {
 		hubs = slices.DeleteFunc(hubs, func(name string) bool { return !configured.AppliesTo(name) })
 	}
+	if len(hubs) == 0 {
+		return apiv1.Status{}, apiv1.Errorf(http.StatusNotFound,
+			"nothing has changed: this covers none of the hubs that the token %q can use here", r.caller.name)
+	}
 	for _, hubName := range hubs {
 		data.Hub = hubName
 		log := func() error { return a.Bus.Publish(r.Context(), events.New(kind, data, rand.Text())) }

@@ -19,6 +19,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/process"
 	"github.com/sexton-hq/sexton/internal/process/datadir"
 	"github.com/sexton-hq/sexton/internal/process/health"
+	"github.com/sexton-hq/sexton/internal/text"
 )
 
 const minTokenLength = 16
@@ -85,13 +86,14 @@ func (t *tokens) lookup(key tokenKey) (who caller, known bool) {
 
 // load replaces the file's tokens, and ends the streams of those that went or changed.
 func (t *tokens) load(content []byte) error {
-	file, err := parseTokens(t.flags.TokensFile, content, t.manager.Current().HubNames())
+	file, err := parseTokens(t.flags.TokensFile, content)
 	if err != nil {
 		return err
 	}
 	slog.Info("loaded the tokens", "file", t.flags.TokensFile)
 	callers := slices.Clone(t.local)
 	for _, entry := range file.Tokens {
+		t.warnOfUnknownHubs(entry)
 		who := caller{
 			name: entry.Name, role: *entry.Role, hubs: entry.Hubs, states: entry.States,
 			key: entry.key(), usage: newUsage(t.flags.RateLimit),
@@ -108,6 +110,18 @@ func (t *tokens) load(content []byte) error {
 		}
 	}
 	return nil
+}
+
+// warnOfUnknownHubs does not refuse the file: hubs come and go, and that must never keep
+// a token from being revoked, or the process from starting.
+func (t *tokens) warnOfUnknownHubs(entry tokenEntry) {
+	known := t.manager.Current().HubNames()
+	for _, name := range entry.Hubs {
+		if !slices.Contains(known, name) {
+			slog.Warn("a token names a hub that is not configured",
+				"name", entry.Name, "hub", name, "hint", text.Suggest(name, known))
+		}
+	}
 }
 
 type tokensFile struct {
@@ -136,26 +150,26 @@ func (e tokenEntry) key() (key tokenKey) {
 	return key
 }
 
-func parseTokens(name string, content []byte, hubs []string) (file tokensFile, _ error) {
+func parseTokens(name string, content []byte) (file tokensFile, _ error) {
 	top, err := yamlfile.Parse(name, content)
 	if err != nil {
 		return file, err
 	}
 	yamlfile.Decode(top, &file)
 	if top.Err() == nil {
-		file.check(top, hubs)
+		file.check(top)
 	}
 	return file, top.Err()
 }
 
-func (f *tokensFile) check(top yamlfile.Place, hubs []string) {
+func (f *tokensFile) check(top yamlfile.Place) {
 	list := top.Key("tokens")
 	if !list.IsSet() {
 		list.Errorf("is missing; write \"tokens: []\" for none")
 	}
 	for i, entry := range f.Tokens {
 		at := list.Index(i)
-		entry.check(at, hubs)
+		entry.check(at)
 		for _, earlier := range f.Tokens[:i] {
 			if earlier.key() == entry.key() {
 				at.Errorf("has the same token as an earlier entry")
@@ -165,7 +179,7 @@ func (f *tokensFile) check(top yamlfile.Place, hubs []string) {
 }
 
 // check quotes no value that could be a token.
-func (e tokenEntry) check(at yamlfile.Place, hubs []string) {
+func (e tokenEntry) check(at yamlfile.Place) {
 	if !tokenName.MatchString(e.Name) {
 		at.Key("name").Errorf("must be 1 to 63 letters, digits and any of . _ @ -")
 	}
@@ -179,7 +193,7 @@ func (e tokenEntry) check(at yamlfile.Place, hubs []string) {
 	case e.key() == keyOf(""):
 		at.Key("sha256").Errorf("is the hash of nothing")
 	}
-	at.Key("hubs").Limit(e.Hubs, "hub", hubs)
+	at.Key("hubs").Limit(e.Hubs, "hub", e.Hubs)
 	at.Key("states").Limit(e.States, "state", e.States)
 	if e.Role == nil {
 		at.Key("role").Errorf("is missing; choose from %s", strings.Join(roleNames, ", "))

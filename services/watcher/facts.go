@@ -40,9 +40,11 @@ func (t *tracker) update(entry *inventory.Entry, seen sighting) {
 	rules := slices.Clone(seen.rules)
 	for _, name := range entry.Rules {
 		known := t.rules().Get(name)
-		// A rule that we do not know may be a newer watcher's; a list clears it away.
+		// A rule that we do not know may be a newer watcher's, and a list clears it away. But
+		// it may also come back for a deletion that it had begun to clean up after.
+		mayReturn := known == nil && (!seen.listed || wasDeleting)
 		// One with a finalizer stays matched when it has released that finalizer.
-		if known == nil && !seen.listed || known != nil && wasDeleting && known.Finalizer != "" {
+		if mayReturn || known != nil && wasDeleting && known.Finalizer != "" {
 			rules = append(rules, name)
 		}
 	}

@@ -42,7 +42,7 @@ func (w *watcher) recordHolds(ctx context.Context, h *hub.Hub, rules rule.Set) {
 			_, failure := w.inventory.Holds.Update(ctx, key, func(row *bus.Row[inventory.Hold]) (bool, error) {
 				changed := row.Value == nil || hold == nil || *row.Value != *hold
 				if changed && hold != nil && hold.Removed {
-					slog.Warn("a removed rule has left its finalizer; \"sexton uninstall --rule\" takes it off",
+					slog.Warn("no rule holds this finalizer any more; \"sexton status\" says how to take it off",
 						"hub", h.Name, "rule", hold.Rule, "finalizer", hold.Finalizer, "owners", hold.Owners)
 				}
 				row.Value = hold

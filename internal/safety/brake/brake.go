@@ -190,10 +190,13 @@ func orEmpty(stops map[string]Stop) map[string]Stop {
 	return stops
 }
 
-// Pause stops a rule's changes on a hub, or with EveryRule those of all rules.
+// Pause stops a rule's changes on a hub, or with EveryRule those of all rules. It never
+// takes the place of a wider pause.
 func (b *Brakes) Pause(ctx context.Context, hubName, rule string, stop Stop) (State, error) {
 	return b.change(ctx, hubName, func(r *record) (bool, error) {
-		r.Pauses[rule] = stop
+		if stop.EveryHub || !r.Pauses[rule].EveryHub {
+			r.Pauses[rule] = stop
+		}
 		return false, nil
 	})
 }

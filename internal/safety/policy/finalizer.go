@@ -38,7 +38,9 @@ type UninstallFacts struct {
 	Terminating, Triggered bool
 	// HasTask says that a server knows the owner's task. Ended and Skipped describe it.
 	HasTask, Ended, Skipped bool
-	IncludeAdopted          bool
+	// CleanedUp says that the task ended for the deletion, under a rule that no longer holds this finalizer.
+	CleanedUp      bool
+	IncludeAdopted bool
 }
 
 // The reasons for which Uninstall keeps a finalizer.
@@ -53,7 +55,7 @@ func Uninstall(f UninstallFacts) Decision {
 	// reads as ended here has yet to hear of the deletion, unless a person skipped it.
 	unfinished := f.Triggered
 	if f.HasTask {
-		unfinished = !f.Ended || f.Terminating && !f.Skipped
+		unfinished = !f.Ended || f.Terminating && !f.Skipped && !f.CleanedUp
 	}
 	switch {
 	case unfinished:

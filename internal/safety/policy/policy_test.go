@@ -166,8 +166,8 @@ func TestDecisionsOfSingleActionsAndCommands(t *testing.T) {
 	const ours = "sexton.dev/a"
 	plain, protected := meta("a", deletedAt, nil), meta("a", deletedAt, protect)
 	ended := UninstallFacts{Finalizer: ours, HasTask: true, Ended: true, Terminating: true, Triggered: true}
-	skipped := ended
-	skipped.Skipped = true
+	skipped, cleanedUp := ended, ended
+	skipped.Skipped, cleanedUp.CleanedUp = true, true
 	replay := func(change func(*ReplayFacts)) Decision {
 		facts := ReplayFacts{Replayable: true, Selected: true, Satisfied: true}
 		change(&facts)
@@ -199,6 +199,7 @@ func TestDecisionsOfSingleActionsAndCommands(t *testing.T) {
 		{"with an open task", Uninstall(UninstallFacts{Finalizer: ours, HasTask: true}), Keep, Unfinished},
 		{"with a task that missed the deletion", Uninstall(ended), Keep, Unfinished},
 		{"with a skipped task", Uninstall(skipped), Allow, ""},
+		{"with a task that ended under another finalizer", Uninstall(cleanedUp), Allow, ""},
 		{"another's finalizer", Uninstall(UninstallFacts{Finalizer: "a.io/a"}), Keep, Adopted},
 		{"another's, on request", Uninstall(UninstallFacts{Finalizer: "a.io/a", IncludeAdopted: true}), Allow, ""},
 

@@ -5,6 +5,7 @@ package uninstall
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
@@ -17,8 +18,10 @@ import (
 // Request says what to take off one hub.
 type Request struct {
 	Hub *hub.Hub
-	// Rules all have a finalizer.
-	Rules          []*rule.Rule
+	// Rules all have a finalizer. Leftovers stand for finalizers that no rule holds any more.
+	Rules, Leftovers []*rule.Rule
+	// OnlyLeftovers marks no rule as uninstalled, since one with a leftover's name may be in force.
+	OnlyLeftovers  bool
 	IncludeAdopted bool
 	// Task returns a rule's task for an owner, or nil if none is known.
 	Task func(rule, uid string) *apiv1.Task
@@ -35,7 +38,7 @@ type Finding struct {
 
 // Plan finds the owners that carry the finalizers. It changes nothing.
 func (r Request) Plan(ctx context.Context) (findings []Finding, _ error) {
-	for _, rule := range r.Rules {
+	for _, rule := range slices.Concat(r.Rules, r.Leftovers) {
 		for _, resource := range rule.Watch.Resources {
 			finding := Finding{Rule: rule, Resource: resource}
 			sort := func(object *hub.Object) { r.sort(&finding, object) }
@@ -59,6 +62,7 @@ func (r Request) sort(finding *Finding, object *hub.Object) {
 	}
 	if t := r.Task(rule.Name, string(object.UID)); t != nil {
 		facts.HasTask, facts.Ended, facts.Skipped = true, t.State.Ended(), t.SkippedBy != ""
+		facts.CleanedUp = slices.Contains(r.Leftovers, rule) && !t.Owner.DeletingAt.IsZero()
 	}
 	switch decision := policy.Uninstall(facts); {
 	case decision.Allows():
@@ -75,11 +79,13 @@ func (r Request) sort(finding *Finding, object *hub.Object) {
 func (r Request) Apply(ctx context.Context, record func([]events.Receipt)) error {
 	g := &guard.Guard{Parallel: r.Hub.MaxInFlight, Ledger: ledger(record)}
 	var names []string
-	for _, rule := range r.Rules {
+	for _, rule := range slices.Concat(r.Rules, r.Leftovers) {
 		names = append(names, rule.Name)
 	}
-	if err := mark(ctx, g, r.Hub, names); err != nil {
-		return err
+	if !r.OnlyLeftovers {
+		if err := mark(ctx, g, r.Hub, names); err != nil {
+			return err
+		}
 	}
 	for range 10 {
 		findings, err := r.Plan(ctx)

@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/manager"
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
@@ -72,15 +71,15 @@ func (w *waker) follow(ctx context.Context, key watchKey, f *typeWatch) {
 		Status:  func(err error) { w.status(key, f, err) },
 	}
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		digest := func(s *manager.State) string { return s.HubDigest(key.hub) }
-		ctx, stop := w.manager.While(ctx, w.manager.Current(), digest)
-		defer stop()
 		client, err := w.manager.Clients.Get(key.hub)
 		if err != nil {
 			w.status(key, f, err)
 			return
 		}
-		client.Follow(ctx, follower)
+		whileCurrent, stop := context.WithCancel(wait.ContextForChannel(client.Retired()))
+		defer stop()
+		defer context.AfterFunc(ctx, stop)()
+		client.Follow(whileCurrent, follower)
 	}, time.Second)
 }
 

@@ -28,6 +28,8 @@ func TestHubsComeAndGo(t *testing.T) {
 		"one without its kubeconfig stops only itself": testMissingKubeconfig,
 		"one that is added during a pause is paused":   testAddedDuringAPause,
 		"a pause of one hub is not inherited":          testAddedDuringAPauseOfAnother,
+		"a corrected kubeconfig is taken up":           testCorrectedKubeconfig,
+		"a token for a removed one stops nothing":      testTokenForARemovedHub,
 		"removing one deletes nothing":                 testRemoved,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -63,6 +65,49 @@ func testMissingKubeconfig(t *testing.T, eu, us *lab.Hub) {
 	waitStatus(t, s, false, "away")
 }
 
+func testCorrectedKubeconfig(t *testing.T, eu, us *lab.Hub) {
+	file := filepath.Join(t.TempDir(), "us.kubeconfig")
+	copyFrom := func(h *lab.Hub, comment string) {
+		content, err := os.ReadFile(h.Gateway.Kubeconfig)
+		lab.Check(t, err)
+		lab.Check(t, os.WriteFile(file, append(content, comment...), 0o600))
+	}
+	copyFrom(us, "")
+	s := lab.NewSexton(t, hubs("us", file), "run")
+	s.Start()
+	live, kept := tenant(us)
+	owner, blocker := tenant(us, lab.Held)
+	owner.Delete()
+	s.WaitTask(owner, apiv1.Waiting, "ResourceRemaining")
+	bystander := eu.Create(lab.ConfigMap, live.Name+"/c")
+
+	copyFrom(eu, "")
+	waitStatus(t, s, true, "--rebind")
+	copyFrom(us, "# corrected\n")
+	waitStatus(t, s, false, "away")
+	blocker.Release()
+	owner.WaitGone()
+	cleansUp(us)
+	lab.Untouched(live, kept, bystander)
+}
+
+func testTokenForARemovedHub(t *testing.T, eu, us *lab.Hub) {
+	const limited, leaver = "us-only-0123456789", "leaver-0123456789"
+	stays := "tokens:\n  - {name: us-ops, role: admin, hubs: [us], token: " + limited + "}\n"
+	file := lab.WriteFile(t, "tokens.yaml", stays+"  - {name: leaver, role: admin, token: "+leaver+"}\n")
+	s := lab.NewSexton(t, hubs("eu", eu.Gateway.Kubeconfig, "us", us.Gateway.Kubeconfig), "run", "--tokens-file", file)
+	s.Start()
+	s.Reload(hubs("eu", eu.Gateway.Kubeconfig))
+	lab.Check(t, os.WriteFile(file, []byte(stays), 0o600))
+	lab.Eventually(t, "the token to be revoked", func() bool {
+		return s.Call(leaver, "GET", "/v1/status", "").Status == http.StatusUnauthorized
+	})
+	s.Stop()
+	s.Start()
+	s.Call(limited, "POST", "/v1/pause", "").Expect(http.StatusForbidden, "not configured: us")
+	cleansUp(eu)
+}
+
 // terminating returns an owner that was deleted before Sexton knew its hub.
 func terminating(h *lab.Hub) (owner, dependent lab.Object) {
 	owner = h.Create(lab.Tenant, lab.Name("tenant"), lab.Finalizers(ours))
@@ -77,6 +122,7 @@ func testAddedDuringAPause(t *testing.T, eu, us *lab.Hub) {
 	s.Start()
 	startsPaused := func(add func()) (owner lab.Object) {
 		s.CLI("pause", "--reason", "incident")
+		s.CLI("pause", "--hub", "eu", "--reason", "a narrower pause")
 		owner, dependent := terminating(us)
 		add()
 		waitStatus(t, s, true, "Hub us: every rule is paused, by admin")

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -141,4 +142,60 @@ notifications: [{name: chat, %s}]
 		status, _ := s.Fetch("/proxy/up/metrics")
 		return status == http.StatusNotFound
 	})
+}
+
+func TestARuleThatComesBackFinishesADeletionThatEndedWithoutIt(t *testing.T) {
+	h := cluster.Use(t)
+	other := "rules:\n" + `  - name: other
+    watch: {resources: [tenants.example.com]}
+    gc: {targets: [{resource: configmaps, namespace: other, name: "${owner.name}"}]}
+`
+	both := other + strings.Replace(tenants, "}]}", `}, {resource: secrets, namespace: "${owner.name}"}]}`, 1)
+	s := h.Run(both)
+	owner, blocker := tenant(h, lab.Held)
+	last := h.Create(lab.Secret, owner.Name+"/s")
+	owner.Delete()
+	s.WaitTask(owner, apiv1.Waiting, "ResourceRemaining")
+	s.Reload(other)
+	s.WaitInventory(h, lab.Tenant)
+	owner.Patch(lab.Finalizers())
+	s.WaitEvent(owner, events.ObjectDeleted)
+	blocker.Release()
+	lab.Untouched(last)
+
+	s.Reload(both)
+	last.WaitGone()
+}
+
+func TestTheFinalizerOfARulesEarlierVersionComesOffAlone(t *testing.T) {
+	h := cluster.Use(t)
+	s := h.Run("rules:\n" + tenants)
+	live, kept := tenant(h)
+	cleaned, _ := tenant(h)
+	waiting, blocker := tenant(h, lab.Held)
+	waiting.Delete()
+	s.WaitTask(waiting, apiv1.Waiting, "ResourceRemaining")
+	const renamed = "sexton.dev/renamed"
+	s.Reload("rules:\n" + strings.Replace(tenants, ours, renamed, 1))
+	live.WaitFinalizer(renamed)
+	cleaned.Delete()
+	s.WaitTask(cleaned, apiv1.Done, "")
+
+	waitStatus(t, s, true, `see "sexton uninstall --leftovers --rule tenants"`)
+	uninstall := []string{"uninstall", "--leftovers", "--rule", "tenants", "--config", s.ConfigFile, "--yes"}
+	s.CLI(uninstall...)
+	cleaned.WaitGone()
+	if got := live.Get().GetFinalizers(); !slices.Equal(got, []string{renamed}) {
+		t.Errorf("the live owner has the finalizers %q", got)
+	}
+	if waiting.Get() == nil {
+		t.Error("an owner was let go before its cleanup")
+	}
+	h.Create(lab.Tenant, lab.Name("tenant")).WaitFinalizer(renamed)
+	lab.Untouched(kept)
+
+	blocker.Release()
+	s.WaitTask(waiting, apiv1.Done, "")
+	s.CLI(uninstall...)
+	waiting.WaitGone()
 }
