@@ -17,6 +17,9 @@ type Object struct {
 	Type *Type
 	// Content is the whole object. It is nil when only metadata was read.
 	Content map[string]any
+
+	// addedFinalizers are the keys of Sexton's finalizers in the managed fields.
+	addedFinalizers []string
 }
 
 // Wrap turns what a client returned into an Object.
@@ -25,10 +28,12 @@ func (t *Type) Wrap(read runtime.Object) (*Object, error) {
 	switch read := read.(type) {
 	case *metav1.PartialObjectMetadata:
 		object.ObjectMeta = read.ObjectMeta
+		object.noteManagedFields(object.ManagedFields)
 		object.ManagedFields = nil
 	case *unstructured.Unstructured:
 		object.Content = read.Object
 		meta, _ := read.Object["metadata"].(map[string]any)
+		object.noteManagedContent(meta)
 		delete(meta, "managedFields")
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(meta, &object.ObjectMeta); err != nil {
 			return nil, fmt.Errorf("reading the metadata of a %s: %w", t.Kind, err)

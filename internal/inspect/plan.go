@@ -106,7 +106,7 @@ func (p Planner) run(ctx context.Context, r *rule.Rule, a *action.Attempt, saved
 			plan.Terminating = append(plan.Terminating, dependent.Blocker(""))
 		}
 	}
-	facts := r.Facts(a)
+	facts := r.Facts(a, nil)
 	outcome, err := a.Plan(ctx, facts)
 	if outcome.Reason == policy.RuleRefused {
 		err = facts.Refused

@@ -182,6 +182,9 @@ func (c Case) withoutTask(ctx context.Context, r *rule.Rule) apiv1.Node {
 	switch matches, err := r.Matches(c.Live); {
 	case err != nil:
 		return node(apiv1.NodeError, "rule %s cannot tell whether it matches: %v", r.Name, err)
+	case !matches && c.Live.HasFinalizer(r.Finalizer) && !r.OwnsFinalizer(c.Live):
+		return node(apiv1.NodeNote, "rule %s does not match it, and leaves %s, which Sexton did not add",
+			r.Name, r.Finalizer)
 	case !matches:
 		return node(apiv1.NodeNote, "rule %s does not match it", r.Name)
 	case !r.Triggered(c.Live):

@@ -10,15 +10,64 @@ import (
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
-// Matches reports whether the object is one of the rule's owners.
+// Matches reports whether the object, as it is, is one of the rule's owners.
 func (r *Rule) Matches(object *hub.Object) (bool, error) {
-	if policy.MatchesByFinalizer(&object.ObjectMeta, r.Finalizer) {
-		return true, nil
-	}
 	if !r.Watch.Selector.Matches(object.Labels) {
 		return false, nil
 	}
+	return r.satisfiedBy(object)
+}
+
+func (r *Rule) satisfiedBy(object *hub.Object) (bool, error) {
 	return Satisfies(r.Watch.Where, expr.Owner{Hub: object.Type.Hub.Name, Object: object.Summary()}, object)
+}
+
+// MatchesSince is Matches for an object whose last live state may be known.
+func (r *Rule) MatchesSince(last *policy.LastLive, object *hub.Object) (bool, error) {
+	if matched, settled := r.Matched(last); settled {
+		return matched, nil
+	}
+	return r.Matches(object)
+}
+
+// Matched reports whether an owner matched in its last live state, if that settles the
+// matter. A rule without a finalizer goes by the present state, so that an object which
+// is stuck already can be labelled into it.
+func (r *Rule) Matched(last *policy.LastLive) (matched, settled bool) {
+	switch {
+	case last == nil || r.Finalizer == "":
+		return false, false
+	case !r.Watch.Selector.Matches(last.Labels):
+		return false, true
+	case !r.Watch.Where.IsSet():
+		return true, true
+	}
+	matched, settled = last.Where[r.Watch.Where.Source()]
+	return matched, settled
+}
+
+// LastLive returns what these rules need to remember of an owner whose deletion has just
+// begun, or nil if they need nothing.
+func (s Set) LastLive(object *hub.Object) *policy.LastLive {
+	finalizing := s.Where(func(r *Rule) bool { return r.Finalizer != "" })
+	if len(finalizing) == 0 {
+		return nil
+	}
+	last := &policy.LastLive{Labels: object.Labels}
+	for _, r := range finalizing.Where(func(r *Rule) bool { return r.Watch.Where.IsSet() }) {
+		if holds, err := r.satisfiedBy(object); err == nil {
+			if last.Where == nil {
+				last.Where = map[string]bool{}
+			}
+			last.Where[r.Watch.Where.Source()] = holds
+		}
+	}
+	return last
+}
+
+// OwnsFinalizer reports whether the object carries the rule's finalizer as Sexton's own.
+func (r *Rule) OwnsFinalizer(object *hub.Object) bool {
+	return object.HasFinalizer(r.Finalizer) && policy.IsOwn(r.Finalizer, object.Added(r.Finalizer))
 }
 
 // Satisfies evaluates a condition for an object.
@@ -69,16 +118,19 @@ func (r *Rule) CheckScope(namespacedOwner bool) error {
 }
 
 // Facts returns what the rule itself can tell policy about an attempt's owner. One
-// that is gone is taken to have matched.
-func (r *Rule) Facts(a *action.Attempt) policy.OwnerFacts {
+// that is gone is taken to have matched. last is nil unless the inventory knows it.
+func (r *Rule) Facts(a *action.Attempt, last *policy.LastLive) policy.OwnerFacts {
 	facts := policy.OwnerFacts{
 		Owner: a.Owner, Live: a.Live != nil, Approval: a.Approval, Matches: true, Triggered: r.TriggeredBy(true, nil),
 		Refused:   r.CheckScope(a.Owner.Namespace != ""),
 		Withdraws: r.Action.Withdraw != nil, SparesMoved: r.Action.SparesMoved,
 	}
 	if a.Live != nil {
-		facts.Matches, facts.Unknown = r.Matches(a.Live)
+		facts.Matches, facts.Unknown = r.MatchesSince(last, a.Live)
 		facts.Triggered = r.Triggered(a.Live)
+		if a.Live.HasFinalizer(r.Finalizer) && !r.OwnsFinalizer(a.Live) {
+			facts.ForeignFinalizer = r.Finalizer
+		}
 	}
 	return facts
 }
@@ -89,8 +141,10 @@ func (r *Rule) ForAttempt() action.Rule {
 }
 
 func (r *Rule) sameOwner(before, now *hub.Object) bool {
-	matches, err := r.Matches(now)
-	return err == nil && matches && now.Generation == before.Generation && now.Terminating() == before.Terminating() &&
+	// An error counts as no match. Work on an owner goes on without one if its last live state had it.
+	matched, _ := r.Matches(before)
+	matches, _ := r.Matches(now)
+	return matches == matched && now.Generation == before.Generation && now.Terminating() == before.Terminating() &&
 		now.HasFinalizer(r.Finalizer) == before.HasFinalizer(r.Finalizer) && r.State(now) == r.State(before) &&
 		maps.Equal(now.Labels, before.Labels) && maps.Equal(now.Annotations, before.Annotations)
 }

@@ -37,19 +37,13 @@ func (t *tracker) replaceOwner(earlier *inventory.Entry, seen sighting) *invento
 // update takes in an owner's state, and adds the facts that are new.
 func (t *tracker) update(entry *inventory.Entry, seen sighting) {
 	wasDeleting, previous := !entry.Object.DeletingAt.IsZero(), entry.States
-	rules := slices.Clone(seen.rules)
-	for _, name := range entry.Rules {
-		known := t.rules().Get(name)
-		// A rule that we do not know may be a newer watcher's, and a list clears it away. But
-		// it may also come back for a deletion that it had begun to clean up after.
-		mayReturn := known == nil && (!seen.listed || wasDeleting)
-		// One with a finalizer stays matched when it has released that finalizer.
-		if mayReturn || known != nil && wasDeleting && known.Finalizer != "" {
-			rules = append(rules, name)
-		}
+	if seen.object.DeletingAt.IsZero() {
+		entry.LastLive = nil
+	} else if !wasDeleting && !seen.listed {
+		entry.LastLive = seen.lastLive // Asking for a deletion changes nothing else.
 	}
-	slices.Sort(rules)
-	entry.Object, entry.Rules, entry.States, entry.Gone = seen.object, slices.Compact(rules), seen.states, nil
+	entry.Rules = t.matching(entry, seen, wasDeleting)
+	entry.Object, entry.States, entry.Gone = seen.object, seen.states, nil
 
 	sources := slices.Concat(slices.Collect(maps.Keys(previous)), slices.Collect(maps.Keys(seen.states)))
 	slices.Sort(sources)
@@ -67,6 +61,25 @@ func (t *tracker) update(entry *inventory.Entry, seen sighting) {
 		data := events.Data{Rules: t.starting(entry, true, nil)}
 		t.addFact(entry, events.ObjectDeleting, data, second(seen.object.DeletingAt))
 	}
+}
+
+// matching returns the names of the rules that an entry should have after a sighting.
+func (t *tracker) matching(entry *inventory.Entry, seen sighting, wasDeleting bool) (names []string) {
+	rules := t.rules()
+	for _, r := range rules {
+		if matched, settled := r.Matched(entry.LastLive); matched || !settled && slices.Contains(seen.rules, r.Name) {
+			names = append(names, r.Name)
+		}
+	}
+	for _, name := range entry.Rules {
+		// A rule that we do not know may be a newer watcher's, and a list clears it away. But
+		// it may also come back for a deletion that it had begun to clean up after.
+		if rules.Get(name) == nil && (!seen.listed || wasDeleting) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // markGone marks the entry's owner as gone.

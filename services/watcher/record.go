@@ -63,10 +63,14 @@ func (t *tracker) record(ctx context.Context, key string, seen sighting) error {
 			return err
 		}
 	}
-	if after.Gone == nil && (seen.listed || before != nil && !slices.Equal(before.Rules, after.Rules)) {
-		return t.ensureTasks(ctx, after, seen.finalizers)
+	if after.Gone != nil {
+		return nil
 	}
-	return nil
+	if seen.listed || before != nil && !slices.Equal(before.Rules, after.Rules) {
+		err = t.ensureTasks(ctx, after, seen.finalizers)
+	}
+	began := before == nil || before.Object.DeletingAt.IsZero()
+	return errors.Join(err, t.openUnmatched(ctx, after, seen, seen.listed || began))
 }
 
 type entryRow = bus.Row[inventory.Entry]
@@ -158,4 +162,24 @@ func (t *tracker) ensureTasks(ctx context.Context, entry *inventory.Entry, final
 		}
 	}
 	return nil
+}
+
+// openUnmatched opens a task for each rule whose finalizer is on a terminating owner that it
+// does not match. The task takes Sexton's own finalizer off, and reports any other; report
+// asks for those too.
+func (t *tracker) openUnmatched(ctx context.Context, entry *inventory.Entry, seen sighting, report bool) (err error) {
+	if seen.object.DeletingAt.IsZero() || seen.object.UID != entry.Object.UID {
+		return nil
+	}
+	for _, r := range t.rules() {
+		own := slices.Contains(seen.holding, r.Name)
+		carried := own || report && slices.Contains(seen.finalizers, r.Finalizer)
+		if carried && !r.DryRun && !slices.Contains(entry.Rules, r.Name) {
+			err = errors.Join(err, t.tasks.Open(ctx, task.Cause{
+				Subject: task.Subject{Hub: t.hub.Name, Rule: r.Ref(), Owner: entry.Object},
+				Starts:  true, Listed: true, Finalized: own,
+			}))
+		}
+	}
+	return err
 }

@@ -2,10 +2,13 @@ package watcher
 
 import (
 	"log/slog"
+	"reflect"
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/rule"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 )
 
 // sighting is what the inventory needs from one observation of an object.
@@ -16,6 +19,10 @@ type sighting struct {
 	rules      []string
 	states     map[string]string
 	finalizers []string
+	// For an object that is terminating: lastLive is its state now, and holding names the
+	// rules whose finalizer it carries as Sexton's own.
+	lastLive *policy.LastLive
+	holding  []string
 
 	// A sighting that is both deleted and listed is an absence from a list.
 	deleted, listed bool
@@ -25,6 +32,10 @@ type sighting struct {
 
 func (t *tracker) describe(object *hub.Object) sighting {
 	seen := sighting{object: object.Summary(), finalizers: object.Finalizers}
+	if object.Terminating() {
+		seen.lastLive = t.rules().LastLive(object)
+		seen.holding = t.rules().Where(func(r *rule.Rule) bool { return r.OwnsFinalizer(object) }).Names()
+	}
 	for _, r := range t.rules() {
 		matches, err := r.Matches(object)
 		if err != nil {
@@ -51,8 +62,9 @@ func (t *tracker) stamp(seen sighting) sighting {
 	return seen
 }
 
-// supersedes lets a plain update take the place of the one before. A deletion, and
-// the duties that follow a list, are never dropped for one.
+// supersedes lets a plain update take the place of the one before. A deletion, the state
+// in which it began, and the duties that follow a list, are never dropped for one.
 func supersedes(newer, older sighting) bool {
-	return newer.object.UID == older.object.UID && !newer.deleted && !older.deleted && newer.listed == older.listed
+	return newer.object.UID == older.object.UID && !newer.deleted && !older.deleted && newer.listed == older.listed &&
+		(older.lastLive == nil || reflect.DeepEqual(newer.lastLive, older.lastLive))
 }

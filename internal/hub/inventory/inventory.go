@@ -18,6 +18,8 @@ type Entry struct {
 	Object events.Object `json:"object"`
 	// Rules are the names of the rules that matched it when it was last seen.
 	Rules []string `json:"rules,omitempty"`
+	// LastLive is set if a watch saw its deletion begin, and a rule needs that.
+	LastLive *policy.LastLive `json:"lastLive,omitempty"`
 	// States are its maintenance states by source, and Changes counts their changes.
 	States  map[string]string `json:"states,omitempty"`
 	Changes int               `json:"changes,omitempty"`
@@ -108,6 +110,8 @@ func CheckpointKey(hubName, resource string) string {
 type Holder struct {
 	Live  *hub.Object
 	Entry *Entry
+	// LastLive is that of a live object which is terminating, if it is known.
+	LastLive *policy.LastLive
 }
 
 // Supersedes reports whether the holder is another than the owner with this UID.
@@ -126,7 +130,15 @@ func (h Holder) Supersedes(uid string) bool {
 // whatever is about to act for an owner asks here first.
 func (i *Inventory) HolderOf(ctx context.Context, h *hub.Hub, resource hub.Resource, owner events.Ref) (Holder, error) {
 	live, err := h.Find(ctx, resource, owner.Namespace, owner.Name, true)
-	if err != nil || live != nil && string(live.UID) == owner.UID {
+	same := live != nil && string(live.UID) == owner.UID
+	if err != nil || same && !live.Terminating() {
+		return Holder{Live: live}, err
+	}
+	if same {
+		row, err := i.Entries.Get(ctx, Key(h.Name, owner))
+		if entry := row.Value; entry != nil && entry.Object.UID == owner.UID {
+			return Holder{Live: live, LastLive: entry.LastLive}, nil
+		}
 		return Holder{Live: live}, err
 	}
 	// On another cluster, every owner would look gone or replaced.

@@ -113,6 +113,9 @@ func (c *Condition) UnmarshalText(source []byte) (err error) {
 // IsSet reports whether there is an expression.
 func (c Condition) IsSet() bool { return c.Program != nil }
 
+// Source returns the condition as it was written.
+func (c Condition) Source() string { return c.source }
+
 // Holds evaluates the condition. A field that the object lacks is an error, not
 // false: a typing mistake must not look like "nothing to clean up".
 func (c Condition) Holds(owner Owner, object map[string]any) (bool, error) {

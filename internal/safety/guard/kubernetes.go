@@ -124,7 +124,7 @@ func patch(
 	}
 	writer := object.Type.Writer(object.Namespace, metadataOnly)
 	written, err := writer.Patch(ctx, object.Name, types.MergePatchType, body,
-		metav1.PatchOptions{FieldManager: "sexton"}, subresource...)
+		metav1.PatchOptions{FieldManager: hub.FieldManager}, subresource...)
 	if err != nil {
 		return classify(object, err)
 	}

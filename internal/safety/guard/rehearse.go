@@ -19,7 +19,7 @@ func Rehearse(ctx context.Context, object *hub.Object, fields map[string]any) (*
 		return nil, fmt.Errorf("encoding a patch: %w", err)
 	}
 	result, err := object.Type.Writer(object.Namespace, false).Patch(ctx, object.Name, types.MergePatchType, body,
-		metav1.PatchOptions{FieldManager: "sexton", DryRun: []string{metav1.DryRunAll}})
+		metav1.PatchOptions{FieldManager: hub.FieldManager, DryRun: []string{metav1.DryRunAll}})
 	if err != nil {
 		return nil, err
 	}

@@ -105,7 +105,7 @@ func (g *Guard) ApplyConfigMap(ctx context.Context, h *hub.Hub, name, key, value
 			_, err = kind.Writer(h.Namespace, false).Apply(ctx, name, &unstructured.Unstructured{Object: map[string]any{
 				"apiVersion": "v1", "kind": "ConfigMap", "data": map[string]any{key: value},
 				"metadata": map[string]any{"name": name, "labels": map[string]any{policy.ProtectLabel: "true"}},
-			}}, metav1.ApplyOptions{FieldManager: "sexton", Force: true})
+			}}, metav1.ApplyOptions{FieldManager: hub.FieldManager, Force: true})
 		}
 		if err != nil {
 			return fmt.Errorf("writing the ConfigMap %s/%s: %w", h.Namespace, name, err)

@@ -7,12 +7,22 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+const ownPrefix = "sexton.dev/"
+
+// IsOwn reports whether a finalizer is Sexton's to take off an owner that its rule does not
+// match. Any other may have been put there by the controller that it is named after.
+func IsOwn(finalizer string, addedBySexton bool) bool {
+	return addedBySexton || strings.HasPrefix(finalizer, ownPrefix)
+}
+
 // FinalizerFacts is what is known about a rule's own finalizer on one object.
 type FinalizerFacts struct {
 	// Carried says that the object has the finalizer, and Matches that the rule selects it.
 	Carried, Matches bool
-	Terminating      bool
-	DryRun           bool
+	// Own is what IsOwn says.
+	Own         bool
+	Terminating bool
+	DryRun      bool
 	// Refused says that the rule does not fit the hub, and Uninstalled that it was taken off it.
 	Refused, Uninstalled bool
 }
@@ -23,12 +33,15 @@ func Finalizer(f FinalizerFacts) (add, remove bool) {
 	if f.Terminating || f.DryRun {
 		return false, false
 	}
-	return f.Matches && !f.Carried && !f.Refused && !f.Uninstalled, f.Carried && !f.Matches
+	return f.Matches && !f.Carried && !f.Refused && !f.Uninstalled, f.Carried && !f.Matches && f.Own
 }
 
 // MayLetGo reports whether a task may take its rule's finalizer off the owner. That
 // goes last: only once the work is done or does not apply.
-func MayLetGo(owner *metav1.ObjectMeta, finalizer string, ended bool) bool {
+func MayLetGo(f OwnerFacts, owner *metav1.ObjectMeta, finalizer string, ended bool) bool {
+	if f.ForeignFinalizer != "" && !f.Matches && f.Unknown == nil {
+		return false
+	}
 	return ended && owner.DeletionTimestamp != nil && slices.Contains(owner.Finalizers, finalizer)
 }
 
@@ -60,7 +73,7 @@ func Uninstall(f UninstallFacts) Decision {
 	switch {
 	case unfinished:
 		return decide(Keep, Unfinished, "its task is unfinished")
-	case !f.IncludeAdopted && !strings.HasPrefix(f.Finalizer, "sexton.dev/"):
+	case !f.IncludeAdopted && !strings.HasPrefix(f.Finalizer, ownPrefix):
 		return decide(Keep, Adopted, "it is named after another controller")
 	}
 	return allow

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/sexton-hq/sexton/events"
 )
 
@@ -25,6 +23,8 @@ type OwnerFacts struct {
 	// Matches says that the rule selects the owner, or did when it was deleted.
 	// Triggered says that the owner's state calls for the rule's work.
 	Matches, Triggered bool
+	// ForeignFinalizer is the rule's finalizer, if the owner carries it and it is not Sexton's own.
+	ForeignFinalizer string
 	// Unrecorded says that the owner is gone, and no watcher has yet said when.
 	Unrecorded bool
 	// FormerCluster says that the owner went before its hub was rebound.
@@ -77,6 +77,9 @@ func Owner(f OwnerFacts) Decision {
 		return decide(Skip, "HubRebound", "the owner was on the cluster that this hub stood for before")
 	case order.Verdict == Wait, due && !order.Allows():
 		return order
+	case !f.Matches && !f.Owner.DeletingAt.IsZero() && f.ForeignFinalizer != "":
+		return decide(Skip, NotMatched, "the owner does not match the rule; its finalizer "+f.ForeignFinalizer+
+			" stays, because Sexton did not add it")
 	case !f.Matches && !f.Owner.DeletingAt.IsZero():
 		return decide(Skip, NotMatched, "the owner no longer matches the rule")
 	case !due && !f.Withdraws:
@@ -102,10 +105,13 @@ func IsSuperseded(uid, liveUID, latestUID string) bool {
 	return cmp.Or(liveUID, latestUID, uid) != uid
 }
 
-// MatchesByFinalizer reports whether an object is a rule's owner whatever its labels
-// and fields say: it is terminating, and only that rule would take its finalizer off.
-func MatchesByFinalizer(object *metav1.ObjectMeta, finalizer string) bool {
-	return object.DeletionTimestamp != nil && finalizer != "" && slices.Contains(object.Finalizers, finalizer)
+// LastLive is what an owner was when its deletion began. It settles whether a rule with a
+// finalizer matches: the finalizer proves nothing, and what is stripped off a terminating
+// owner must not end its cleanup. It is stored in the inventory.
+type LastLive struct {
+	Labels map[string]string `json:"labels,omitempty"`
+	// Where holds the result of each rule's "where", by its text.
+	Where map[string]bool `json:"where,omitempty"`
 }
 
 // Trigger says what starts a task.

@@ -266,11 +266,12 @@ func TestFinalizer(t *testing.T) {
 		{facts: FinalizerFacts{}},
 		{facts: FinalizerFacts{Matches: true}, add: true},
 		{facts: FinalizerFacts{Matches: true, Carried: true}},
-		{facts: FinalizerFacts{Carried: true}, remove: true},
+		{facts: FinalizerFacts{Carried: true, Own: true}, remove: true},
+		{facts: FinalizerFacts{Carried: true}},
 		{facts: FinalizerFacts{Matches: true, Terminating: true}},
-		{facts: FinalizerFacts{Carried: true, Terminating: true}},
+		{facts: FinalizerFacts{Carried: true, Own: true, Terminating: true}},
 		{facts: FinalizerFacts{Matches: true, DryRun: true}},
-		{facts: FinalizerFacts{Carried: true, DryRun: true}},
+		{facts: FinalizerFacts{Carried: true, Own: true, DryRun: true}},
 		{facts: FinalizerFacts{Matches: true, Refused: true}},
 		{facts: FinalizerFacts{Matches: true, Carried: true, Refused: true}},
 		{facts: FinalizerFacts{Matches: true, Uninstalled: true}},
@@ -286,6 +287,7 @@ func TestPredicates(t *testing.T) {
 	onAuto := Trigger{Maintenance: []string{"auto"}}
 	live := &metav1.ObjectMeta{Finalizers: []string{"f"}}
 	going := terminating(&metav1.ObjectMeta{}, "f")
+	adopted := OwnerFacts{ForeignFinalizer: "f", Matches: true}
 	for _, c := range []struct {
 		name      string
 		got, want bool
@@ -303,13 +305,15 @@ func TestPredicates(t *testing.T) {
 		{"another has the name", IsSuperseded("a", "b", "a"), true},
 		{"another has had the name", IsSuperseded("a", "", "b"), true},
 
-		{"a terminating owner with the finalizer", MatchesByFinalizer(going, "f"), true},
-		{"with another finalizer", MatchesByFinalizer(going, "g"), false},
-		{"a live owner with the finalizer", MatchesByFinalizer(live, "f"), false},
+		{"a finalizer with Sexton's name", IsOwn("sexton.dev/a", false), true},
+		{"an adopted one that Sexton added", IsOwn("a.io/a", true), true},
+		{"one that another added", IsOwn("a.io/sexton.dev/", false), false},
 
-		{"the work has ended", MayLetGo(going, "f", true), true},
-		{"the work goes on", MayLetGo(going, "f", false), false},
-		{"a maintenance has ended", MayLetGo(live, "f", true), false},
+		{"the work has ended", MayLetGo(OwnerFacts{}, going, "f", true), true},
+		{"for an owner with an adopted finalizer", MayLetGo(adopted, going, "f", true), true},
+		{"which does not match", MayLetGo(OwnerFacts{ForeignFinalizer: "f"}, going, "f", true), false},
+		{"the work goes on", MayLetGo(OwnerFacts{}, going, "f", false), false},
+		{"a maintenance has ended", MayLetGo(OwnerFacts{}, live, "f", true), false},
 
 		{"a skipped maintenance has ended", SkipIsSpent(OwnerFacts{SkippedBy: "a", Live: true}), true},
 		{"it goes on", SkipIsSpent(OwnerFacts{SkippedBy: "a", Live: true, Triggered: true}), false},

@@ -39,10 +39,10 @@ func (a *Attempt) Run(ctx context.Context, decision policy.Decision) (outcome Ou
 }
 
 // RemoveFinalizer takes the rule's finalizer off the owner, if the outcome ends the task.
-func (a *Attempt) RemoveFinalizer(ctx context.Context, outcome Outcome) error {
+func (a *Attempt) RemoveFinalizer(ctx context.Context, facts policy.OwnerFacts, outcome Outcome) error {
 	finalizer := a.Rule.Finalizer
 	for range 20 {
-		if a.Live == nil || !policy.MayLetGo(&a.Live.ObjectMeta, finalizer, outcome.State.Ended()) {
+		if a.Live == nil || !policy.MayLetGo(facts, &a.Live.ObjectMeta, finalizer, outcome.State.Ended()) {
 			return nil
 		}
 		progress, err := a.Guard.Apply(ctx, guard.RemoveFinalizer(a.Live, finalizer))
@@ -77,7 +77,7 @@ func (a *Attempt) Reconfirm(ctx context.Context) (*hub.Object, error) {
 func (a *Attempt) Plan(ctx context.Context, facts policy.OwnerFacts) (Outcome, error) {
 	outcome, err := a.Run(ctx, policy.Owner(facts))
 	if err == nil {
-		err = a.RemoveFinalizer(ctx, outcome)
+		err = a.RemoveFinalizer(ctx, facts, outcome)
 	}
 	return Interpret(outcome, err)
 }

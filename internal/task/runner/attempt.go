@@ -45,7 +45,7 @@ func (r *runner) attempt(ctx context.Context, id string) bus.Reply {
 			failure = run.review(ctx, found)
 		}
 		if failure == nil {
-			failure = a.RemoveFinalizer(ctx, found)
+			failure = a.RemoveFinalizer(ctx, facts, found)
 		}
 		if !errors.Is(failure, action.ErrOwnerChanged) {
 			outcome, err = run.explain(ctx, decision, found, failure)

@@ -55,7 +55,7 @@ func (r *run) gatherFacts(ctx context.Context, a *action.Attempt) policy.OwnerFa
 		a.Owner, a.Live = r.seen.Owner, live
 	}
 
-	facts := r.rule.Facts(a)
+	facts := r.rule.Facts(a, holder.LastLive)
 	facts.SkippedBy, facts.Requested = r.stored().SkippedBy, r.claimed.Request != nil
 	if facts.SkippedBy != "" || facts.Requested || facts.Unknown != nil {
 		return facts
@@ -66,7 +66,7 @@ func (r *run) gatherFacts(ctx context.Context, a *action.Attempt) policy.OwnerFa
 			return facts
 		}
 		a.Owner, a.Fence, a.Inferred = r.seen.Owner, r.seen.Gone.Fence, r.seen.Gone.Inferred
-		facts.Owner = a.Owner
+		facts.Owner, facts.Matches = a.Owner, facts.Matches && !r.narrowedSince(holder.Entry)
 		facts.FormerCluster, facts.Unknown = r.fromFormerCluster(ctx, holder.Entry)
 	}
 	if facts.Unknown == nil && !r.claimed.DryRun && (a.Live == nil || facts.Triggered) {
@@ -86,12 +86,27 @@ func (r *run) readHolder(ctx context.Context) (inventory.Holder, error) {
 	holder, err := r.inventory.HolderOf(ctx, r.hub, r.resource(), owner.Ref)
 	// On a cluster, a read from a trailing replica may show the owner's predecessor. No
 	// watcher need have seen the owner of a task that a scan has opened.
-	entry, fromScan := holder.Entry, r.claimed.Gate != nil && r.claimed.Gate.Reason == policy.Orphaned
-	if holder.Live == nil && entry != nil && entry.Object.UID != owner.UID && !fromScan &&
+	entry := holder.Entry
+	if holder.Live == nil && entry != nil && entry.Object.UID != owner.UID && !r.fromScan() &&
 		!slices.Contains(entry.Earlier, owner.UID) && entry.Object.CreatedAt.Before(owner.CreatedAt) {
 		return holder, fmt.Errorf("the inventory still shows an earlier %s", owner.Ref)
 	}
 	return holder, err
+}
+
+func (r *run) fromScan() bool {
+	return r.claimed.Gate != nil && r.claimed.Gate.Reason == policy.Orphaned
+}
+
+// narrowedSince reports whether the rule, as it is now, would not have selected a gone owner.
+func (r *run) narrowedSince(entry *inventory.Entry) bool {
+	if entry == nil || entry.Gone == nil || r.fromScan() {
+		return false
+	}
+	if matched, settled := r.rule.Matched(entry.LastLive); settled {
+		return !matched
+	}
+	return !r.rule.Watch.Selector.Matches(entry.Object.Labels)
 }
 
 // learnDeletion finds the fence of an owner that is gone. Only the watcher knows it,
@@ -139,7 +154,7 @@ func (r *run) predecessors(ctx context.Context, holder inventory.Holder) (found 
 			SameTrigger: onDeletion && r.rule.TriggeredBy(true, nil),
 		}
 		if live := holder.Live; live != nil {
-			matches, err := first.Matches(live)
+			matches, err := first.MatchesSince(holder.LastLive, live)
 			if err != nil {
 				return nil, err
 			}
