@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/sexton-hq/sexton/test/lab"
@@ -20,7 +19,7 @@ const (
 	finalizerPolicy = "internal/safety/policy/finalizer.go"
 )
 
-var mutants = []struct{ test, file, rule, without string }{
+var mutants = []mutant{
 	{"TestRule1AnEventAboutALiveOwner", ownerPolicy,
 		"due := f.Matches && f.Triggered", "due := f.Matches"},
 	{"TestRule2AnOldEvent", ownerPolicy,
@@ -64,7 +63,7 @@ var mutants = []struct{ test, file, rule, without string }{
 	{"TestRule9AChangeThatACrash", "internal/task/runner/ledger.go",
 		"p.Intended, p.Batches = intended, ", "p.Intended, p.Batches = nil, "},
 	{"TestRule10", "internal/hub/summary.go",
-		`"last-applied", `, ""},
+		"ContainsFunc(copiesOfTheObject,", "ContainsFunc(copiesOfTheObject[1:],"},
 	{"TestRule13ASkipped", "internal/safety/policy/after.go",
 		"p.SameTrigger && skipped && ", "false && skipped && "},
 	{"TestRule13APredecessorThatDeclines", "internal/safety/policy/after.go",
@@ -82,23 +81,21 @@ var mutants = []struct{ test, file, rule, without string }{
 }
 
 func TestEachSafetyTestFailsWithoutItsRule(t *testing.T) {
-	suite := filepath.Join(t.TempDir(), "safety.test")
-	compile := sync.OnceValues(func() ([]byte, error) {
-		return exec.CommandContext(t.Context(), "go", "test", "-c", "-o", suite, "../e2e/safety").CombinedOutput()
-	})
+	edits := allInOne(t, mutants)
+	if os.Getenv("MUTANTS") == "" {
+		return
+	}
+	program, suite := lab.BuildWith(t, edits...), filepath.Join(t.TempDir(), "safety.test")
+	if out, err := exec.CommandContext(t.Context(), "go", "test", "-c", "-o", suite, "../e2e/safety").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
 	for _, mutant := range mutants {
 		t.Run(mutant.test, func(t *testing.T) {
 			t.Parallel() // Some tests fail only when their patience runs out.
-			edit := lab.Edit{File: mutant.file, Old: mutant.rule, New: mutant.without}
-			edit.Apply(t)
-			if os.Getenv("MUTANTS") == "" {
-				return
-			}
-			if out, err := compile(); err != nil {
-				t.Fatalf("%v\n%s", err, out)
-			}
+			named := filepath.Join(t.TempDir(), mutant.test)
+			lab.Check(t, os.Symlink(program, named))
 			test := exec.CommandContext(t.Context(), suite, "-test.run", "^"+mutant.test)
-			test.Dir, test.Env = lab.Root(), append(os.Environ(), "SEXTON_TEST_BINARY="+lab.BuildWith(t, edit))
+			test.Dir, test.Env = lab.Root(), append(os.Environ(), "SEXTON_TEST_BINARY="+named)
 			out, _ := test.CombinedOutput() // It should fail.
 			_, failure, failed := strings.Cut(string(out), "--- FAIL: "+mutant.test)
 			if !failed {
