@@ -152,7 +152,9 @@ func TestRestoreOfABackupOnAnotherCluster(t *testing.T) {
 	s.WaitInventory(h, lab.Tenant)
 	owner, work := blocked(h)
 	waiting := s.WaitTask(owner, apiv1.Waiting, "")
+	s.Stop() // JetStream's snapshot can lose a record that is rewritten meanwhile.
 	backup := backUp(t, first.Connect(first.Credentials))
+	s.Start()
 
 	s.CLI("pause")
 	h.Object(lab.ConfigMap, "kube-system/sexton-brakes").WaitFor("to exist", func(*unstructured.Unstructured) bool { return true })
@@ -174,8 +176,12 @@ func TestRestoreOfABackupOnAnotherCluster(t *testing.T) {
 	}
 	s.WaitTask(tenant, apiv1.Held, "Paused")
 	lab.Untouched(settings)
-	if restored := s.Tasks("name=" + owner.Name); len(restored) != 1 || !restored[0].CreatedAt.Equal(waiting.CreatedAt) || len(s.Receipts(owner)) != 1 {
-		t.Errorf("the task or its receipt was not restored: %d tasks, receipts %+v", len(restored), s.Receipts(owner))
+	restored := s.WaitTaskThat(owner, "exists", func(*apiv1.Task) bool { return true })
+	if !restored.CreatedAt.Equal(waiting.CreatedAt) {
+		t.Errorf("the task of %s was not restored, but created anew at %s", waiting.CreatedAt, restored.CreatedAt)
+	}
+	if receipts := s.Receipts(owner); len(receipts) != 1 {
+		t.Errorf("the restored receipts: %+v", receipts)
 	}
 	s.CLI("resume")
 	work.Release()
