@@ -60,20 +60,31 @@ func (s *Sexton) WaitTaskThat(owner Object, what string, passes func(*apiv1.Task
 }
 
 // Events returns the events that pass a query such as "type=task.done&name=a".
-func (s *Sexton) Events(query string) (found []events.Event) {
+func (s *Sexton) Events(query string) []events.Event {
 	s.t.Helper()
-	Check(s.t, apiv1.GetEach(context.Background(), s.API(), "/v1/events", s.values(query), func(event events.Event) error {
+	found, err := s.readEvents(query)
+	Check(s.t, err)
+	return found
+}
+
+func (s *Sexton) readEvents(query string) (found []events.Event, err error) {
+	err = apiv1.GetEach(context.Background(), s.API(), "/v1/events", s.values(query), func(event events.Event) error {
 		found = append(found, event)
 		return nil
-	}))
-	return found
+	})
+	return found, err
 }
 
 // WaitEvent waits for an event of this type about the owner, and returns the first.
 func (s *Sexton) WaitEvent(owner Object, kind events.Type) (found events.Event) {
 	s.t.Helper()
 	Eventually(s.t, kind.Short()+" for "+owner.String(), func() bool {
-		return slices.ContainsFunc(s.Events("name="+owner.Name+"&type="+kind.Short()), func(event events.Event) bool {
+		logged, err := s.readEvents("name=" + owner.Name + "&type=" + kind.Short())
+		if err != nil { // A busy NATS cluster can cut a read short, and the api then says so.
+			s.t.Logf("reading the log: %v", err)
+			return false
+		}
+		return slices.ContainsFunc(logged, func(event events.Event) bool {
 			found = event
 			return event.Data.Object.UID == owner.UID
 		})
