@@ -146,15 +146,19 @@ func (h *Hub) discover(ctx context.Context, resource Resource) (*Type, error) {
 				Aliases: aliases(api),
 			}
 		}
-		// The hash is officially opaque. If its recipe changes, nothing matches and
-		// the preferred version is used.
-		hash := sha256.Sum256([]byte(resource.Group + "/" + version + "/" + api.Kind))
-		if api.StorageVersionHash == base64.StdEncoding.EncodeToString(hash[:8]) {
+		if isStored(groupVersion, api) {
 			found.stored = version
 			break
 		}
 	}
 	return found, nil
+}
+
+// isStored reports whether a type is kept in etcd in this version. The hash is officially
+// opaque. If its recipe changes, nothing matches and the preferred version is used.
+func isStored(in schema.GroupVersion, api metav1.APIResource) bool {
+	hash := sha256.Sum256([]byte(in.Group + "/" + in.Version + "/" + api.Kind))
+	return api.StorageVersionHash == base64.StdEncoding.EncodeToString(hash[:8])
 }
 
 // versions returns the versions that may have a resource. It reads the one group's

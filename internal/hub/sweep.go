@@ -1,0 +1,115 @@
+package hub
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+)
+
+// sweepWidth is how many types a sweep lists at once.
+const sweepWidth = 8
+
+// Unread is a type that a sweep could not list. Without a Resource, it is the discovery
+// of some API groups that failed.
+type Unread struct {
+	Resource Resource
+	Err      error
+}
+
+// Unreads is all that a sweep missed.
+type Unreads []Unread
+
+// Failure returns the first error that is not a lack of permission.
+func (u Unreads) Failure() error {
+	for _, unread := range u {
+		if !apierrors.IsForbidden(unread.Err) {
+			return unread.Err
+		}
+	}
+	return nil
+}
+
+// Listable returns every type that can be listed. With an error the answer is partial:
+// it still has the types of every group that could be discovered.
+func (h *Hub) Listable(ctx context.Context) (types []*Type, _ error) {
+	client := h.discovery
+	client.wanted = func(string) bool { return true }
+	_, lists, err := discovery.ServerGroupsAndResourcesWithContext(ctx, client)
+	known := map[Resource]*Type{}
+	for _, list := range lists {
+		in := schema.FromAPIVersionAndKind(list.GroupVersion, "").GroupVersion()
+		for _, api := range list.APIResources {
+			if strings.Contains(api.Name, "/") || !slices.Contains(api.Verbs, "list") {
+				continue
+			}
+			resource := Resource{Group: in.Group, Plural: api.Name}
+			if known[resource] == nil {
+				known[resource] = &Type{
+					Hub: h, Resource: resource, Version: in.Version, stored: in.Version,
+					Kind: api.Kind, Namespaced: api.Namespaced, Aliases: aliases(api),
+				}
+				types = append(types, known[resource])
+			}
+			if isStored(in, api) {
+				known[resource].stored = in.Version
+			}
+		}
+	}
+	if err != nil {
+		return types, fmt.Errorf("discovering the API groups of hub %s: %w", h.Name, err)
+	}
+	return types, nil
+}
+
+// Sweep visits the metadata of the selected objects of every type but Events, one at a
+// time. With a namespace, it leaves out the types that have none.
+func (h *Hub) Sweep(ctx context.Context, selection Selection, visit func(*Object)) (unread Unreads) {
+	types, err := h.Listable(ctx)
+	if err != nil {
+		unread = append(unread, Unread{Err: err})
+	}
+	var mu sync.Mutex
+	var listing errgroup.Group
+	listing.SetLimit(sweepWidth)
+	for _, kind := range types {
+		if kind.isEvent() || selection.Namespace != "" && !kind.Namespaced {
+			continue
+		}
+		listing.Go(func() error {
+			_, err := kind.List(ctx, selection, false, func(object *Object) error {
+				mu.Lock()
+				defer mu.Unlock()
+				visit(object)
+				return nil
+			})
+			mu.Lock()
+			defer mu.Unlock()
+			if err != nil && !IsAbsent(err) {
+				unread = append(unread, Unread{Resource: kind.Resource, Err: err})
+			}
+			return nil
+		})
+	}
+	_ = listing.Wait() // Failures are in unread.
+	return unread
+}
+
+func (t *Type) isEvent() bool {
+	return t.Kind == "Event" && (t.Resource.Group == "" || t.Resource.Group == "events.k8s.io")
+}
+
+// Everything stands for every type in a permission.
+var Everything = Resource{Group: "*", Plural: "*"}
+
+// DefinedBy returns the resource that a CRD defines.
+func DefinedBy(crd *Object) Resource {
+	plural, group, _ := strings.Cut(crd.Name, ".")
+	return Resource{Group: group, Plural: plural}
+}
