@@ -49,8 +49,6 @@ func BenchmarkManyClusters(b *testing.B) {
 func BenchmarkKubernetesCollector(b *testing.B) {
 	for name, flags := range map[string][]string{"default": nil, "unlimited": {"--kube-api-qps=100000", "--kube-api-burst=100000"}} {
 		b.Run(name, func(b *testing.B) {
-			program, err := lab.Program("kube-controller-manager")
-			lab.Check(b, err)
 			r, owned := newRig(b), shape{works: 20, priorities: 1, owned: true}
 			collect := func(clusters []cluster) time.Duration {
 				started := time.Now()
@@ -64,13 +62,9 @@ func BenchmarkKubernetesCollector(b *testing.B) {
 			}
 			r.floor(r.fill(20, usual))
 			floor := r.floor(r.fill(100, usual))
-			manager := lab.Command(program, append(flags, "--controllers=garbage-collector-controller", "--leader-elect=false", "--secure-port=0",
-				"--kubeconfig="+lab.WriteFile(b, "kubeconfig", string(r.Env.KubeConfig)))...)
-			lab.Check(b, manager.Start())
-			b.Cleanup(func() {
-				lab.Check(b, manager.Process.Kill())
-				_ = manager.Wait() // It was killed.
-			})
+			stop, err := r.StartControllers([]string{lab.GarbageCollector}, flags...)
+			lab.Check(b, err)
+			b.Cleanup(func() { lab.Check(b, stop()) })
 			clusters := r.fill(100, owned)
 			collect(r.fill(1, owned)) // It is ready once it has collected something.
 			took := collect(clusters)
