@@ -20,9 +20,18 @@ type clientFlags struct {
 	hub, namespace                     string
 }
 
+// serverFlag names the flag for Sexton's API. To a plugin, --server means what it does to kubectl.
+func serverFlag() string {
+	if isPlugin() {
+		return "sexton-server"
+	}
+	return "server"
+}
+
 func addClientFlags(cmd *cobra.Command) *clientFlags {
 	f, flags := &clientFlags{}, cmd.Flags()
-	flags.StringVar(&f.server, "server", "", "the API's `URL` (or SEXTON_SERVER); by default, a local \"sexton run\"")
+	flags.StringVar(&f.server, serverFlag(), "",
+		asCalled("the API's `URL` (or SEXTON_SERVER); by default, a local \"sexton run\""))
 	flags.StringVar(&f.tokenFile, "token-file", "", "`file` with the API token (or the token in SEXTON_TOKEN)")
 	flags.StringVar(&f.caFile, "ca-file", "",
 		"trust the server's certificate if this PEM `file` signs it (or SEXTON_CA_FILE)")
@@ -58,8 +67,8 @@ func (f *clientFlags) connect() (client *apiv1.Client, err error) {
 	}
 	local, token, err := datadir.Find(f.dataDir)
 	if client.Server == "" && err != nil {
-		return nil, fmt.Errorf("%w: none has run here (%w); start \"sexton run\", or pass --server",
-			apiv1.ErrUnreachable, err)
+		return nil, fmt.Errorf("%w: none has run here (%w); start \"sexton run\", or pass --%s",
+			apiv1.ErrUnreachable, err, serverFlag())
 	}
 	// The local token is for the local server alone.
 	client.Server = cmp.Or(client.Server, local)

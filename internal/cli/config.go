@@ -22,6 +22,7 @@ type configFlags struct {
 	resourceList string
 	catalog      config.Catalog
 	cmd          *cobra.Command
+	kube         kubeFlags
 }
 
 func addConfigFlags(cmd *cobra.Command, parts process.Parts) *configFlags {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
@@ -19,7 +21,8 @@ type direct struct {
 	planners []inspect.Planner
 	// fits is set when there is no configuration. The rules are then those presets
 	// that fit the kubeconfig's hub.
-	fits []scan.Fit
+	fits          []scan.Fit
+	allNamespaces bool
 }
 
 func (f *configFlags) given() bool { return f.source.File != "" || len(f.source.Presets) > 0 }
@@ -37,6 +40,11 @@ func (f *configFlags) direct(ctx context.Context, hubName string) (d direct, err
 	if err != nil {
 		return d, err
 	}
+	c.Hubs, err = f.kube.apply(c.Hubs, hubs)
+	if err != nil {
+		return d, err
+	}
+	d.allNamespaces = f.kube.allNamespaces
 	clients := hub.NewSet(c.Hubs)
 	for _, name := range hubs {
 		client, err := clients.Get(name)
@@ -54,6 +62,16 @@ func (f *configFlags) direct(ctx context.Context, hubName string) (d direct, err
 		}
 	}
 	return d, err
+}
+
+// scope returns the namespace that a sweep of a hub covers, or "" for all of them. named is
+// the value of -n. As a plugin, Sexton stays in the context's namespace as kubectl does, unless
+// that is "default": many tools write it into a context without anybody choosing it.
+func (d direct) scope(h *hub.Hub, named string) string {
+	if named != "" || d.allNamespaces || !isPlugin() || h.ContextNamespace() == metav1.NamespaceDefault {
+		return named
+	}
+	return h.ContextNamespace()
 }
 
 // find returns the one object that RESOURCE/NAME or RESOURCE NAME stands for. Its

@@ -73,7 +73,7 @@ func show[T any](cmd *cobra.Command, f *format, document T, forPeople func(io.Wr
 
 // say prints one line. Text from outside cannot act on the terminal through it.
 func say(out io.Writer, format string, args ...any) {
-	fmt.Fprintln(out, text.Printable(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(out, text.Printable(asCalled(fmt.Sprintf(format, args...))))
 }
 
 // table prints aligned columns, as safely as say.
@@ -89,7 +89,7 @@ func newTable(out io.Writer, heading ...string) table {
 
 func (t table) row(cells ...string) {
 	for i, cell := range cells {
-		cells[i] = text.Printable(cell)
+		cells[i] = text.Printable(asCalled(cell))
 	}
 	fmt.Fprintln(t.writer, strings.Join(cells, "\t"))
 }

@@ -26,7 +26,9 @@ func planCommand(parts process.Parts) *cobra.Command {
 	}
 	configuration, output := addConfigFlags(cmd, parts), addFormatFlag(cmd)
 	hubName := cmd.Flags().String("hub", "", "only this hub")
-	namespace := cmd.Flags().StringP("namespace", "n", "", "the object's namespace")
+	var namespace string
+	configuration.addKubeFlags()
+	configuration.addNamespaceFlags(&namespace)
 	state := cmd.Flags().String("maintenance", "", "plan for the object entering this `state` instead")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if cmd.Flags().Changed("maintenance") && *state == "" {
@@ -36,7 +38,7 @@ func planCommand(parts process.Parts) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		found, err := hubs.find(cmd.Context(), args, *namespace)
+		found, err := hubs.find(cmd.Context(), args, namespace)
 		if err != nil {
 			return err
 		}

@@ -31,7 +31,7 @@ func Main(parts process.Parts) int {
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 	if err := newRoot(parts).ExecuteContext(ctx); err != nil {
 		for line := range strings.Lines(err.Error()) {
-			fmt.Fprintln(os.Stderr, "sexton:", text.Printable(strings.TrimSpace(line)))
+			fmt.Fprintln(os.Stderr, program()+":", text.Printable(asCalled(strings.TrimSpace(line))))
 		}
 		return 1
 	}
@@ -46,6 +46,7 @@ func newRoot(parts process.Parts) *cobra.Command {
 		Long: "Sexton finishes what a deletion starts. When a Kubernetes object goes away, it removes\n" +
 			"what depended on it, in order, proves that it is gone, and only then lets the object go.",
 		Example:      "  sexton run --preset ocm --dry-run\n  sexton tasks",
+		Annotations:  map[string]string{cobra.CommandDisplayNameAnnotation: program()},
 		Version:      versionLine(),
 		SilenceUsage: true, SilenceErrors: true,
 	}
@@ -87,6 +88,7 @@ func newRoot(parts process.Parts) *cobra.Command {
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), versionLine()) },
 	})
+	renameInHelp(root)
 	return root
 }
 

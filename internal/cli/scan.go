@@ -32,6 +32,8 @@ func scanCommand(parts process.Parts) *cobra.Command {
 		Example: "  sexton scan\n  sexton scan -c sexton.yaml --apply",
 	}
 	flags, configuration, output := addClientFlags(cmd), addConfigFlags(cmd, parts), addFormatFlag(cmd)
+	configuration.addKubeFlags()
+	configuration.addNamespaceFlags(&flags.namespace)
 	var options scan.Options
 	cmd.Flags().DurationVar(&options.OlderThan, "older-than", 0,
 		"leave out objects that have been terminating for less")

@@ -20,7 +20,8 @@ func whyCommand(parts process.Parts) *cobra.Command {
 		Example: "  sexton why managedcluster/prod-1\n  sexton why cluster edge-7 -n fleet\n  sexton why k3vq",
 	}
 	flags, configuration, output := addClientFlags(cmd), addConfigFlags(cmd, parts), addFormatFlag(cmd)
-	flags.addNamespace(cmd)
+	configuration.addKubeFlags()
+	configuration.addNamespaceFlags(&flags.namespace)
 	cmd.ValidArgsFunction = completeTasks(flags)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		query, byTask := flags.query(args), len(args) == 1 && !strings.Contains(args[0], "/")

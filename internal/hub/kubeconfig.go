@@ -1,11 +1,13 @@
 package hub
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"os"
 	"reflect"
 
+	_ "k8s.io/client-go/plugin/pkg/client/auth" // The values of auth-provider that kubectl knows.
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -16,14 +18,20 @@ type kubeconfig struct {
 	// file is the hash of the file that the settings name, and used the hub's own part of it.
 	file [sha256.Size]byte
 	used clientcmdapi.Config
+	// namespace is the context's.
+	namespace string
 }
 
 func loadKubeconfig(settings Settings) (*rest.Config, kubeconfig, error) {
 	source := kubeconfig{file: hashOfKubeconfig(settings)}
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = string(settings.Kubeconfig)
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules,
-		&clientcmd.ConfigOverrides{CurrentContext: settings.Context})
+	var overrides clientcmd.ConfigOverrides
+	if settings.Overrides != nil {
+		overrides = *settings.Overrides
+	}
+	overrides.CurrentContext = cmp.Or(overrides.CurrentContext, settings.Context)
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &overrides)
 	client, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		err = errors.New("no kubeconfig was found and this is not a pod; set KUBECONFIG, or kubeconfig under hubs")
@@ -31,13 +39,18 @@ func loadKubeconfig(settings Settings) (*rest.Config, kubeconfig, error) {
 	if err != nil {
 		return nil, source, err
 	}
-	source.used, err = loader.RawConfig()
-	if settings.Context != "" {
-		source.used.CurrentContext = settings.Context
+	source.namespace, _, err = loader.Namespace()
+	if err != nil {
+		return nil, source, err
 	}
+	source.used, err = loader.RawConfig()
+	source.used.CurrentContext = cmp.Or(overrides.CurrentContext, source.used.CurrentContext)
 	_ = clientcmdapi.MinifyConfig(&source.used) // A pod has no context to narrow it to.
 	return client, source, err
 }
+
+// ContextNamespace returns the namespace in which kubectl looks when it is given none.
+func (h *Hub) ContextNamespace() string { return h.kubeconfig.namespace }
 
 // hashOfKubeconfig takes a file that is not named, or cannot be read, for an empty one.
 // So kubectl's own file is not followed: people switch its context for other work.

@@ -1,6 +1,10 @@
 package hub
 
-import "github.com/sexton-hq/sexton/internal/config/yamlfile"
+import (
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
+)
 
 // Settings say how to reach a hub. Without a kubeconfig, kubectl's usual rules
 // apply, and then the pod's service account.
@@ -11,6 +15,8 @@ type Settings struct {
 	MaxInFlight int           `yaml:"maxInFlight"`
 	// Namespace holds Sexton's own ConfigMap on the hub.
 	Namespace string `yaml:"namespace"`
+	// Overrides holds kubectl's connection flags, if a command was given any.
+	Overrides *clientcmd.ConfigOverrides
 }
 
 // Names returns the hubs' names.
