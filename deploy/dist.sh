@@ -1,6 +1,6 @@
 #!/bin/sh
-# Build the release archives and their checksums into dist/. VERSION names the
-# release; by default, git does.
+# Build the release archives, their checksums and the krew manifest into dist/.
+# VERSION names the release; by default, git does.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -33,6 +33,7 @@ done
 checksum=sha256sum
 command -v sha256sum >/dev/null || checksum="shasum -a 256"
 (cd "$work/dist" && $checksum -- *.tar.gz >SHA256SUMS)
+deploy/krew.sh "$version" <"$work/dist/SHA256SUMS" >"$work/dist/sexton.yaml"
 
 rm -rf dist
 mv "$work/dist" dist

@@ -51,6 +51,8 @@ type Task struct {
 	RuleDigest string `json:"ruleDigest,omitempty"`
 	// Followers names the rules that come after the task's own. A list leaves them out.
 	Followers []string `json:"followers,omitempty"`
+	// Finalizer is the one that the task's rule holds on the owner. A list leaves it out.
+	Finalizer string `json:"finalizer,omitempty"`
 	// SkippedBy names the token that had the task skipped.
 	SkippedBy string `json:"skippedBy,omitempty"`
 	// ApprovedBy names the token that approved it. No budget applies from then on.

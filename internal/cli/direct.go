@@ -3,17 +3,15 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
+	"io"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/config"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/inspect"
 	"github.com/sexton-hq/sexton/internal/inspect/scan"
-	"github.com/sexton-hq/sexton/internal/text"
 )
 
 // direct is how a command reads hubs itself, with no server.
@@ -23,45 +21,84 @@ type direct struct {
 	// that fit the kubeconfig's hub.
 	fits          []scan.Fit
 	allNamespaces bool
+	// notes is for remarks that are no part of the answer.
+	notes io.Writer
 }
 
 func (f *configFlags) given() bool { return f.source.File != "" || len(f.source.Presets) > 0 }
 
-// direct opens the named hub, or with "" all of them.
-func (f *configFlags) direct(ctx context.Context, hubName string) (d direct, err error) {
-	c := config.Bare()
-	if f.given() {
-		c, err = f.load()
-		if err != nil {
-			return d, err
-		}
+// loadOrBare returns the configuration, or without one the kubeconfig's hub and no rules.
+func (f *configFlags) loadOrBare() (*config.Config, error) {
+	if !f.given() {
+		return config.Bare(), nil
+	}
+	return f.load()
+}
+
+// direct opens the named hub, or with "" all that it can.
+func (f *configFlags) direct(ctx context.Context, hubName string) (direct, error) {
+	d := direct{allNamespaces: f.kube.allNamespaces, notes: f.cmd.ErrOrStderr()}
+	c, err := f.loadOrBare()
+	if err != nil {
+		return d, err
 	}
 	hubs, err := chooseHubs(c, strings.Fields(hubName))
 	if err != nil {
 		return d, err
 	}
-	c.Hubs, err = f.kube.apply(c.Hubs, hubs)
-	if err != nil {
+	d.planners, err = f.open(c, hubs)
+	if err != nil || f.given() {
 		return d, err
 	}
-	d.allNamespaces = f.kube.allNamespaces
-	clients := hub.NewSet(c.Hubs)
-	for _, name := range hubs {
-		client, err := clients.Get(name)
-		if err != nil {
-			return d, err
-		}
-		d.planners = append(d.planners, inspect.Planner{Spec: c.Spec, Clients: clients, Hub: client})
-	}
-	if !f.given() {
-		d.fits, err = scan.Presets(ctx, f.catalog, d.planners[0].Hub)
-	}
+	d.fits = scan.Presets(ctx, f.catalog, d.planners[0].Hub)
 	for _, fit := range d.fits {
 		if fit.Rule != nil {
 			d.planners[0].Rules = append(d.planners[0].Rules, fit.Rule)
 		}
 	}
-	return d, err
+	return d, nil
+}
+
+// directOne opens the named hub, or the only one. It guesses no rules.
+func (f *configFlags) directOne(hubName string) (inspect.Planner, error) {
+	c, err := f.loadOrBare()
+	if err != nil {
+		return inspect.Planner{}, err
+	}
+	name, err := chooseHub(c, hubName)
+	if err != nil {
+		return inspect.Planner{}, err
+	}
+	planners, err := f.open(c, []string{name})
+	if err != nil {
+		return inspect.Planner{}, err
+	}
+	return planners[0], nil
+}
+
+// open fails only if it can open none of the hubs, since few people hold the credentials of all.
+func (f *configFlags) open(c *config.Config, hubs []string) (planners []inspect.Planner, err error) {
+	c.Hubs, err = f.kube.apply(c.Hubs, hubs)
+	if err != nil {
+		return nil, err
+	}
+	clients := hub.NewSet(c.Hubs)
+	var unopened []error
+	for _, name := range hubs {
+		client, err := clients.Get(name)
+		if err != nil {
+			unopened = append(unopened, err)
+			continue
+		}
+		planners = append(planners, inspect.Planner{Spec: c.Spec, Clients: clients, Hub: client})
+	}
+	if len(planners) == 0 {
+		return nil, errors.Join(unopened...)
+	}
+	for _, err := range unopened {
+		say(f.cmd.ErrOrStderr(), "Left out: %v", err)
+	}
+	return planners, nil
 }
 
 // scope returns the namespace that a sweep of a hub covers, or "" for all of them. named is
@@ -72,50 +109,4 @@ func (d direct) scope(h *hub.Hub, named string) string {
 		return named
 	}
 	return h.ContextNamespace()
-}
-
-// find returns the one object that RESOURCE/NAME or RESOURCE NAME stands for. Its
-// Live is nil if no hub has it.
-func (d direct) find(ctx context.Context, args []string, namespace string) (found inspect.Case, _ error) {
-	word, name, _ := strings.Cut(strings.Join(args, "/"), "/")
-	if word == "" || name == "" {
-		return found, errors.New("name an object as RESOURCE/NAME, such as managedcluster/prod-1")
-	}
-	var places []string
-	var unknown error
-	for _, planner := range d.planners {
-		resource, err := planner.Hub.LookupServed(ctx, word, planner.Rules.On(planner.Hub.Name).Resources())
-		if errors.Is(err, hub.ErrBadName) {
-			unknown = err
-			continue
-		} else if err != nil {
-			return found, err
-		}
-		kind, err := planner.Hub.Resolve(ctx, resource)
-		if hub.IsAbsent(err) {
-			unknown = err
-			continue
-		} else if err != nil {
-			return found, err
-		}
-		objects, err := kind.Named(ctx, namespace, name)
-		if err != nil {
-			return found, err
-		}
-		if found.Hub == nil {
-			found.Planner = planner
-			found.Ref = events.Ref{Resource: resource.String(), Kind: kind.Kind, Namespace: namespace, Name: name}
-		}
-		for _, object := range objects {
-			found = inspect.Case{Planner: planner, Ref: object.Ref(), Live: object}
-			places = append(places, found.Ref.String()+" on hub "+planner.Hub.Name)
-		}
-	}
-	switch {
-	case found.Hub == nil:
-		return found, unknown
-	case len(places) > 1:
-		return found, fmt.Errorf("the name is ambiguous; pass --hub or -n for one of %s", text.List(places, 5))
-	}
-	return found, nil
 }

@@ -1,53 +1,95 @@
 package cli
 
 import (
+	"fmt"
+	"slices"
+	"strings"
+
 	"github.com/spf13/cobra"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/inspect"
+	"github.com/sexton-hq/sexton/internal/process"
 )
 
-func releaseCommand() *cobra.Command {
+type releaseFlags struct {
+	client            *clientFlags
+	configuration     *configFlags
+	yes               *bool
+	finalizer, reason string
+	direct, contents  bool
+}
+
+func releaseCommand(parts process.Parts) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "release TASK --finalizer NAME", Short: "Force one finalizer off the objects that block a task",
-		Args: cobra.ExactArgs(1),
+		Use:   "release TASK | RESOURCE/NAME --finalizer NAME",
+		Short: "Force one finalizer off a task's blockers, or with --direct off an object",
+		Args:  cobra.RangeArgs(1, 2),
 		Long: "Force one finalizer off the terminating objects that block a task, as when their agent is dead.\n" +
-			"It covers the wave that blocks the task now, and no later one.",
+			"It covers the wave that blocks the task now, and no later one.\n\n" +
+			"With --direct, force it off the named object itself. That uses your kubeconfig and needs no server.\n" +
+			"It shows what is skipped, asks, saves a copy of the object, and leaves a Kubernetes Event.",
 		Example: "  sexton release managedcluster/prod-1 " +
-			"--finalizer cluster.open-cluster-management.io/manifest-work-cleanup",
+			"--finalizer cluster.open-cluster-management.io/manifest-work-cleanup\n" +
+			"  sexton release database/orders -n shop --finalizer example.com/drop-database --direct\n" +
+			"  sexton release namespace/shop --finalizer example.com/drop-database --direct --contents",
 	}
-	flags, yes, request := addClientFlags(cmd), addYesFlag(cmd), apiv1.Release{}
-	flags.addNamespace(cmd)
-	cmd.Flags().StringVar(&request.Finalizer, "finalizer", "", "the finalizer to remove")
+	f := &releaseFlags{client: addClientFlags(cmd), configuration: addConfigFlags(cmd, parts), yes: addYesFlag(cmd)}
+	f.configuration.addKubeFlags()
+	flags := cmd.Flags()
+	flags.StringVarP(&f.client.namespace, "namespace", "n", "", "the named object's namespace")
+	flags.StringVar(&f.finalizer, "finalizer", "", "the finalizer to remove")
+	flags.BoolVar(&f.direct, "direct", false, "free the named object itself, with your own credentials")
+	flags.BoolVar(&f.contents, "contents", false, "with --direct, free what is inside the named Namespace instead")
+	flags.StringVar(&f.reason, "reason", "", "with --direct: why, for the Kubernetes Event")
+	flags.Lookup("dry-run").Usage = "with --direct, only show what would be freed"
+	cobra.CheckErr(flags.MarkHidden("gc-resource-list"))
 	cobra.CheckErr(cmd.MarkFlagRequired("finalizer"))
-	cmd.ValidArgsFunction = completeTasks(flags)
+	cmd.ValidArgsFunction = completeTasks(f.client)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		client, err := flags.connect()
-		if err != nil {
-			return err
+		if f.direct {
+			return f.releaseDirectly(cmd, args)
 		}
-		t, err := findTask(cmd, flags, client, args[0])
-		if err != nil {
-			return err
+		// A server would pass over these, and so do what the user has not asked for.
+		onlyDirect := []string{"contents", "reason", "dry-run", "config", "preset"}
+		if i := slices.IndexFunc(onlyDirect, flags.Changed); i >= 0 {
+			return fmt.Errorf("--%s needs --direct", onlyDirect[i])
 		}
-		held, err := t.HeldBy(request.Finalizer)
-		if err != nil {
-			return err
+		if f.configuration.kube.given() {
+			return fmt.Errorf("%s needs --direct", f.configuration.kube.args()[0])
 		}
-		out := cmd.OutOrStdout()
-		printList(out, "Blocking "+t.Owner.String(), held, len(held)+t.BlockerCount-len(t.Blockers), inspect.Blocker)
-		say(out, "Whatever the controller behind %s still had to do for them is skipped.", request.Finalizer)
-		if err := confirm(cmd, *yes, "Remove that finalizer from them?"); err != nil {
-			return err
-		}
-		for _, blocker := range held {
-			request.Shown = append(request.Shown, blocker.UID)
-		}
-		if _, err := apiv1.Post[apiv1.Task](cmd.Context(), client, taskPath(t.ID)+"/release", request); err != nil {
-			return err
-		}
-		say(out, "Task %s will remove it, and write forced receipts.", t.ID)
-		return nil
+		return f.releaseBlockers(cmd, strings.Join(args, "/"))
 	}
 	return cmd
+}
+
+// releaseBlockers has the server force the finalizer off what a task waits for.
+func (f *releaseFlags) releaseBlockers(cmd *cobra.Command, named string) error {
+	client, err := f.client.connect()
+	if err != nil {
+		return fmt.Errorf("%w; to free the object itself, pass --direct", err)
+	}
+	t, err := findTask(cmd, f.client, client, named)
+	if err != nil {
+		return err
+	}
+	held, err := t.HeldBy(f.finalizer)
+	if err != nil {
+		return err
+	}
+	out := cmd.OutOrStdout()
+	printList(out, "Blocking "+t.Owner.String(), held, len(held)+t.BlockerCount-len(t.Blockers), inspect.Blocker)
+	say(out, "Whatever the controller behind %s still had to do for them is skipped.", f.finalizer)
+	if err := confirm(cmd, *f.yes, "Remove that finalizer from them?"); err != nil {
+		return err
+	}
+	request := apiv1.Release{Finalizer: f.finalizer}
+	for _, blocker := range held {
+		request.Shown = append(request.Shown, blocker.UID)
+	}
+	if _, err := apiv1.Post[apiv1.Task](cmd.Context(), client, taskPath(t.ID)+"/release", request); err != nil {
+		return err
+	}
+	say(out, "Task %s will remove it, and write forced receipts.", t.ID)
+	return nil
 }

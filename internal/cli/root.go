@@ -78,7 +78,7 @@ func newRoot(parts process.Parts) *cobra.Command {
 	group("Steer",
 		retryCommand(),
 		skipCommand(),
-		releaseCommand(),
+		releaseCommand(parts),
 		approveCommand(),
 		pauseCommand(),
 		resumeCommand(),

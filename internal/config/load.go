@@ -62,5 +62,6 @@ func (s Source) parse(content []byte) (yamlfile.Place, error) {
 // Bare returns a configuration with the default hub and no rules, for a command
 // that is given nothing but a kubeconfig.
 func Bare() *Config {
-	return &Config{Spec: manager.Spec{Hubs: []hub.Settings{{Name: DefaultHub, MaxInFlight: 8}}}}
+	only := hub.Settings{Name: DefaultHub, MaxInFlight: 8, Namespace: "kube-system"}
+	return &Config{Spec: manager.Spec{Hubs: []hub.Settings{only}}}
 }

@@ -163,7 +163,6 @@ func TestDiscoveryEndsWithItsContext(t *testing.T) {
 
 func TestAWordNamesOneType(t *testing.T) {
 	up, away := discoveryHub(t, nil), discoveryHub(t, map[string]string{"/apis/a.io": "503"})
-	partly := discoveryHub(t, map[string]string{"/apis/a.io/v1": "503"})
 	one, both := []Resource{clustersA, clustersA, policies}, []Resource{clustersA, clustersB}
 	const ambiguous = `"cl" could be clusters.a.io or clusters.b.io; add its group`
 	for _, c := range []struct {
@@ -182,19 +181,40 @@ func TestAWordNamesOneType(t *testing.T) {
 		{away.Lookup, "clusters", one, "clusters.a.io", false},
 		{away.Lookup, "Cluster", one, "clusters.a.io", false},
 		{away.Lookup, "cl", one, "discovering clusters.a.io on hub eu", false},
-		{away.LookupServed, "cl", one, "discovering clusters.a.io on hub eu", false},
-		{up.LookupServed, "cl", one, "clusters.a.io", false},
-		{up.LookupServed, "cl", nil, ambiguous, true},
-		{up.LookupServed, "ev", one, "events", false},
-		{up.LookupServed, "Event.b.io", one, "events.b.io", false},
-		{up.LookupServed, "nothing", one, `hub eu serves no type "nothing"`, true},
-		{partly.LookupServed, "ev", nil, "events", false},
-		{partly.LookupServed, "pol", nil, "discovering the API groups of hub eu", true},
 	} {
 		resource, err := c.lookup(t.Context(), c.word, c.watched)
 		asWanted := resource.String() == c.want || err != nil && strings.HasPrefix(err.Error(), c.want)
 		if !asWanted || errors.Is(err, ErrBadName) != c.badName {
 			t.Errorf("%s among %v: got %s, %v; want %s", c.word, c.watched, resource, err, c.want)
 		}
+	}
+}
+
+func TestAWordNamesEveryServedTypeThatHasIt(t *testing.T) {
+	up, partly := discoveryHub(t, nil), discoveryHub(t, map[string]string{"/apis/a.io/v1": "503"})
+	for _, c := range []struct {
+		hub  *Hub
+		word string
+		// want is the resources, or a part of the error.
+		want    string
+		badName bool
+	}{
+		{up, "cl", "[clusters.a.io clusters.b.io]", false},
+		{up, "ev", "[events events.b.io]", false},
+		{up, "Event.b.io", "[events.b.io]", false},
+		{up, "clusters.v1.b.io", "[clusters.b.io]", false},
+		{up, "nothing", `hub eu serves no type "nothing"`, true},
+		{partly, "ev", "[events events.b.io]", false},
+		{partly, "pol", "discovering the API groups of hub eu", false},
+	} {
+		found, err := c.hub.LookupServed(t.Context(), c.word, nil)
+		if !strings.Contains(fmt.Sprint(found, err), c.want) || errors.Is(err, ErrBadName) != c.badName {
+			t.Errorf("%s: got %s, %v; want %s", c.word, found, err, c.want)
+		}
+	}
+	pinned := Resource{Group: "a.io", Version: "v1", Plural: "clusters"}
+	found, err := up.LookupServed(t.Context(), "cl", []Resource{pinned})
+	if err != nil || found[0] != pinned {
+		t.Errorf("a watched type lost its version: %#v, %v", found, err)
 	}
 }

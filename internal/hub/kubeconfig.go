@@ -11,6 +11,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/sexton-hq/sexton/internal/text"
 )
 
 // kubeconfig is what a hub's client was made from.
@@ -18,8 +20,8 @@ type kubeconfig struct {
 	// file is the hash of the file that the settings name, and used the hub's own part of it.
 	file [sha256.Size]byte
 	used clientcmdapi.Config
-	// namespace is the context's.
-	namespace string
+	// server and namespace are those in force, after any overrides.
+	server, namespace string
 }
 
 func loadKubeconfig(settings Settings) (*rest.Config, kubeconfig, error) {
@@ -39,6 +41,7 @@ func loadKubeconfig(settings Settings) (*rest.Config, kubeconfig, error) {
 	if err != nil {
 		return nil, source, err
 	}
+	source.server = text.Redact(client.Host)
 	source.namespace, _, err = loader.Namespace()
 	if err != nil {
 		return nil, source, err
@@ -51,6 +54,14 @@ func loadKubeconfig(settings Settings) (*rest.Config, kubeconfig, error) {
 
 // ContextNamespace returns the namespace in which kubectl looks when it is given none.
 func (h *Hub) ContextNamespace() string { return h.kubeconfig.namespace }
+
+// Where names the cluster for a person who is about to change it: by its context, if it has one.
+func (h *Hub) Where() string {
+	if h.kubeconfig.used.CurrentContext == "" {
+		return h.kubeconfig.server
+	}
+	return "context " + h.kubeconfig.used.CurrentContext + " (" + h.kubeconfig.server + ")"
+}
 
 // hashOfKubeconfig takes a file that is not named, or cannot be read, for an empty one.
 // So kubectl's own file is not followed: people switch its context for other work.

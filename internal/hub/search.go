@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,7 +15,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
-// ErrBadName marks a word that names no watched type, or more than one.
+// ErrBadName marks a word that names no type, or more than one.
 var ErrBadName = errors.New("unknown or ambiguous type")
 
 // Lookup finds the watched type that a word names: by kind, plural or short name,
@@ -50,46 +51,58 @@ func (h *Hub) Lookup(ctx context.Context, word string, watched []Resource) (Reso
 	if len(found) == 0 && unreachable != nil {
 		return Resource{}, unreachable
 	}
-	unknown := fmt.Errorf("no rule watches %q on hub %s; %s", word, h.Name, text.Suggest(word, known))
-	resource, err := onlyMatch(word, found, unknown)
-	if err != nil {
-		return Resource{}, fmt.Errorf("%w: %w", ErrBadName, err)
-	}
-	return resource, nil
-}
-
-// LookupServed is Lookup that goes on to every type that the hub serves. Among
-// those the core group wins, as it does in kubectl.
-func (h *Hub) LookupServed(ctx context.Context, word string, watched []Resource) (Resource, error) {
-	resource, notWatched := h.Lookup(ctx, word, watched)
-	if !errors.Is(notWatched, ErrBadName) {
-		return resource, notWatched
-	}
-	name, group, _ := strings.Cut(strings.ToLower(word), ".")
-	found, err := h.search(ctx,
-		func(served string) bool { return group == "" || group == served },
-		func(api metav1.APIResource) bool { return name == api.Name || slices.Contains(aliases(api), name) })
-	if len(found) > 0 && found[0].Group == "" {
-		return found[0], nil
-	}
-	if err == nil {
-		err = fmt.Errorf("hub %s serves no type %q", h.Name, word)
-	}
-	resource, err = onlyMatch(word, found, err)
-	if err != nil {
-		return Resource{}, errors.Join(err, notWatched)
-	}
-	return resource, nil
-}
-
-func onlyMatch(word string, found []Resource, ifNone error) (Resource, error) {
 	switch len(found) {
 	case 0:
-		return Resource{}, ifNone
+		return Resource{}, fmt.Errorf("%w: no rule watches %q on hub %s; %s",
+			ErrBadName, word, h.Name, text.Suggest(word, known))
 	case 1:
 		return found[0], nil
 	}
-	return Resource{}, fmt.Errorf("%q could be %s or %s; add its group", word, found[0], found[1])
+	return Resource{}, fmt.Errorf("%w: %q could be %s or %s; add its group", ErrBadName, word, found[0], found[1])
+}
+
+// LookupServed returns every type of the hub that a word names, those of the core group first.
+// A watched one keeps the version that its rule gives it. The answer is never empty without
+// an error, and if it is not empty, a group that cannot be discovered is passed over.
+func (h *Hub) LookupServed(ctx context.Context, word string, watched []Resource) ([]Resource, error) {
+	name, group, _ := strings.Cut(strings.ToLower(word), ".")
+	unversioned := versionPrefix.ReplaceAllString(group, "")
+	var known []string
+	inGroup := func(served string) bool { return group == "" || served == group || served == unversioned }
+	found, err := h.search(ctx, inGroup, func(api metav1.APIResource) bool {
+		if !strings.Contains(api.Name, "/") && !slices.Contains(known, api.Name) {
+			known = append(known, api.Name)
+		}
+		return name == api.Name || slices.Contains(aliases(api), name)
+	})
+	for _, resource := range watched {
+		if i := slices.Index(found, Resource{Group: resource.Group, Plural: resource.Plural}); i >= 0 {
+			found[i] = resource
+		}
+	}
+	switch {
+	case len(found) > 0:
+		return found, nil
+	case err != nil:
+		return nil, err
+	}
+	return nil, fmt.Errorf("%w: hub %s serves no type %q; %s", ErrBadName, h.Name, word, text.Suggest(name, known))
+}
+
+// versionPrefix is the version in kubectl's "deployments.v1.apps".
+var versionPrefix = regexp.MustCompile(`^v\d+((alpha|beta)\d+)?\.`)
+
+// Served returns those of the resources that the hub serves in any version. It needs no
+// right but that to discovery. With an error the answer is partial.
+func (h *Hub) Served(ctx context.Context, resources []Resource) ([]Resource, error) {
+	found, err := h.search(ctx,
+		func(group string) bool {
+			return slices.ContainsFunc(resources, func(resource Resource) bool { return resource.Group == group })
+		},
+		func(metav1.APIResource) bool { return true })
+	return slices.DeleteFunc(slices.Clone(resources), func(resource Resource) bool {
+		return !slices.Contains(found, Resource{Group: resource.Group, Plural: resource.Plural})
+	}), err
 }
 
 func aliases(api metav1.APIResource) []string {

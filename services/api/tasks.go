@@ -133,6 +133,9 @@ func (a *api) getTask(r *request) (*apiv1.Task, error) {
 	if !t.DryRun {
 		t.Followers = a.state().Rules.On(t.Hub).Watching(t.Owner.Resource).Following(t.Rule).Names()
 	}
+	if own := a.state().Rules.On(t.Hub).Get(t.Rule); own != nil && !own.DryRun {
+		t.Finalizer = own.Finalizer
+	}
 	return t, nil
 }
 

@@ -87,9 +87,14 @@ func RemoveFinalizer(object *hub.Object, finalizer string) Change {
 // ForceFinalizer is the change that removes another controller's finalizer from
 // a terminating object, and records a Warning Event on it.
 func ForceFinalizer(object *hub.Object, finalizer string) Change {
+	warning := "Sexton removed the finalizer " + finalizer + ". The work behind it was skipped."
+	return ForceFinalizerSaying(object, finalizer, warning)
+}
+
+// ForceFinalizerSaying is ForceFinalizer with the caller's own message for the Event.
+func ForceFinalizerSaying(object *hub.Object, finalizer, warning string) Change {
 	change := RemoveFinalizer(object, finalizer)
 	change.Forced, change.Destructive, change.object, change.removes = true, true, object, true
-	warning := "Sexton removed the finalizer " + finalizer + ". The work behind it was skipped."
 	return change.WithWarning(object, "FinalizerForced", warning)
 }
 

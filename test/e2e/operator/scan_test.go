@@ -41,7 +41,7 @@ func TestScanNeedsOnlyAKubeconfigAndOnlyReads(t *testing.T) {
 	h.Create(lab.Work, gone+"/work")
 	h.Create(lab.Work, gone+"/kept", lab.Label(policy.ProtectLabel, "true"))
 
-	says(t, run(t, alone(t, h), "scan"), "Presets that fit: capi-flux, fleet-counts, flux-metrics, gardener, hypervisor, maintenance-controller, ocm, stuck-namespace (needs settings)",
+	says(t, run(t, alone(t, h), "scan"), "Presets that fit: capi-flux, flux-metrics, hypervisor, ocm, stuck-namespace (needs settings)",
 		"Stuck terminating", living.Name+"/stuck", lab.AgentFinalizer,
 		"1 missing owner", "ManagedCluster "+gone+" [ocm]: 2 objects", "--apply")
 	found := report(t, run(t, alone(t, h), "scan", "-o", "json", "--older-than", "1h"))

@@ -1,0 +1,24 @@
+package hub
+
+import (
+	"context"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// User returns the name by which the API server knows this client. The review that it
+// posts is only a question, and nothing is stored.
+func (h *Hub) User(ctx context.Context) (string, error) {
+	reviews := schema.GroupVersionResource{Group: "authentication.k8s.io", Version: "v1", Resource: "selfsubjectreviews"}
+	question := &unstructured.Unstructured{}
+	question.SetGroupVersionKind(reviews.GroupVersion().WithKind("SelfSubjectReview"))
+	answer, err := h.dynamic.Resource(reviews).Create(ctx, question, metav1.CreateOptions{})
+	if err != nil {
+		return "", fmt.Errorf("asking hub %s who the user is: %w", h.Name, err)
+	}
+	name, _, err := unstructured.NestedString(answer.Object, "status", "userInfo", "username")
+	return name, err
+}
