@@ -128,7 +128,8 @@ func (d direct) findOn(ctx context.Context, planner inspect.Planner, w wanted) m
 	found := w.on(ctx, planner.Hub, rules.Resources())
 	all := slices.Clone(found.objects)
 	if w.namespace == "" && !d.allNamespaces {
-		found.prefer(func(o *hub.Object) bool { return o.Namespace == "" || o.Namespace == planner.Hub.ContextNamespace() })
+		home := planner.Hub.ContextNamespace()
+		found.prefer(func(o *hub.Object) bool { return o.Namespace == "" || o.Namespace == home })
 	}
 	found.prefer(func(o *hub.Object) bool { return len(rules.Watching(o.Type.Resource.String())) > 0 })
 	if found.namespace != w.namespace && len(all) == 0 {

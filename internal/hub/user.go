@@ -12,10 +12,11 @@ import (
 // User returns the name by which the API server knows this client. The review that it
 // posts is only a question, and nothing is stored.
 func (h *Hub) User(ctx context.Context) (string, error) {
-	reviews := schema.GroupVersionResource{Group: "authentication.k8s.io", Version: "v1", Resource: "selfsubjectreviews"}
+	api := schema.GroupVersion{Group: "authentication.k8s.io", Version: "v1"}
 	question := &unstructured.Unstructured{}
-	question.SetGroupVersionKind(reviews.GroupVersion().WithKind("SelfSubjectReview"))
-	answer, err := h.dynamic.Resource(reviews).Create(ctx, question, metav1.CreateOptions{})
+	question.SetGroupVersionKind(api.WithKind("SelfSubjectReview"))
+	reviews := h.dynamic.Resource(api.WithResource("selfsubjectreviews"))
+	answer, err := reviews.Create(ctx, question, metav1.CreateOptions{})
 	if err != nil {
 		return "", fmt.Errorf("asking hub %s who the user is: %w", h.Name, err)
 	}

@@ -109,7 +109,8 @@ func (a applying) try(ctx context.Context, shown *hub.Object, around surrounding
 		outcome.Err = fmt.Errorf("saving a copy: %w", err)
 		return outcome
 	}
-	remaining := slices.DeleteFunc(slices.Clone(object.Finalizers), func(name string) bool { return name == a.Finalizer })
+	isForced := func(name string) bool { return name == a.Finalizer }
+	remaining := slices.DeleteFunc(slices.Clone(object.Finalizers), isForced)
 	var made receipts
 	g := &guard.Guard{Ledger: &made}
 	_, err = g.Apply(ctx, guard.ForceFinalizerSaying(object, a.Finalizer, a.warning))

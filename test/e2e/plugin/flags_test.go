@@ -4,6 +4,8 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -63,10 +65,12 @@ func TestConnectionFlagsChooseTheClusterAndTheUser(t *testing.T) {
 // listener refuses every request, and keeps the credentials and the path of the latest.
 func listener(t *testing.T) (url string, latest func() string) {
 	var seen atomic.Value
-	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		seen.Store(r.Header.Get("Authorization") + " " + r.URL.Path)
 		w.WriteHeader(http.StatusUnauthorized)
 	}))
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.StartTLS()
 	t.Cleanup(server.Close)
 	return server.URL, func() string { return fmt.Sprint(seen.Load()) }
 }

@@ -11,7 +11,9 @@ import (
 	"testing"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
@@ -236,6 +238,13 @@ func TestARunningSextonsPauseAndFinalizersAreObeyed(t *testing.T) {
 	says(t, u.run(append(ofOwner, "--dry-run")...), "If Sexton runs the preset ocm")
 	u.refused("belongs to rule ocm", append(ofOwner, "--data-dir", s.DataDir)...)
 
+	// Where Sexton has added the finalizer, the hub itself shows that.
+	added := h.Create(lab.ManagedCluster, lab.Name("edge"))
+	added.WaitFinalizer(lab.OCMFinalizer)
+	h.Create(lab.Work, added.Name+"/work", lab.Held)
+	added.Delete()
+	u.refused("belongs to one of Sexton's rules", release("managedcluster/"+added.Name, "--finalizer", lab.OCMFinalizer)...)
+
 	brakes := h.Object(lab.ConfigMap, "kube-system/sexton-brakes")
 	waitBrakes := func(paused bool) {
 		brakes.WaitFor("the pause to be copied", func(copied *unstructured.Unstructured) bool {
@@ -270,4 +279,24 @@ func TestARunningSextonsPauseAndFinalizersAreObeyed(t *testing.T) {
 	waitBrakes(false)
 	u.run(ofWork...)
 	owner.WaitGone()
+}
+
+// This test is not parallel, as it changes which types the cluster has.
+func TestADeadConversionWebhookDoesNotStandInTheWay(t *testing.T) {
+	h, u := cluster.Use(t), administrator(t)
+	webhook, _ := listener(t)
+	crd, err := lab.Tenant.CRD()
+	lab.Check(t, err)
+	preferred := crd.Spec.Versions[0]
+	preferred.Name, preferred.Storage = "v2", false
+	crd.Spec.Versions = append(crd.Spec.Versions, preferred)
+	h.Install(crd).Patch("spec: {conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: " + webhook + "}}}}")
+	object := stuck(h, lab.Tenant, lab.Name("tenant"))
+	inPreferred := h.Client.Resource(schema.GroupVersionResource{Group: lab.Tenant.Group, Version: "v2", Resource: lab.Tenant.Plural})
+	lab.Eventually(t, "the conversion to fail", func() bool {
+		_, err := inPreferred.Get(t.Context(), object.Name, metav1.GetOptions{})
+		return err != nil
+	})
+	u.run(release("tenant/" + object.Name)...)
+	lab.Gone(object)
 }
