@@ -56,6 +56,11 @@ type Object struct {
 	CreatedAt   time.Time         `json:"createdAt,omitzero"`
 	// DeletingAt is the object's deletionTimestamp.
 	DeletingAt time.Time `json:"deletingAt,omitzero"`
+	// Orphaning says that it was deleted with the propagation policy Orphan, as by
+	// "kubectl delete --cascade=orphan", so its dependents are meant to stay.
+	Orphaning bool `json:"orphaning,omitempty"`
+	// Paused says that it is paused for Cluster API.
+	Paused bool `json:"paused,omitempty"`
 }
 
 // Rule names a rule and the worker that runs it.
@@ -93,6 +98,8 @@ type Task struct {
 	Attempts int       `json:"attempts,omitempty"`
 	Stuck    bool      `json:"stuck,omitempty"`
 	Blockers []Blocker `json:"blockers,omitempty"`
+	// OtherHubs are the hubs besides the owner's on which the rule has targets.
+	OtherHubs []string `json:"otherHubs,omitempty"`
 }
 
 // Blocker is something that a task waits for, or leaves alone.

@@ -52,6 +52,8 @@ const (
 	TaskSkipped  Type = TypePrefix + "task.skipped"
 	TaskDead     Type = TypePrefix + "task.dead"
 	TaskReceipts Type = TypePrefix + "task.receipts"
+	// TaskStuck says that the owner of a task that has ended still hangs.
+	TaskStuck Type = TypePrefix + "task.stuck"
 )
 
 // What a person asked for. Data.Actor names the token.

@@ -98,10 +98,14 @@ type Stop struct {
 type HubStatus struct {
 	Name string `json:"name"`
 	// Problem says why the hub is not being watched. It is empty when all is well.
-	Problem string       `json:"problem,omitempty"`
-	Watches []Watch      `json:"watches"`
-	Brakes  Brakes       `json:"brakes"`
-	Rules   []RuleStatus `json:"rules"`
+	Problem string `json:"problem,omitempty"`
+	// Twins are other names of the same cluster.
+	Twins []string `json:"twins,omitempty"`
+	// MissingGrants describes the permissions without which a safety rule is not checked.
+	MissingGrants []string     `json:"missingGrants,omitempty"`
+	Watches       []Watch      `json:"watches"`
+	Brakes        Brakes       `json:"brakes"`
+	Rules         []RuleStatus `json:"rules"`
 }
 
 // RuleStatus counts one rule's tasks on one hub.

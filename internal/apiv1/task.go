@@ -49,6 +49,8 @@ type Task struct {
 	Origin  *Origin  `json:"origin,omitempty"`
 	// RuleDigest stands for the rule's selection and action in the latest attempt.
 	RuleDigest string `json:"ruleDigest,omitempty"`
+	// OtherHubs are the hubs besides its own on which the task's rule has had targets.
+	OtherHubs []string `json:"otherHubs,omitempty"`
 	// Followers names the rules that come after the task's own. A list leaves them out.
 	Followers []string `json:"followers,omitempty"`
 	// Finalizer is the one that the task's rule holds on the owner. A list leaves it out.
@@ -83,6 +85,8 @@ type TaskStatus struct {
 	// Plan lists what a dry run, or a task that a brake holds, would change.
 	Plan      []events.Receipt `json:"plan,omitempty"`
 	PlanCount int              `json:"planCount,omitempty"`
+	// Warning is something that people should know, and that does not stop the work.
+	Warning string `json:"warning,omitempty"`
 	// Changes counts the task's receipts.
 	Changes      int       `json:"changes"`
 	LastError    string    `json:"lastError,omitempty"`

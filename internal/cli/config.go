@@ -115,6 +115,11 @@ func configCommand(parts process.Parts) *cobra.Command {
 	cmd.AddCommand(
 		sub("check", "Check the configuration, contacting nothing", func(cmd *cobra.Command, c *config.Config) error {
 			rules := c.Rules.Written()
+			for _, r := range rules {
+				for _, warning := range r.Warnings {
+					say(cmd.ErrOrStderr(), "warning: %s", warning)
+				}
+			}
 			_, err := fmt.Fprintf(cmd.OutOrStdout(), "ok: %s (%s) on %s (%s)\n", text.Count(len(rules), "rule"),
 				text.List(rules.Names(), 10), text.Count(len(c.Hubs), "hub"), text.List(c.HubNames(), 10))
 			return err

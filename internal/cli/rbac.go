@@ -17,7 +17,10 @@ func rbacCommand(parts process.Parts) *cobra.Command {
 	}
 	flags := addConfigFlags(cmd, parts)
 	named := cmd.Flags().String("hub", "", "the hub that the roles are for, if there are several")
-	readOnly := cmd.Flags().Bool("read-only", false, "leave out every write, for a dry run")
+	var options process.RoleOptions
+	cmd.Flags().BoolVar(&options.ReadOnly, "read-only", false, "leave out every write, for a dry run")
+	cmd.Flags().BoolVar(&options.ListAll, "list-all", false,
+		"let a rule that deletes Namespaces or CRDs list every type, Secrets too, to find protected objects in them")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		c, err := flags.load()
 		if err != nil {
@@ -27,7 +30,7 @@ func rbacCommand(parts process.Parts) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		for _, role := range parts.Roles(c.Rules, hub, *readOnly) {
+		for _, role := range parts.Roles(c.Rules, hub, options) {
 			encoded, err := yaml.Marshal(role)
 			if err != nil {
 				return fmt.Errorf("encoding a role: %w", err)

@@ -84,6 +84,13 @@ func printStatus(out io.Writer, status apiv1.Status) {
 				say(out, "Hub %s: rule %s is refused, and its tasks wait: %s", hub.Name, rule.Name, rule.Problem)
 			}
 		}
+		if len(hub.Twins) > 0 {
+			say(out, "Hub %s is the same cluster as %s, so their rules run twice; a pause of one holds both.",
+				hub.Name, strings.Join(hub.Twins, " and "))
+		}
+		for _, grant := range hub.MissingGrants {
+			say(out, "Hub %s: a safety rule is not checked. Sexton lacks the right to %s.", hub.Name, grant)
+		}
 		printBrakes(out, hub)
 	}
 	for _, problem := range status.Config {

@@ -144,6 +144,7 @@ func printTask(out io.Writer, t *apiv1.Task) {
 	field("State", stateOf(t))
 	field("Reason", t.Reason)
 	field("Message", t.Message)
+	field("Warning", t.Warning)
 	field("Age", text.Age(t.CreatedAt))
 	field("Attempts", strconv.Itoa(t.Attempts))
 	field("Changes", strconv.Itoa(t.Changes))

@@ -1,6 +1,14 @@
 package hub
 
-import rbacv1 "k8s.io/api/rbac/v1"
+import (
+	"context"
+	"fmt"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
 
 // Access is a permission on a hub.
 type Access struct {
@@ -23,3 +31,21 @@ func (r Resource) CanWriteStatus() Access {
 
 // CanRecordEvents returns the permission to record Kubernetes Events.
 func CanRecordEvents() Access { return Resource{Plural: "events"}.Can("create") }
+
+// Allows asks the hub whether this client has a permission on one type, for its first verb.
+// Every user may ask that, and nothing is stored.
+func (h *Hub) Allows(ctx context.Context, access Access) (bool, error) {
+	reviews := schema.GroupVersionResource{Group: "authorization.k8s.io", Version: "v1", Resource: "selfsubjectaccessreviews"}
+	question := &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": reviews.GroupVersion().String(), "kind": "SelfSubjectAccessReview",
+		"spec": map[string]any{"resourceAttributes": map[string]any{
+			"group": access.APIGroups[0], "resource": access.Resources[0], "verb": access.Verbs[0],
+		}},
+	}}
+	answer, err := h.dynamic.Resource(reviews).Create(ctx, question, metav1.CreateOptions{})
+	if err != nil {
+		return false, fmt.Errorf("asking hub %s for a permission: %w", h.Name, err)
+	}
+	allowed, _, err := unstructured.NestedBool(answer.Object, "status", "allowed")
+	return allowed, err
+}

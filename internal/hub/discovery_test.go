@@ -88,8 +88,8 @@ func TestResolveReadsOnlyItsOwnGroup(t *testing.T) {
 	if err != nil || kind.Version != "v2" || kind.stored != "v1" || !kind.HasStatus {
 		t.Fatalf("got %+v, %v", kind, err)
 	}
-	if sent := h.transport.counts()["get"]; sent != 3 {
-		t.Errorf("sent %d requests for a group and its two versions", sent)
+	if sent := h.transport.counts()["get"]; sent != 4 {
+		t.Errorf("sent %d requests for a group, its two versions and the CRD", sent)
 	}
 	kind, err = h.Resolve(t.Context(), policies)
 	if err != nil || kind.Version != "v1" {

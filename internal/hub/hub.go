@@ -31,6 +31,7 @@ type Hub struct {
 	transport   *transport
 	types       sync.Map // Resource to *Type
 	definitions sync.Map // Resource to *Shared[*Object]
+	providers   sync.Map // "plural.group" to Provider
 }
 
 // Open reads a hub's kubeconfig. It contacts nothing.
@@ -82,7 +83,7 @@ func (h *Hub) Now() time.Time { return h.transport.now() }
 // Identity returns the UID of the kube-system namespace, which tells one cluster
 // from another.
 func (h *Hub) Identity(ctx context.Context) (string, error) {
-	system, err := h.builtIn(Resource{Plural: "namespaces"}, "Namespace").GetMetadata(ctx, "", "kube-system")
+	system, err := h.ReadNamespace(ctx, "kube-system")
 	if err == nil && system == nil {
 		err = errors.New("it has no kube-system namespace")
 	}

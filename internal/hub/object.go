@@ -18,6 +18,8 @@ type Object struct {
 	// Content is the whole object. It is nil when only metadata was read.
 	Content map[string]any
 
+	// GoingWithNamespace is set by a reader that has found the object's Namespace terminating.
+	GoingWithNamespace bool
 	// addedFinalizers are the keys of Sexton's finalizers in the managed fields.
 	addedFinalizers []string
 }

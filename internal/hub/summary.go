@@ -5,6 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/sexton-hq/sexton/events"
 )
 
@@ -23,7 +26,9 @@ func (o *Object) Summary() events.Object {
 	summary := events.Object{Ref: o.Ref(), Labels: o.Labels, CreatedAt: o.CreationTimestamp.UTC()}
 	if o.Terminating() {
 		summary.DeletingAt = o.DeletionTimestamp.UTC()
+		summary.Orphaning = o.HasFinalizer(metav1.FinalizerOrphanDependents)
 	}
+	summary.Paused = o.paused()
 	size := 0
 	for _, key := range slices.Sorted(maps.Keys(o.Annotations)) {
 		value := o.Annotations[key]
@@ -40,4 +45,16 @@ func (o *Object) Summary() events.Object {
 		size += len(key) + len(value)
 	}
 	return summary
+}
+
+// PausedAnnotation pauses an object of Cluster API by its presence, whatever the value.
+const PausedAnnotation = "cluster.x-k8s.io/paused"
+
+// PausesBySpec reports whether only a whole object of this type shows that it is paused.
+func (r Resource) PausesBySpec() bool { return r.String() == "clusters.cluster.x-k8s.io" }
+
+func (o *Object) paused() bool {
+	_, annotated := o.Annotations[PausedAnnotation]
+	inSpec, _, _ := unstructured.NestedBool(o.Content, "spec", "paused")
+	return annotated || inSpec && o.Type.Resource.PausesBySpec()
 }

@@ -33,11 +33,25 @@ func (t *transport) wrap(next http.RoundTripper) http.RoundTripper {
 	return t
 }
 
+type lastCheckKey struct{}
+
+// WithLastCheck has check asked when the first request under ctx has got its turn, which in a
+// burst may be long after it was made. An error keeps the request from being sent.
+func WithLastCheck(ctx context.Context, check func() error) context.Context {
+	return context.WithValue(ctx, lastCheckKey{}, sync.OnceValue(check))
+}
+
 func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	select {
 	case t.slots <- struct{}{}:
 	case <-request.Context().Done():
 		return nil, request.Context().Err()
+	}
+	if check, _ := request.Context().Value(lastCheckKey{}).(func() error); check != nil {
+		if err := check(); err != nil {
+			<-t.slots
+			return nil, err
+		}
 	}
 	ctx, cancel := context.WithCancelCause(request.Context())
 	timer := time.AfterFunc(requestTimeout, func() { cancel(context.DeadlineExceeded) })

@@ -42,9 +42,15 @@ type NotServedError struct {
 	// Absent is set when it is confirmed that no CRD defines the resource, so no
 	// object of it exists. Otherwise its objects may only be out of reach.
 	Absent bool
+	// withdrawn is set for a type that was served without a CRD.
+	withdrawn bool
 }
 
 func (e *NotServedError) Error() string {
+	if e.withdrawn {
+		return fmt.Sprintf("hub %s no longer serves %s, which had no CRD, so its objects may still exist; "+
+			"bring its APIService back, or take the type out of the rules", e.Hub, e.Resource)
+	}
 	if e.Absent {
 		return fmt.Sprintf("%s is not installed on hub %s", e.Resource, e.Hub)
 	}
@@ -73,6 +79,7 @@ func (h *Hub) Resolve(ctx context.Context, resource Resource) (*Type, error) {
 		return nil, fmt.Errorf("discovering %s on hub %s: %w", resource, h.Name, err)
 	}
 	if found != nil {
+		h.noteProvider(ctx, resource)
 		h.types.Store(resource, found)
 		return found, nil
 	}
@@ -89,6 +96,9 @@ func (h *Hub) Resolve(ctx context.Context, resource Resource) (*Type, error) {
 		if !IsAbsent(err) {
 			return nil, err
 		}
+	}
+	if crd == nil && h.Provider(resource) == ByServer {
+		return nil, &NotServedError{Hub: h.Name, Resource: resource, withdrawn: true}
 	}
 	return nil, &NotServedError{Hub: h.Name, Resource: resource, Absent: crd == nil}
 }

@@ -112,13 +112,21 @@ func (p Parts) runs(r *rule.Rule) bool {
 	return slices.ContainsFunc(p.Workers, func(w Worker) bool { return w.runs(r) })
 }
 
+// RoleOptions say which roles to print.
+type RoleOptions struct {
+	// ReadOnly leaves out every write, and ListAll adds the right to list every type where a safety rule can use it.
+	ReadOnly, ListAll bool
+}
+
 // Roles returns a ClusterRole for each part that needs one on a hub.
-func (p Parts) Roles(rules rule.Set, hubName string, readOnly bool) (roles []rbacv1.ClusterRole) {
+func (p Parts) Roles(rules rule.Set, hubName string, options RoleOptions) (roles []rbacv1.ClusterRole) {
 	for _, service := range p.Services {
-		roles = append(roles, rbac.Role(service.Name, service.Access(rules, hubName), readOnly))
+		roles = append(roles, rbac.Role(service.Name, service.Access(rules, hubName), options.ReadOnly))
 	}
 	for _, worker := range p.Workers {
-		roles = append(roles, rbac.Role(worker.Name, rbac.Actions(rules.Where(worker.runs), hubName), readOnly))
+		ours := rules.Where(worker.runs)
+		needed := append(rbac.Actions(ours, hubName), rbac.SafeguardsOn(ours, hubName, options.ListAll)...)
+		roles = append(roles, rbac.Role(worker.Name, needed, options.ReadOnly))
 	}
 	return slices.DeleteFunc(roles, func(role rbacv1.ClusterRole) bool { return len(role.Rules) == 0 })
 }

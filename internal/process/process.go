@@ -54,6 +54,8 @@ type process struct {
 	opener   bus.Opener
 	// problem is what keeps the file from being wholly in force, if anything does.
 	problem atomic.Pointer[apiv1.ConfigProblem]
+	// missingGrants holds, by hub, the descriptions of the safeguards that the process lacks.
+	missingGrants sync.Map
 	// served is set once the process has had a bus.
 	served bool
 }
@@ -115,7 +117,7 @@ func (p *process) serve(ctx context.Context) error {
 	defer stop()
 
 	shared := Shared{
-		Manager: p.manager, Bus: b, Brakes: brake.New(b, p.manager.RecentHubs), Health: &health.Board{},
+		Manager: p.manager, Bus: b, Brakes: brake.New(b, p.manager), Health: &health.Board{},
 		Flags: p.Flags, URL: p.listener.url, Mux: http.NewServeMux(), Metrics: registry,
 	}
 	plans := p.startWorkers(ctx, shared)
@@ -167,8 +169,14 @@ func (p *process) startWorkers(ctx context.Context, shared Shared) (plans []mana
 		}
 	}
 	return append(plans, runner.Start(ctx, tasks), func(state *manager.State, hubName string) (jobs []manager.Job) {
-		for _, r := range state.Rules.On(hubName).Where(p.Run.runs) {
-			jobs = append(jobs, shared.Brakes.Job(hubName))
+		ours := state.Rules.On(hubName).Where(p.Run.runs)
+		if len(ours) > 0 {
+			jobs = append(jobs, shared.Brakes.Job(hubName), p.grantsJob(hubName, ours))
+		}
+		for _, r := range ours {
+			for _, other := range r.OtherHubs(hubName) {
+				jobs = append(jobs, shared.Brakes.OtherHubJob(hubName, other))
+			}
 			if r.Action.Serve != nil {
 				jobs = append(jobs, serveRule(shared, hubName, r))
 			}

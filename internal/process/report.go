@@ -30,8 +30,10 @@ const (
 type Report struct {
 	Config *apiv1.ConfigProblem `json:"config,omitempty"`
 	// Unopened is why the process cannot use the hub's kubeconfig.
-	Unopened  string    `json:"unopened,omitempty"`
-	WrittenAt time.Time `json:"writtenAt"`
+	Unopened string `json:"unopened,omitempty"`
+	// MissingGrants describes the safeguards that the process lacks.
+	MissingGrants []string  `json:"missingGrants,omitempty"`
+	WrittenAt     time.Time `json:"writtenAt"`
 }
 
 // reports holds a hub's reports by process. Each hub has a copy, because a part's
@@ -68,8 +70,11 @@ func (p *process) report(ctx context.Context, b *bus.Bus, jobs *manager.Jobs) {
 			if err := unopened[name]; err != nil {
 				now.Unopened = text.Clip(text.Redact(err.Error()), maxProblem)
 			}
+			missing, _ := p.missingGrants.Load(name)
+			now.MissingGrants, _ = missing.([]string)
 			last, known := written[name]
-			same := known && last.Unopened == now.Unopened && reflect.DeepEqual(last.Config, now.Config)
+			now.WrittenAt = last.WrittenAt
+			same := known && reflect.DeepEqual(last, now)
 			if same && (now.isEmpty() || time.Since(last.WrittenAt) < reportEvery) {
 				continue
 			}
@@ -89,7 +94,9 @@ func (p *process) report(ctx context.Context, b *bus.Bus, jobs *manager.Jobs) {
 	}
 }
 
-func (r Report) isEmpty() bool { return r.Config == nil && r.Unopened == "" }
+func (r Report) isEmpty() bool {
+	return r.Config == nil && r.Unopened == "" && len(r.MissingGrants) == 0
+}
 
 func writeReport(ctx context.Context, b *bus.Bus, hubName string, report Report) error {
 	table := bus.NewTable[reports](b, bus.State)

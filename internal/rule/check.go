@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/sexton-hq/sexton/internal/config/yamlfile"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -50,6 +51,12 @@ func (r *Rule) check() {
 	}
 	if !r.Budget.None && (r.Budget.Tasks < 1 || r.Budget.Tasks > 10_000 || r.Budget.Per.Duration <= 0) {
 		at.Key("budget").Errorf("needs tasks from 1 to 10000 and a period in per; \"budget: none\" turns it off")
+	}
+	if objects := at.Key("budget").Key("objects"); objects.IsSet() && r.Budget.Objects < 1 {
+		objects.Errorf("must be at least 1; leave the key out for no limit")
+	}
+	if missed := at.Key("onMissedDelete"); missed.IsSet() {
+		missed.OneOf(r.OnMissedDelete, policy.RunMissed, policy.HoldMissed)
 	}
 	at.Key("stuckAfter").Positive(r.StuckAfter)
 	at.Key("retry").Key("initial").Positive(r.Retry.Initial)

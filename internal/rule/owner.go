@@ -123,7 +123,7 @@ func (r *Rule) Facts(a *action.Attempt, last *policy.LastLive) policy.OwnerFacts
 	facts := policy.OwnerFacts{
 		Owner: a.Owner, Live: a.Live != nil, Approval: a.Approval, Matches: true, Triggered: r.TriggeredBy(true, nil),
 		Refused:   r.CheckScope(a.Owner.Namespace != ""),
-		Withdraws: r.Action.Withdraw != nil, SparesMoved: r.Action.SparesMoved,
+		Withdraws: r.Action.Withdraw != nil, RunsWhenKept: r.Action.RunsWhenKept,
 	}
 	if a.Live != nil {
 		facts.Matches, facts.Unknown = r.MatchesSince(last, a.Live)
@@ -137,7 +137,7 @@ func (r *Rule) Facts(a *action.Attempt, last *policy.LastLive) policy.OwnerFacts
 
 // ForAttempt returns what an attempt needs of the rule.
 func (r *Rule) ForAttempt() action.Rule {
-	return action.Rule{Action: r.Action, Finalizer: r.Finalizer, SameOwner: r.sameOwner}
+	return action.Rule{Action: r.Action, Finalizer: r.Finalizer, OnMissedDelete: r.OnMissedDelete, SameOwner: r.sameOwner}
 }
 
 func (r *Rule) sameOwner(before, now *hub.Object) bool {
@@ -146,5 +146,6 @@ func (r *Rule) sameOwner(before, now *hub.Object) bool {
 	matches, _ := r.Matches(now)
 	return matches == matched && now.Generation == before.Generation && now.Terminating() == before.Terminating() &&
 		now.HasFinalizer(r.Finalizer) == before.HasFinalizer(r.Finalizer) && r.State(now) == r.State(before) &&
+		(before.Summary().Orphaning || !now.Summary().Orphaning) &&
 		maps.Equal(now.Labels, before.Labels) && maps.Equal(now.Annotations, before.Annotations)
 }

@@ -26,6 +26,8 @@ type Rule struct {
 	Budget     Budget            `yaml:"budget"`
 	StuckAfter yamlfile.Duration `yaml:"stuckAfter"`
 	Retry      Retry             `yaml:"retry"`
+	// OnMissedDelete is empty for the action's own default.
+	OnMissedDelete string `yaml:"onMissedDelete"`
 	// Hubs are those that the rule applies to. Compile fills in every hub if none is written.
 	Hubs []string `yaml:"hubs"`
 
@@ -39,6 +41,8 @@ type Rule struct {
 	// Place is where the rule is written, and KnownHubs are the hubs that it may name.
 	Place     yamlfile.Place
 	KnownHubs []string
+	// Warnings say what is allowed but risky, each with its place.
+	Warnings []string
 	// Parent is set on a rule that nobody wrote, and that a worker implies from another.
 	Parent *Rule
 
@@ -55,6 +59,24 @@ type Watch struct {
 
 // AppliesTo reports whether the rule applies to a hub.
 func (r *Rule) AppliesTo(hubName string) bool { return slices.Contains(r.Hubs, hubName) }
+
+// OtherHubs returns the hubs on which a rule, which may be nil, has targets for the owners of one.
+func (r *Rule) OtherHubs(hubName string) (others []string) {
+	if r == nil {
+		return nil
+	}
+	for _, use := range r.Action.Uses {
+		if use.Hub != "" && use.Hub != hubName && !slices.Contains(others, use.Hub) {
+			others = append(others, use.Hub)
+		}
+	}
+	return others
+}
+
+// Reaches reports whether the rule has owners or targets on a hub.
+func (r *Rule) Reaches(hubName string) bool {
+	return r.AppliesTo(hubName) || slices.Contains(r.OtherHubs(""), hubName)
+}
 
 // Watched returns the watched resource that is named "plural.group".
 func (r *Rule) Watched(resource string) (hub.Resource, bool) {

@@ -14,6 +14,8 @@ import (
 type Budget struct {
 	Tasks int               `yaml:"tasks"`
 	Per   yamlfile.Duration `yaml:"per"`
+	// Objects, if set, is how many objects those tasks may change in all.
+	Objects int `yaml:"objects"`
 	// None is set by "budget: none".
 	None bool
 }

@@ -17,7 +17,7 @@ import (
 //
 //   - the hub: Cause;
 //   - a person or an outside system: Submit, and the commands Retry, Skip, Approve, Release and Revive;
-//   - a worker: Claim, Rest, Progress, Save, Abandon and Result.
+//   - a worker: Claim, Rest, Progress, Save, Abandon, Result and OwnerChecked.
 type Input interface {
 	apply(r *Record, now time.Time) error
 }
@@ -132,7 +132,11 @@ func (r *Record) command(kind events.Type, actor, detail string) events.Event {
 }
 
 // Claim takes a task's lease for an attempt.
-type Claim struct{ Lease }
+type Claim struct {
+	Lease
+	// OtherHubs are those that the attempt's rule reaches.
+	OtherHubs []string
+}
 
 // Rest puts a task aside, because its rule is not in force for the worker that got it.
 type Rest struct{ Holder string }
@@ -145,6 +149,8 @@ type Progress struct {
 	// Charged and Gate are set if this attempt was charged to the budget, or caught by a breaker.
 	Charged bool
 	Gate    *policy.Gate
+	// ChargedUpTo is set if it was charged for objects.
+	ChargedUpTo int
 }
 
 // Save is Progress along with what the action must remember.
@@ -167,6 +173,9 @@ type Result struct {
 	Outcome action.Outcome
 	Failure error
 	Kept    []events.Blocker
+	Warning string
+	// Hanging is what still holds the terminating owner, if the outcome ends the task.
+	Hanging string
 	// Plan is what a dry run or a held task would change, and PlanError why that is incomplete.
 	Plan         []events.Receipt
 	PlanError    error
@@ -181,6 +190,13 @@ type Result struct {
 	// StuckAfter and GiveUpAfter are the rule's. RetryDelay is the wait after a failure,
 	// and Fallback the timer of a wait that a watch should end.
 	StuckAfter, GiveUpAfter, RetryDelay, Fallback time.Duration
+}
+
+// OwnerChecked says what holds the owner of a task that has ended, or with "" that nothing does.
+type OwnerChecked struct {
+	Hanging string
+	// Recheck is how soon to look again.
+	Recheck time.Duration
 }
 
 // Why Apply refuses an input. A command is refused with apiv1.ErrWrongState.

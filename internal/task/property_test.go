@@ -139,7 +139,7 @@ func (m *machine) work(worker string) {
 	if claimed == nil {
 		if m.random.IntN(8) == 0 {
 			m.apply(Rest{Holder: worker})
-		} else if m.apply(Claim{lease}) {
+		} else if m.apply(Claim{Lease: lease}) {
 			m.attempts[worker], m.seenBy[worker] = m.r, m.news
 		}
 		return

@@ -56,6 +56,12 @@ type Record struct {
 	Gate     *policy.Gate `json:"gate,omitempty"`
 	// Charged is set once the task has been charged to its rule's budget.
 	Charged bool `json:"charged,omitempty"`
+	// ChargedUpTo is the number of Changes that the budget for objects has covered.
+	ChargedUpTo int `json:"chargedUpTo,omitempty"`
+	// OtherHubs are those besides its own on which its rule has had targets.
+	OtherHubs []string `json:"otherHubs,omitempty"`
+	// Hang is set while the task has ended, and something else holds its terminating owner.
+	Hang *Hang `json:"hang,omitempty"`
 	// AfterSkip is set while the task is held because a person skipped its predecessor.
 	AfterSkip bool `json:"afterSkip,omitempty"`
 	// NewestFenced is when the newest object behind the fence was created.
@@ -97,6 +103,15 @@ type Outbox struct {
 type Ending struct {
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
+}
+
+// Hang describes an owner that is still there after its task has ended.
+type Hang struct {
+	Cause string    `json:"cause"`
+	Since time.Time `json:"since"`
+	// CheckAt is when to read the owner again. Stuck is set once it has hung for the rule's stuckAfter.
+	CheckAt time.Time `json:"checkAt"`
+	Stuck   bool      `json:"stuck,omitempty"`
 }
 
 // Force is a person's request to force a finalizer off a task's blockers.
@@ -154,11 +169,21 @@ func (r *Record) refuse(format string, args ...any) error {
 	return fmt.Errorf("%w: task %s %s", apiv1.ErrWrongState, r.ID, fmt.Sprintf(format, args...))
 }
 
+// status lists a task as stuck whose owner hangs, though its own work has ended.
+func (r *Record) status() apiv1.TaskStatus {
+	status := r.TaskStatus
+	if r.Hang != nil && r.Hang.Stuck && r.State.Ended() {
+		status.Stuck, status.WaitingSince = true, r.Hang.Since
+		status.Message = strings.TrimSuffix(status.Message, "; "+r.Hang.Cause) + "; " + r.Hang.Cause
+	}
+	return status
+}
+
 // View returns what users see of the task.
 func (r *Record) View() *apiv1.Task {
 	view := &apiv1.Task{
 		ID: r.ID, Hub: r.Hub, Rule: r.Rule, Worker: r.Worker, DryRun: r.DryRun, CreatedAt: r.CreatedAt,
-		Owner: r.Owner, Gone: (*apiv1.Gone)(r.Gone), TaskStatus: r.TaskStatus,
+		Owner: r.Owner, Gone: (*apiv1.Gone)(r.Gone), TaskStatus: r.status(), OtherHubs: r.OtherHubs,
 		Origin: r.Origin, SkippedBy: r.SkippedBy, ApprovedBy: r.Approval.By, RuleDigest: r.RanUnder,
 	}
 	if r.Request != nil && json.Unmarshal(r.Request, &view.Request) != nil {
@@ -169,11 +194,12 @@ func (r *Record) View() *apiv1.Task {
 
 // Event returns an event about the task. The fact tells it from the task's others.
 func (r *Record) Event(kind events.Type, fact ...string) events.Event {
+	status := r.status()
 	data := events.Data{
 		Hub: r.Hub, Object: &events.Object{Ref: r.Owner.Ref},
 		Task: &events.Task{
-			ID: r.ID, Rule: r.Rule, DryRun: r.DryRun, State: string(r.State), Reason: r.Reason, Message: r.Message,
-			Attempts: r.Attempts, Stuck: r.Stuck, Blockers: r.Blockers,
+			ID: r.ID, Rule: r.Rule, DryRun: r.DryRun, State: string(r.State), Reason: r.Reason, Message: status.Message,
+			Attempts: r.Attempts, Stuck: status.Stuck, Blockers: r.Blockers, OtherHubs: r.OtherHubs,
 		},
 	}
 	r.Origin.Stamp(&data)

@@ -49,7 +49,10 @@ func (r *Record) useWorker(worker string) {
 // startOver keeps the charge and the approval of work that has ended from covering new work.
 func (r *Record) startOver() {
 	if r.State.Ended() {
-		r.Charged, r.Approval = false, policy.Approval{}
+		r.Charged, r.ChargedUpTo, r.Approval, r.Warning = false, 0, policy.Approval{}, ""
+	}
+	if r.State.Ended() && r.Gate.IsBudgets() {
+		r.Gate = nil
 	}
 	r.DoneAs = nil
 }
@@ -133,6 +136,7 @@ func (r *Record) noteGone(c Cause) (reopen bool) {
 	if c.Gone == nil || r.Gone != nil {
 		return false
 	}
+	r.Hang = nil
 	if !c.Starts {
 		// The deletion is no work for this rule. It only lets a task that has ended expire.
 		if r.State.Ended() && !r.Due() {
@@ -265,6 +269,7 @@ func (c Claim) apply(r *Record, now time.Time) error {
 		r.Crashes++
 	}
 	r.Lease, r.RestedAt = &c.Lease, time.Time{}
+	r.OtherHubs = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.OtherHubs, c.OtherHubs))))
 	return nil
 }
 
@@ -279,6 +284,7 @@ func (p Progress) apply(r *Record, _ time.Time) error {
 	}
 	r.Lease, r.Outbox, r.Changes = &p.Lease, p.Outbox, p.Changes
 	r.Charged, r.Gate = r.Charged || p.Charged, cmp.Or(p.Gate, r.Gate)
+	r.ChargedUpTo = max(r.ChargedUpTo, p.ChargedUpTo)
 	return nil
 }
 
@@ -306,6 +312,8 @@ func (res Result) apply(r *Record, now time.Time) error {
 	} else {
 		r.succeed(res, now)
 	}
+	r.Warning = cmp.Or(text.Clip(res.Warning, maxMessage), r.Warning)
+	r.noteHang(res, now)
 	// What arrived during the attempt is newer than what the attempt read.
 	if r.Reopened == res.Claimed.Reopened {
 		if (r.Gone != nil) == (res.Claimed.Gone != nil) {
@@ -322,6 +330,26 @@ func (res Result) apply(r *Record, now time.Time) error {
 	if r.State == apiv1.Waiting || r.State == apiv1.Held {
 		r.Interests = res.Interests
 	}
+	return nil
+}
+
+// noteHang starts the clock of an owner that outlasts its task, or lets it run on.
+func (r *Record) noteHang(res Result, now time.Time) {
+	if res.Hanging == "" || !r.State.Ended() || r.Gone != nil {
+		r.Hang = nil
+		return
+	}
+	hang := *cmp.Or(r.Hang, &Hang{Since: now, CheckAt: now.Add(res.StuckAfter)})
+	hang.Cause = text.Clip(res.Hanging, maxMessage)
+	r.Hang = &hang
+}
+
+func (c OwnerChecked) apply(r *Record, now time.Time) error {
+	if r.Hang == nil || c.Hanging == "" {
+		r.Hang = nil
+		return nil
+	}
+	r.Hang = &Hang{Cause: text.Clip(c.Hanging, maxMessage), Since: r.Hang.Since, CheckAt: now.Add(c.Recheck), Stuck: true}
 	return nil
 }
 

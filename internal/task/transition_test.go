@@ -38,7 +38,7 @@ func attempt(r *Record, now time.Time, outcome action.Outcome, failure error) (*
 	}
 	woken := *r
 	woken.Reopened++
-	claimed, err := Apply(&woken, Claim{Lease{Holder: "w", Until: now.Add(time.Second)}}, now)
+	claimed, err := Apply(&woken, Claim{Lease: Lease{Holder: "w", Until: now.Add(time.Second)}}, now)
 	if err != nil {
 		return nil, err
 	}
@@ -175,7 +175,7 @@ func TestTimers(t *testing.T) {
 }
 
 func TestWhoMayClaim(t *testing.T) {
-	claim := func(holder string) Claim { return Claim{Lease{Holder: holder, Until: start.Add(time.Minute)}} }
+	claim := func(holder string) Claim { return Claim{Lease: Lease{Holder: holder, Until: start.Add(time.Minute)}} }
 	running := mustApply(t, in(t, "waiting"), claim("first"))
 	for name, c := range map[string]struct {
 		r       *Record

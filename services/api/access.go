@@ -20,6 +20,7 @@ func access(rules rule.Set, hubName string) []hub.Access {
 		if !r.Replayable() {
 			continue
 		}
+		access = append(access, rbac.SafeguardsOn(rule.Set{r}, hubName, false)...)
 		// A replay's plans list the dependents. To list Secrets is to read them, so a plan
 		// that needs that stays incomplete instead.
 		for _, use := range r.Action.Uses {

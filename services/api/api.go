@@ -62,10 +62,16 @@ func (a *api) jobs(_ *manager.State, hubName string) []manager.Job {
 		job.Go(func() { a.index.Follow(ctx, hubName, listed) })
 		// A hub's own parts may have no permission to read the other hubs' pauses.
 		job.Go(func() {
+			once := false
 			_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
-				err := a.Brakes.Inherit(ctx, hubName)
+				// Only once the hub has been reached is it known whether its cluster is paused under another name.
+				cluster, err := a.Inventory.Cluster(ctx, hubName)
+				if err == nil && (cluster != "" || !once) {
+					err = a.Brakes.Inherit(ctx, hubName)
+					once = err == nil
+				}
 				inherited(err)
-				return err == nil, nil
+				return err == nil && cluster != "", nil
 			})
 		})
 	}

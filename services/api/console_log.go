@@ -44,7 +44,7 @@ func (a *api) logPage(r *request) (logPage, error) {
 	page := logPage{Items: []logEntry{}, End: found.End, Older: found.Older}
 	whole := r.param("task") != ""
 	for _, entry := range found.Entries {
-		event := entry.Event
+		event, _ := a.shownEvent(r.caller, r.param("hub"), entry.Event)
 		item := logEntry{
 			Position: entry.Position, Type: event.Type.Short(), Time: event.Time,
 			ReceiptCount: len(event.Data.Receipts), Data: event.Data,
@@ -71,9 +71,11 @@ func (a *api) logPaging(r *request) (paging bus.Paging, err error) {
 	}
 	kind := events.Type(events.TypePrefix + r.param("type"))
 	keep := func(event events.Event) bool {
-		return r.caller.sees(event.Data.Hub) && strings.HasPrefix(string(event.Type), string(kind))
+		_, visible := a.shownEvent(r.caller, r.param("hub"), event)
+		guessing := !r.caller.sees(event.Data.Hub) && r.param("name") != ""
+		return visible && !guessing && strings.HasPrefix(string(event.Type), string(kind))
 	}
-	filter := events.Filter{Hub: r.param("hub"), Topic: kind.Topic(), Name: r.param("name")}
+	filter := events.Filter{Hub: a.hubFilter(r.param("hub")), Topic: kind.Topic(), Name: r.param("name")}
 	paging = bus.Paging{Filter: filter, Keep: keep, Limit: logPageSize}
 	if strings.Contains(kind.Short(), ".") {
 		paging.Type = kind

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/safety/brake"
@@ -60,7 +62,15 @@ func steer[Body any](
 		if err != nil {
 			return nil, err
 		}
-		return a.Tasks.Steer(r.Context(), t.Hub, t.ID, command(r.caller.name, t, body))
+		// A skip only lets the owner go, and changes nothing on any other hub.
+		if err := a.mayCause(r.caller, t.Hub, t.Rule, t.OtherHubs); err != nil && verb != "skip" {
+			return nil, err
+		}
+		t, err = a.Tasks.Steer(r.Context(), t.Hub, t.ID, command(r.caller.name, t, body))
+		if err != nil {
+			return nil, err
+		}
+		return a.shownTask(r.caller, t), nil
 	})
 }
 
@@ -134,18 +144,28 @@ func (a *api) brake(
 		ruleName = scope.Rule
 	}
 	if configured := a.state().Rules.Get(scope.Rule); configured != nil && scope.Hub == "" {
-		hubs = slices.DeleteFunc(hubs, func(name string) bool { return !configured.AppliesTo(name) })
+		hubs = slices.DeleteFunc(hubs, func(name string) bool { return !configured.Reaches(name) })
 	}
 	if len(hubs) == 0 {
 		return apiv1.Status{}, apiv1.Errorf(http.StatusNotFound,
 			"nothing has changed: this covers none of the hubs that the token %q can use here", r.caller.name)
 	}
-	for _, hubName := range hubs {
-		data.Hub = hubName
-		log := func() error { return a.Bus.Publish(r.Context(), events.New(kind, data, rand.Text())) }
-		err = cmp.Or(err, change(hubName, ruleName, log))
+	changed := sets.New[string]()
+	apply := func(names []string) {
+		for _, hubName := range sets.List(sets.New(names...).Difference(changed)) {
+			data.Hub = hubName
+			log := func() error { return a.Bus.Publish(r.Context(), events.New(kind, data, rand.Text())) }
+			err = cmp.Or(err, change(hubName, ruleName, log))
+			changed.Insert(hubName)
+		}
 	}
-	if err != nil {
+	apply(hubs)
+	// Brakes hold by cluster. A name that is first reached after this read inherits the pause itself.
+	twins, unread := a.Brakes.Twins(r.Context())
+	for _, hubName := range hubs {
+		apply(twins[hubName])
+	}
+	if err := cmp.Or(err, unread); err != nil {
 		return apiv1.Status{}, err
 	}
 	return a.status(r, hubs)

@@ -43,7 +43,7 @@ func (a *api) readEvents(r *request) (func(func(events.Event) error) error, erro
 		return nil, err
 	}
 	reading := bus.Reading{
-		Filter: events.Filter{Hub: r.param("hub"), Namespace: r.param("namespace"), Name: r.param("name")},
+		Filter: events.Filter{Hub: a.hubFilter(r.param("hub")), Namespace: r.param("namespace"), Name: r.param("name")},
 		Follow: r.param("follow") == "true",
 	}
 	if word := r.param("resource"); word != "" {
@@ -69,7 +69,10 @@ func (a *api) readEvents(r *request) (func(func(events.Event) error) error, erro
 	}
 	return func(send func(events.Event) error) error {
 		return a.Bus.Read(r.Context(), reading, func(event events.Event) error {
-			if !r.caller.sees(event.Data.Hub) || !strings.HasPrefix(string(event.Type), string(kind)) {
+			event, visible := a.shownEvent(r.caller, r.param("hub"), event)
+			// A filter by name would give away the owner that the event no longer shows.
+			guessing := !r.caller.sees(event.Data.Hub) && reading.Name+reading.Namespace != ""
+			if !visible || guessing || !strings.HasPrefix(string(event.Type), string(kind)) {
 				return nil
 			}
 			return send(event)

@@ -18,6 +18,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/text"
 	"github.com/sexton-hq/sexton/services/maintenance/requests"
@@ -72,7 +73,7 @@ func (a *api) submit(
 	if t.Request.Digest != digest && !anyBody {
 		return accepted, apiv1.Errorf(http.StatusConflict, "the idempotency key was used for another request, %s", t.ID)
 	}
-	accepted.ID, accepted.URL, accepted.Task = t.ID, "/v1/tasks/"+t.ID, t
+	accepted.ID, accepted.URL, accepted.Task = t.ID, "/v1/tasks/"+t.ID, a.shownTask(r.caller, t)
 	return accepted, nil
 }
 
@@ -136,6 +137,9 @@ func (a *api) newRequest(r *request, body apiv1.MaintenanceRequest, id, digest s
 	if err != nil {
 		return nil, err
 	}
+	if err := a.checkReach(reading, r.caller, object, chosen, *body.State); err != nil {
+		return nil, err
+	}
 	place := chosen.Watch.Maintenance
 	if !chosen.DryRun {
 		write := requests.Write{Mark: requests.ByRequest(id, *body.State), Place: place, Reason: body.Reason}
@@ -149,6 +153,28 @@ func (a *api) newRequest(r *request, body apiv1.MaintenanceRequest, id, digest s
 		task.Subject{Hub: body.Hub, Rule: chosen.Ref(), Owner: object.Summary()},
 		apiv1.Request{Maintenance: change, Reason: body.Reason, Digest: digest},
 		apiv1.Origin{Request: events.Request{ID: id, Batch: body.Batch}, Actor: r.caller.name})
+}
+
+// checkReach refuses a limited token that would end a state which it may not set, replace a
+// request for one, or start work on a hub that is not its own.
+func (a *api) checkReach(ctx context.Context, who caller, object *hub.Object, chosen *rule.Rule, state string) error {
+	hubName := object.Type.Hub.Name
+	for _, work := range a.state().Rules.On(hubName).Watching(object.Ref().Resource) {
+		if err := a.mayCause(who, hubName, work.Name, nil); err != nil && work.Trigger.Fires(false, state) {
+			return err
+		}
+	}
+	if len(who.states) == 0 {
+		return nil
+	}
+	awaited, err := requests.NewStore(a.Bus).Unwritten(ctx, hubName, object)
+	for _, current := range []string{chosen.State(object), awaited} {
+		if !policy.MayReplace(who.states, current) {
+			return apiv1.Errorf(http.StatusForbidden, "%s has, or is about to get, the state %q, "+
+				"which the token %q may not set, and so may not end", object.Ref(), current, who.name)
+		}
+	}
+	return err
 }
 
 func (a *api) requestedObject(ctx context.Context, body apiv1.MaintenanceRequest) (*hub.Object, error) {

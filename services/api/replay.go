@@ -127,6 +127,7 @@ func (a *api) replayOn(r *request, hubName string) (*replay.Replay, error) {
 	on := &replay.Replay{
 		Planner: planner, Tasks: a.Tasks, Inventory: a.Inventory, Rule: r.param("rule"),
 		Skipped: map[string][]*apiv1.Task{},
+		Allowed: func(ruleName string) error { return a.mayCause(r.caller, hubName, ruleName, nil) },
 	}
 	if r.Method == http.MethodPost {
 		on.Actor = r.caller.name

@@ -40,6 +40,9 @@ func (a *api) adopt(r *request, orphan apiv1.Orphan) (*apiv1.Task, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := a.mayCause(r.caller, h.Name, cleanup.Name, nil); err != nil {
+		return nil, err
+	}
 	resource, watched := cleanup.Watched(orphan.Owner.Resource)
 	if !watched || cleanup.Action.Trace == nil || !cleanup.Replayable() {
 		return nil, apiv1.Errorf(http.StatusBadRequest, "rule %s does not clean up after deleted %s",

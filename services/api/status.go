@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/hub"
@@ -41,12 +42,17 @@ func (a *api) status(r *request, hubs []string) (status apiv1.Status, err error)
 			}
 		}
 	})
+	twins, err := a.Brakes.Twins(r.Context())
+	if err != nil {
+		return status, err
+	}
 	status.Hubs = []apiv1.HubStatus{}
 	for _, name := range hubs {
 		hubStatus, reports, err := a.hubStatus(r.Context(), name)
 		if err != nil {
 			return status, err
 		}
+		hubStatus.Twins = slices.DeleteFunc(twins[name], func(twin string) bool { return !r.caller.sees(twin) })
 		status.Config = addConfigProblems(status.Config, reports, r.caller)
 		for _, rule := range counts[name] {
 			for _, watch := range hubStatus.Watches {
@@ -85,13 +91,14 @@ func (a *api) hubStatus(ctx context.Context, name string) (apiv1.HubStatus, []pr
 	if err != nil {
 		return status, nil, err
 	}
-	status.Brakes = brakes.View()
+	status.Brakes = brakes.View(name, a.state().Rules)
 	reports, err := process.Reports(ctx, a.Bus, name)
 	if err != nil {
 		return status, nil, err
 	}
 	for _, report := range reports {
 		status.Problem = cmp.Or(status.Problem, report.Unopened)
+		status.MissingGrants = sets.List(sets.New(status.MissingGrants...).Insert(report.MissingGrants...))
 	}
 	resources := a.state().Rules.On(name).WithTasks().Resources()
 	slices.SortFunc(resources, func(x, y hub.Resource) int { return cmp.Compare(x.String(), y.String()) })
@@ -100,7 +107,11 @@ func (a *api) hubStatus(ctx context.Context, name string) (apiv1.HubStatus, []pr
 		if err != nil {
 			return status, nil, err
 		}
-		watch := apiv1.Watch(*cmp.Or(row.Value, &inventory.Checkpoint{Hub: name, Resource: resource.String()}))
+		stored := cmp.Or(row.Value, &inventory.Checkpoint{})
+		watch := apiv1.Watch{
+			Hub: name, Resource: resource.String(), At: stored.At, Problem: stored.Problem,
+			NotInstalled: stored.NotInstalled, WrittenAt: stored.WrittenAt, Refused: stored.Refused,
+		}
 		if time.Since(watch.WrittenAt) > silence {
 			watch.Problem = "no watcher is reporting"
 		}

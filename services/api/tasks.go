@@ -63,7 +63,11 @@ func (a *api) listTasks(r *request) (list apiv1.TaskList, _ error) {
 		return list, err
 	}
 	visible := func(t *apiv1.Task) bool { return slices.Contains(hubs, t.Hub) && pass(t) }
-	return a.page(visible, r.param("continue"), r.param("limit"))
+	list, err = a.page(visible, r.param("continue"), r.param("limit"))
+	for i, t := range list.Items {
+		list.Items[i] = a.shownTask(r.caller, t)
+	}
+	return list, err
 }
 
 func (a *api) taskFilter(r *request, hubs []string) (_ func(*apiv1.Task) bool, err error) {
@@ -136,7 +140,7 @@ func (a *api) getTask(r *request) (*apiv1.Task, error) {
 	if own := a.state().Rules.On(t.Hub).Get(t.Rule); own != nil && !own.DryRun {
 		t.Finalizer = own.Finalizer
 	}
-	return t, nil
+	return a.shownTask(r.caller, t), nil
 }
 
 // findTask reads a task from the store, by its ID or an unambiguous start of it.

@@ -66,6 +66,9 @@ func (a *api) why(r *request) (why apiv1.Why, err error) {
 	if err != nil {
 		return why, err
 	}
+	for i, t := range found.Server.Tasks {
+		found.Server.Tasks[i] = a.shownTask(r.caller, t)
+	}
 	found.Server.Hub, _, err = a.hubStatus(r.Context(), found.Hub.Name)
 	if err != nil {
 		return why, err

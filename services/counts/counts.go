@@ -76,7 +76,8 @@ func fromStatus(object map[string]any) (c counts, ok bool) {
 
 // countDeployment returns what a BundleDeployment adds to its Cluster.
 func countDeployment(deployment map[string]any) counts {
-	if reported, ok := fromStatus(deployment); ok {
+	// The controllers of Fleet v0.12.0 to v0.12.6 write zeros for older agents, whose lists are right.
+	if reported, _ := fromStatus(deployment); reported != (counts{}) {
 		return reported
 	}
 	return fromLists(deployment)

@@ -116,7 +116,7 @@ func (p *pass) findCharts(
 ) ([]*hub.Object, error) {
 	missing := maps.Clone(claimants)
 	found, err := p.Dependents(ctx, action.Query{
-		Resource: helmCharts, Selection: hub.Selection{Namespace: namespace},
+		Resource: helmCharts, Selection: hub.Selection{Namespace: namespace}, HandlesPause: true,
 		Where: func(chart *hub.Object) (bool, error) {
 			delete(missing, chart.Name)
 			release, claimed := claimants[chart.Name]

@@ -9,9 +9,6 @@ import (
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
-// pausedAnnotation counts by its presence, whatever the value.
-const pausedAnnotation = "cluster.x-k8s.io/paused"
-
 // resume deals with a Cluster that is deleting and paused, and so would never go.
 func (f *Flux) resume(ctx context.Context, p *pass) error {
 	cluster := p.Live
@@ -51,9 +48,9 @@ func pauseSwitches(cluster *hub.Object) (string, map[string]any) {
 		names = append(names, "spec.paused")
 		cleared["spec"] = map[string]any{"paused": false}
 	}
-	if _, set := cluster.Annotations[pausedAnnotation]; set {
-		names = append(names, "the annotation "+pausedAnnotation)
-		cleared["metadata"] = map[string]any{"annotations": map[string]any{pausedAnnotation: nil}}
+	if _, set := cluster.Annotations[hub.PausedAnnotation]; set {
+		names = append(names, "the annotation "+hub.PausedAnnotation)
+		cleared["metadata"] = map[string]any{"annotations": map[string]any{hub.PausedAnnotation: nil}}
 	}
 	return strings.Join(names, " and "), cleared
 }

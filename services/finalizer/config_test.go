@@ -1,6 +1,8 @@
 package finalizer
 
 import (
+	"fmt"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -24,7 +26,11 @@ func TestDefaults(t *testing.T) {
 	var release Release
 	yamlfile.Decode(c.Rules[0].Place.Key("flux"), &flux)
 	yamlfile.Decode(c.Rules[1].Place.Key("release"), &release)
-	if got, want := flux, (Flux{Grace: minutes(2), ForceAfter: minutes(5), Live: liveLeave}); got != want {
+	if got := fmt.Sprint(flux.KubeconfigSecrets, flux.KubeconfigConfigMaps); got != "[${owner.name}-kubeconfig] []" {
+		t.Errorf("capi-flux goes by the names %s", got)
+	}
+	flux.KubeconfigSecrets = nil
+	if got, want := flux, (Flux{Grace: minutes(2), ForceAfter: minutes(5), Live: liveLeave}); !reflect.DeepEqual(got, want) {
 		t.Errorf("capi-flux is %+v, want %+v", got, want)
 	}
 	if got := release.ForceAfter; got != minutes(5) {

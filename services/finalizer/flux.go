@@ -3,23 +3,19 @@ package finalizer
 import (
 	"context"
 	"errors"
-	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/sexton-hq/sexton/internal/config/yamlfile"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/rule"
+	"github.com/sexton-hq/sexton/internal/rule/expr"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
-const (
-	fluxFinalizer = "finalizers.fluxcd.io"
-	// kubeconfigSuffix follows a cluster's name in the name of its Secret.
-	kubeconfigSuffix = "-kubeconfig"
-)
+const fluxFinalizer = "finalizers.fluxcd.io"
 
 var (
 	helmReleases   = hub.Resource{Group: "helm.toolkit.fluxcd.io", Plural: "helmreleases"}
@@ -45,9 +41,15 @@ type Flux struct {
 	// IncludeLabelled also takes the releases that only carry the cluster's label.
 	IncludeLabelled bool `yaml:"includeLabelled"`
 	Unpause         bool `yaml:"unpause"`
+	// KubeconfigSecrets and KubeconfigConfigMaps are the names by which a release aims at the cluster.
+	KubeconfigSecrets    []expr.Template `yaml:"kubeconfigSecrets"`
+	KubeconfigConfigMaps []expr.Template `yaml:"kubeconfigConfigMaps"`
+
+	owners []hub.Resource
 }
 
 func (f *Flux) build(r *rule.Rule, at yamlfile.Place) action.Action {
+	f.owners = r.Watch.Resources
 	at.Key("live").OneOf(f.Live, liveLeave, liveSuspend, liveDelete)
 	if f.ForceAfter.Duration < f.Grace.Duration {
 		at.Key("forceAfter").Errorf("%s is shorter than grace, %s; both count from the same moment",
@@ -56,6 +58,8 @@ func (f *Flux) build(r *rule.Rule, at yamlfile.Place) action.Action {
 	if len(r.Trigger.Maintenance) > 0 {
 		r.Place.Key("trigger").Key("maintenance").Errorf("the flux action is only for a cluster that is being deleted")
 	}
+	checkNames(f.KubeconfigSecrets, at.Key("kubeconfigSecrets"))
+	checkNames(f.KubeconfigConfigMaps, at.Key("kubeconfigConfigMaps"))
 	verbs := []string{"patch"}
 	access := []hub.Access{hub.CanRecordEvents()}
 	if f.Live == liveDelete {
@@ -67,7 +71,7 @@ func (f *Flux) build(r *rule.Rule, at yamlfile.Place) action.Action {
 		}
 	}
 	return action.Action{
-		Run: f.run, Trace: f.trace, CheckScope: f.checkScope, Replayable: true, LateArrivals: true, SparesMoved: true,
+		Run: f.run, Trace: f.trace, CheckScope: f.checkScope, Replayable: true, LateArrivals: true, HoldsMissed: true,
 		Access: access, Uses: []action.Use{
 			{Resource: helmReleases, Verbs: verbs}, {Resource: kustomizations, Verbs: verbs},
 			{Resource: helmCharts, Verbs: []string{"patch", "delete"}},
@@ -131,29 +135,13 @@ func (f *Flux) find(
 			visit(release)
 			return f.takes(p, release), nil
 		},
+		Claimant:     func(release *hub.Object) (string, error) { return f.claimant(ctx, p, release) },
+		HandlesPause: true,
 	})
 	if hub.IsAbsent(err) {
 		return nil, nil
 	}
 	return found, err
-}
-
-// takes reports whether a release is the cluster's. Only the Secret proves where
-// it installs, so one that merely has the label is reported.
-func (f *Flux) takes(p *pass, release *hub.Object) bool {
-	secret := field(release, "spec", "kubeConfig", "secretRef", "name")
-	switch {
-	case secret == p.Owner.Name+kubeconfigSuffix:
-		return true
-	case !slices.ContainsFunc(clusterLabels, func(key string) bool { return release.Labels[key] == p.Owner.Name }):
-	case strings.HasSuffix(secret, kubeconfigSuffix):
-		p.Keep(release, "it has the cluster's label, but another cluster's kubeconfig Secret, "+secret)
-	case f.IncludeLabelled:
-		return true
-	default:
-		p.Keep(release, "it has the cluster's label but not its kubeconfig Secret; includeLabelled: true would take it")
-	}
-	return false
 }
 
 // advance takes each release as far as its time allows.
@@ -164,7 +152,14 @@ func (f *Flux) advance(ctx context.Context, p *pass, releases []*hub.Object) err
 	if err := p.save(ctx); err != nil {
 		return err
 	}
-	switch f.Live {
+	fate := f.Live
+	if pause := policy.OwnerPause(p.Owner, p.Live == nil, p.Approval); fate != liveLeave && len(live) > 0 && !pause.Allows() {
+		// The rule's own unpausing comes after the releases, so it lifts the delay.
+		if !f.Unpause || p.Live == nil {
+			fate, p.delayed = liveLeave, pause
+		}
+	}
+	switch fate {
 	case liveDelete:
 		planned, err := p.remove(ctx, live)
 		if err != nil {

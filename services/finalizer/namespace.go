@@ -71,7 +71,7 @@ func (r *Release) findContents(ctx context.Context, p *pass) (all []*hub.Object,
 		err := failures[i]
 		if occupied[i] {
 			found, err = p.Dependents(ctx, action.Query{
-				Resource: resource, Selection: hub.Selection{Namespace: p.Owner.Name},
+				Resource: resource, Selection: hub.Selection{Namespace: p.Owner.Name}, HandlesPause: true,
 				Where: func(object *hub.Object) (bool, error) { return r.concerns(object), nil },
 			})
 		}

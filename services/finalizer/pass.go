@@ -51,11 +51,17 @@ type pass struct {
 	// settled is set when none of a cluster's releases is waiting for Flux.
 	settled bool
 
-	// What is waited for: terminating objects that will be released in time, those
-	// that only other finalizers block, live ones, and those that need approval.
-	releasing, foreign, live, withheld []events.Blocker
+	// What is waited for: terminating objects that will be released in time, those that only
+	// other finalizers block, live ones, and those that Kubernetes still has a reason to hold.
+	releasing, foreign, live, inUse []events.Blocker
 	// paused holds the owner, if it is a paused Cluster that the rule leaves so.
 	paused []events.Blocker
+	// delayed is why the live objects have not been changed, if the owner's pause is.
+	delayed policy.Decision
+	// inNamespace is set if a live object is in the owner, which is a terminating Namespace.
+	inNamespace bool
+	// holdsOwner is a finalizer of the rule's list that is on the owner, and that the rule leaves there.
+	holdsOwner string
 }
 
 // converge makes passes until one changes nothing, and returns that one. So an
@@ -147,27 +153,10 @@ func (p *pass) tolerateRead(err error) error {
 	return p.tolerate(err)
 }
 
-func (p *pass) missedDeletion() policy.Decision {
-	return policy.MissedDeletion(p.Owner.Kind, p.Inferred, p.Approval)
-}
-
-// permitted returns the objects, or none if changing them needs an approval.
-func (p *pass) permitted(objects []*hub.Object) []*hub.Object {
-	if p.missedDeletion().Allows() {
-		return objects
-	}
-	for _, object := range objects {
-		if !slices.ContainsFunc(p.withheld, func(b events.Blocker) bool { return b.UID == string(object.UID) }) {
-			p.withheld = append(p.withheld, object.Blocker("needs approval"))
-		}
-	}
-	return nil
-}
-
 // apply makes one change to each of the objects.
 func (p *pass) apply(ctx context.Context, objects []*hub.Object, change func(*hub.Object) guard.Change) error {
 	var changes []guard.Change
-	for _, object := range p.permitted(objects) {
+	for _, object := range objects {
 		changes = append(changes, change(object))
 	}
 	progress, err := p.Guard.Apply(ctx, changes...)
@@ -178,7 +167,6 @@ func (p *pass) apply(ctx context.Context, objects []*hub.Object, change func(*hu
 // remove deletes live objects. A real run finds them terminating in its next pass.
 // A dry run has none, so it gets them back to plan the further steps with.
 func (p *pass) remove(ctx context.Context, objects []*hub.Object) (planned []*hub.Object, _ error) {
-	objects = p.permitted(objects)
 	progress, err := p.Guard.Delete(ctx, objects...)
 	p.progress += progress
 	if p.Guard.DryRun {
@@ -197,6 +185,13 @@ func (p *pass) force(ctx context.Context, terminating []*hub.Object, after time.
 	for _, object := range terminating {
 		switch {
 		case slices.ContainsFunc(finalizers, object.HasFinalizer):
+			inUse, err := p.checkInUse(ctx, object, finalizers)
+			if err != nil {
+				return err
+			}
+			if inUse {
+				continue
+			}
 			deadline := p.since(object).Add(after).UTC().Format(time.RFC3339)
 			p.releasing = append(p.releasing, object.Blocker("to be forced at "+deadline))
 			if p.due(object, after) {
@@ -214,15 +209,37 @@ func (p *pass) force(ctx context.Context, terminating []*hub.Object, after time.
 			return err
 		}
 	}
-	if p.Guard.DryRun && len(p.withheld) == 0 {
+	if p.Guard.DryRun {
 		p.releasing = nil // The plan has dealt with them.
 	}
 	return nil
 }
 
+// checkInUse notes an object on which one of Kubernetes' own finalizers still has its reason.
+// It keeps its other finalizers too, and its clock starts only when that reason is gone.
+func (p *pass) checkInUse(ctx context.Context, object *hub.Object, finalizers []string) (bool, error) {
+	for _, finalizer := range finalizers {
+		if !object.HasFinalizer(finalizer) {
+			continue
+		}
+		decision, err := action.MayForce(ctx, object, finalizer)
+		if err != nil {
+			return true, p.tolerateRead(err)
+		}
+		if !decision.Allows() {
+			p.inUse = append(p.inUse, object.Blocker(decision.Message))
+			p.wakeAt(time.Now().Add(failingRecheck))
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
 // leave waits for live objects, any of which may start terminating later.
 func (p *pass) leave(objects []*hub.Object) {
+	ownerIsNamespace := p.Live != nil && p.Live.Terminating() && p.Owner.Resource == hub.Namespaces.String()
 	for _, object := range objects {
+		p.inNamespace = p.inNamespace || ownerIsNamespace && object.Type.Hub == p.Hub && object.Namespace == p.Owner.Name
 		p.live = append(p.live, object.Blocker("not deleted; released if it sticks once it is"))
 	}
 }

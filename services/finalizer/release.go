@@ -20,7 +20,9 @@ type Release struct {
 	Targets target.List `yaml:"targets"`
 	// APIGroups is for an owner that is a Namespace: without Targets, its contents
 	// of every type in these groups are the targets.
-	APIGroups  []string          `yaml:"apiGroups"`
+	APIGroups []string `yaml:"apiGroups"`
+	// Self makes the owner itself a target.
+	Self       bool              `yaml:"self"`
 	Finalizers []string          `yaml:"finalizers"`
 	ForceAfter yamlfile.Duration `yaml:"forceAfter"`
 
@@ -30,7 +32,7 @@ type Release struct {
 func (r *Release) build(of *rule.Rule, at yamlfile.Place) action.Action {
 	r.at = at
 	// An empty list of targets must not fall back on the whole Namespace.
-	if !r.searchesNamespace() || at.Key("targets").IsSet() {
+	if !r.searchesNamespace() && !r.Self || at.Key("targets").IsSet() {
 		r.Targets.Check(of, at.Key("targets"))
 	}
 	r.checkGroups(of, at.Key("apiGroups"))
@@ -52,9 +54,17 @@ func (r *Release) build(of *rule.Rule, at yamlfile.Place) action.Action {
 			at.QualifiedName(name)
 		}
 	}
+	uses := r.Targets.Uses("patch")
+	for _, resource := range of.Watch.Resources {
+		if r.Self {
+			uses = append(uses, action.Use{Resource: resource, Verbs: []string{"patch"}})
+		}
+	}
 	return action.Action{
 		Run: r.run, Trace: r.trace, CheckScope: r.Targets.CheckScope, Replayable: true, LateArrivals: true,
-		Uses: r.Targets.Uses("patch"), Access: r.access(),
+		Uses: uses, Access: r.access(), Forces: r.Finalizers, HoldsMissed: true,
+		// Neither the owner nor a Namespace's contents can be orphaned.
+		RunsWhenKept: len(r.Targets) == 0,
 	}
 }
 
@@ -73,6 +83,9 @@ func (r *Release) access() (access []hub.Access) {
 		recording := hub.CanRecordEvents()
 		recording.Hub = target.Hub
 		access = append(access, recording)
+	}
+	if r.Self {
+		access = append(access, hub.CanRecordEvents())
 	}
 	if r.searchesNamespace() {
 		for _, group := range r.groups() {
@@ -103,6 +116,11 @@ func (r *Release) reconcile(ctx context.Context, p *pass) error {
 	if err != nil {
 		return err
 	}
+	owner, err := r.findOwner(ctx, p)
+	if err != nil {
+		return err
+	}
+	found = append(found, owner...)
 	// Two targets may select one object, and two types may serve it.
 	seen := sets.New[types.UID]()
 	live, terminating := byState(filter(found, func(object *hub.Object) bool {
@@ -122,11 +140,31 @@ func (r *Release) concerns(object *hub.Object) bool {
 
 func (r *Release) findTargets(ctx context.Context, p *pass) (all []*hub.Object, _ error) {
 	for _, target := range r.Targets {
-		found, err := target.Find(ctx, p.Attempt)
+		found, err := target.FindToRelease(ctx, p.Attempt, r.concerns)
 		if err := p.tolerateRead(err); err != nil {
 			return nil, err
 		}
 		all = append(all, found...)
 	}
 	return all, nil
+}
+
+// findOwner returns the owner as it is now, if the rule releases it and a listed finalizer holds it.
+func (r *Release) findOwner(ctx context.Context, p *pass) ([]*hub.Object, error) {
+	if p.Live == nil || !p.Live.Terminating() {
+		return nil, nil
+	}
+	if !r.Self {
+		if i := slices.IndexFunc(r.Finalizers, p.Live.HasFinalizer); i >= 0 {
+			p.holdsOwner = r.Finalizers[i]
+		}
+		return nil, nil
+	}
+	return p.Dependents(ctx, action.Query{
+		Resource: p.Live.Type.Resource, Selection: hub.Selection{Namespace: p.Owner.Namespace, Name: p.Owner.Name},
+		OwnerIsTarget: true, HandlesPause: true,
+		Where: func(object *hub.Object) (bool, error) {
+			return object.UID == p.Live.UID && slices.ContainsFunc(r.Finalizers, object.HasFinalizer), nil
+		},
+	})
 }

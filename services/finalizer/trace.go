@@ -11,21 +11,27 @@ import (
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
-// trace follows the only thing that leads back to a cluster, its kubeconfig Secret.
+// trace follows the only thing that leads back to a cluster, its kubeconfig.
 func (f *Flux) trace(ctx context.Context, a *action.Attempt, owners *hub.Type) (traces []action.Trace, failures error) {
 	note := func(release *hub.Object) (bool, error) {
-		name, found := strings.CutSuffix(field(release, "spec", "kubeConfig", "secretRef", "name"), kubeconfigSuffix)
-		if !found || name == "" {
-			return false, nil
+		names := f.clustersOf(release, owners.Kind)
+		secondKubeconfig := slices.ContainsFunc(otherKubeconfigs, func(suffix string) bool {
+			shorter, found := strings.CutSuffix(f.aimOf(release).name, suffix)
+			return found && !slices.Contains(names, shorter)
+		})
+		for _, name := range names {
+			labelled := labelledFor(release, name)
+			if secondKubeconfig && !labelled {
+				continue
+			}
+			trace := action.Trace{Dependent: release, Owner: events.Ref{
+				Resource: owners.Resource.String(), Kind: owners.Kind, Namespace: release.Namespace, Name: name,
+			}}
+			if !labelled && !release.Terminating() {
+				trace.Doubt = "the Secret may be for a cluster that Cluster API never managed"
+			}
+			traces = append(traces, trace)
 		}
-		trace := action.Trace{Dependent: release, Owner: events.Ref{
-			Resource: owners.Resource.String(), Kind: owners.Kind, Namespace: release.Namespace, Name: name,
-		}}
-		labelled := slices.ContainsFunc(clusterLabels, func(key string) bool { return release.Labels[key] == name })
-		if !labelled && !release.Terminating() {
-			trace.Doubt = "the Secret may be for a cluster that Cluster API never managed"
-		}
-		traces = append(traces, trace)
 		return false, nil
 	}
 	for _, resource := range []hub.Resource{helmReleases, kustomizations} {

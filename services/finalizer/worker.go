@@ -12,12 +12,22 @@ import (
 //go:embed presets
 var presets embed.FS
 
+const fluxDefaults = `
+flux:
+  grace: 2m
+  forceAfter: 5m
+  live: leave
+  includeLabelled: false
+  unpause: false
+  kubeconfigSecrets: ["${owner.name}-kubeconfig"]
+`
+
 // Worker declares the finalizer worker.
 func Worker() process.Worker {
 	return process.Worker{Name: "finalizer", Presets: presets, Actions: []rule.AnyKind{
 		rule.Kind[Flux]{
 			Key: "flux", Build: (*Flux).build,
-			Defaults: "flux: {grace: 2m, forceAfter: 5m, live: leave, includeLabelled: false, unpause: false}",
+			Defaults: fluxDefaults,
 		},
 		rule.Kind[Release]{
 			Key: "release", Build: (*Release).build, CheckAmong: (*Release).checkAmong,

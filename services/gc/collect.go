@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/rule/target"
 	"github.com/sexton-hq/sexton/internal/task/action"
 	"github.com/sexton-hq/sexton/internal/text"
 )
@@ -15,6 +16,7 @@ import (
 const maxRounds = 200
 
 func (s *Spec) run(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
+	s.warnOfAnotherCollector(a)
 	outcome, err := s.collect(ctx, a)
 	return outcome, s.report(ctx, a, outcome, err)
 }
@@ -47,12 +49,28 @@ func (s *Spec) collect(ctx context.Context, a *action.Attempt) (action.Outcome, 
 
 // firstRemaining returns the objects of the first target that has any.
 func (s *Spec) firstRemaining(ctx context.Context, a *action.Attempt) ([]*hub.Object, error) {
-	for _, target := range s.Targets {
+	for i, target := range s.Targets {
+		// What a later target must leave alone would go with its Namespace, so that is found first.
+		if target.Resource.HoldsObjects() {
+			if err := findKept(ctx, a, s.Targets[i+1:]); err != nil {
+				return nil, err
+			}
+		}
 		if found, err := target.Find(ctx, a); err != nil || len(found) > 0 {
 			return found, err
 		}
 	}
 	return nil, nil
+}
+
+// findKept has the attempt note what these targets must leave alone.
+func findKept(ctx context.Context, a *action.Attempt, targets target.List) error {
+	for _, t := range targets {
+		if _, err := t.Find(ctx, a); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *Spec) firstWave(objects []*hub.Object) (wave []*hub.Object) {
@@ -90,7 +108,7 @@ func waitFor(wave, remaining []*hub.Object) action.Outcome {
 
 func done(a *action.Attempt) action.Outcome {
 	if kept := a.Kept(); len(kept) > 0 {
-		count := text.Count(len(kept), "protected object")
+		count := text.Count(len(kept), "kept object")
 		return action.Done("NoResource", fmt.Sprintf("nothing is left but %s: %s", count, action.Describe(kept)))
 	}
 	return action.Done("NoResource", "nothing is left to clean up")

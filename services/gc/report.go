@@ -3,6 +3,7 @@ package gc
 import (
 	"cmp"
 	"context"
+	"regexp"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -41,4 +42,20 @@ func (s *Spec) report(ctx context.Context, a *action.Attempt, outcome action.Out
 		a.Guard.Event(ctx, a.Live, severity, eventReason, a.Owner.String()+": "+condition.Message)
 	}
 	return cmp.Or(failure, err)
+}
+
+// ownMessage matches what collect says with the reasons that OCM's collector uses too.
+var ownMessage = regexp.MustCompile(`^(\S+: \d+ left; waiting for |nothing is left )`)
+
+// warnOfAnotherCollector notices another controller that reports in the rule's condition.
+func (s *Spec) warnOfAnotherCollector(a *action.Attempt) {
+	if a.Live == nil || s.Condition == "" {
+		return
+	}
+	condition := a.Live.Condition(s.Condition)
+	collecting := condition.Reason == "ResourceRemaining" || condition.Reason == "NoResource"
+	if collecting && !ownMessage.MatchString(condition.Message) {
+		a.Warn("another collector has written the owner's " + s.Condition + " condition, and obeys no pause, budget or " +
+			"protect label; if it is OCM's, turn the feature gate ResourceCleanup off")
+	}
 }

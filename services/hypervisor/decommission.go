@@ -144,8 +144,8 @@ func (d *decommission) hold(reason, message string, blockers ...events.Blocker) 
 	return new(action.Hold(reason, message, blockers...).Within(d.Recheck.Duration))
 }
 
-// apply announces a change on the owner, and makes it. All but disabling the
-// service are destructive.
+// apply announces a change on the owner, and makes it. Even disabling the service takes
+// capacity away, so each is destructive.
 func (d *decommission) apply(
 	ctx context.Context, doing string, receipt events.Receipt, do func(context.Context) error,
 ) error {
@@ -153,7 +153,7 @@ func (d *decommission) apply(
 		return err
 	}
 	receipt.Where = d.cloud.Source.String()
-	change := guard.Change{Receipt: receipt, Destructive: receipt.Action != actionDisable, Do: do}
+	change := guard.Change{Receipt: receipt, Destructive: true, Do: do}
 	_, err := d.a.Guard.Apply(ctx, change)
 	return err
 }

@@ -40,6 +40,9 @@ func (d *decommission) identify(ctx context.Context) (_ *action.Outcome, err err
 	case known || d.saved.Verified && !d.saved.Withdrawn:
 		return d.replaced(d.service), d.save(ctx)
 	default:
+		if outcome, err := d.checkService(ctx); outcome != nil || err != nil {
+			return outcome, err
+		}
 		d.saved = progress{Host: d.saved.Host, ServiceID: d.service.ID}
 	}
 	nodes, err := d.cloud.Nodes(ctx, d.service)
@@ -88,6 +91,9 @@ func (d *decommission) explainAbsence(ctx context.Context) (*action.Outcome, err
 					"if that is the one, set decommission.host; if not, skip this task", d.subject(), service.Host)
 				return d.hold("HostUnclear", message, serviceBlocker(&service, "may be this host")), nil
 			}
+		}
+		if outcome, err := d.checkService(ctx); outcome != nil || err != nil {
+			return outcome, err
 		}
 	}
 	d.saved.Withdrawn = false

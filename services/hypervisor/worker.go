@@ -50,6 +50,8 @@ type Spec struct {
 	OnAnyDelete  bool              `yaml:"onAnyDelete"`
 	// Condition is the type of the condition that reports progress on the owner.
 	Condition string `yaml:"condition"`
+	// AgentCondition is the owner's condition that is true once no agent runs on the host.
+	AgentCondition string `yaml:"agentCondition"`
 
 	Recheck yamlfile.Duration `yaml:"recheck"`
 	Timeout yamlfile.Duration `yaml:"timeout"`

@@ -30,10 +30,10 @@ func (q *requestWorker) imply(written rule.Set) (implied rule.Set) {
 			does.Access = append(does.Access, resource.Can("patch"))
 		}
 		implied = append(implied, &rule.Rule{
-			Name: r.Name + ".request", Parent: r, Digest: r.Digest, Place: r.Place,
+			Name: r.Name + ".request", Parent: r, Digest: r.Digest, WorkDigest: r.WorkDigest, Place: r.Place,
 			Worker: requests.Queue, Action: does,
 			Hubs: r.Hubs, Watch: r.Watch, DryRun: r.DryRun, StuckAfter: r.StuckAfter, Retry: r.Retry,
-			Budget: rule.Budget{None: true},
+			Budget: rule.Budget{None: true}, // It spends its parent's.
 		})
 	}
 	return implied

@@ -81,7 +81,7 @@ func (s serving) write(ctx context.Context) (action.Outcome, error) {
 		return action.Decided(decision)
 	}
 	write := requests.Write{Mark: s.mark(), Place: s.rule.Watch.Maintenance, Reason: s.Task.Request.Reason}
-	if err := write.Apply(ctx, s.Guard, s.Live, false); err != nil || !s.Guard.DryRun {
+	if err := write.Apply(ctx, s.Guard, s.Live); err != nil || !s.Guard.DryRun {
 		return action.Outcome{}, err
 	}
 	return action.Done("Planned", ""), nil

@@ -57,7 +57,7 @@ func (s *Spec) run(ctx context.Context, a *action.Attempt) (action.Outcome, erro
 	case err != nil:
 		return action.Outcome{}, err
 	case len(a.Kept()) > 0:
-		return patiently("TargetProtected", action.Describe(a.Kept())+" has the label "+policy.ProtectLabel), nil
+		return patiently("TargetProtected", a.Kept()[0].String()+" is left alone: "+a.Kept()[0].Detail), nil
 	case target == nil:
 		return action.Skip("NoTarget", fmt.Sprintf("%s has nothing named %q for this signal", s.Resource, name)), nil
 	}
@@ -84,7 +84,7 @@ func (s *Spec) setState(ctx context.Context, a *action.Attempt, target *hub.Obje
 			signals = nil // Their state is gone. Those that are still active join again.
 		}
 		write.Annotations = map[string]string{holdersKey: strings.Join(append(signals, s.holder(a)), " ")}
-		if err := write.Apply(ctx, a.Guard, target, !s.Undo); err != nil {
+		if err := write.Apply(ctx, a.Guard, target); err != nil {
 			return action.Outcome{}, err
 		}
 		state = s.State
@@ -138,7 +138,7 @@ func (s *Spec) clearState(ctx context.Context, a *action.Attempt) (action.Outcom
 		write.Mark = requests.Mark{}
 		outcome = action.Done("Undone", fmt.Sprintf("%s has left the state %s", target.Ref(), state))
 	}
-	return outcome, write.Apply(ctx, a.Guard, target, false)
+	return outcome, write.Apply(ctx, a.Guard, target)
 }
 
 func (s *Spec) targetName(a *action.Attempt) (string, error) {
@@ -159,7 +159,7 @@ func (s *Spec) targetName(a *action.Attempt) (string, error) {
 // find returns the target, or nil. One that belongs to an earlier object of the
 // owner's name is another machine.
 func (s *Spec) find(ctx context.Context, a *action.Attempt, wanted savedTarget) (*hub.Object, error) {
-	query := action.Query{Resource: s.Resource, Selection: hub.Selection{Name: wanted.Name}, Content: true}
+	query := action.Query{Resource: s.Resource, Selection: hub.Selection{Name: wanted.Name}, Content: true, HandlesPause: true}
 	kind, err := a.Resolve(ctx, query)
 	if err != nil {
 		return nil, err

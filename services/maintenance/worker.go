@@ -17,13 +17,15 @@ import (
 //go:embed presets
 var presets embed.FS
 
+const hypervisors = "hypervisors.kvm.cloud.sap"
+
 // A signal belongs to its own controller, so no request may write it.
 const defaults = `
 watch: {maintenance: {readOnly: true}}
 trigger: {delete: false}
-budget: none
+budget: {tasks: 5, per: 10m}
 maintenance:
-  resource: hypervisors.kvm.cloud.sap
+  resource: ` + hypervisors + `
   field: spec.maintenance
   name: ${owner.name}
   undo: true
@@ -72,6 +74,7 @@ func (s *Spec) build(r *rule.Rule, at yamlfile.Place) action.Action {
 	case len(r.Trigger.Maintenance) == 0:
 		r.Place.Key("trigger").Errorf("needs maintenance, which lists the owner's states that are a signal")
 	}
-	uses := []action.Use{{Resource: s.Resource, Verbs: []string{"patch"}}}
-	return action.Action{Run: s.run, Withdraw: s.withdraw, Uses: uses}
+	use := action.Use{Resource: s.Resource, Verbs: []string{"patch"}, ClusterScoped: s.Resource.String() == hypervisors}
+	// A signal that is deleted has cleared, however it was deleted.
+	return action.Action{Run: s.run, Withdraw: s.withdraw, Uses: []action.Use{use}, RunsWhenKept: true}
 }

@@ -45,7 +45,7 @@ func Worker() process.Worker {
 }
 
 func (s *Spec) action(served *proxies) action.Action {
-	does := action.Action{CheckScope: s.checkScope}
+	does := action.Action{CheckScope: s.checkScope, RunsWhenKept: true}
 	for _, resource := range s.rule.Watch.Resources {
 		does.Uses = append(does.Uses, action.Use{Resource: resource, Verbs: []string{"get"}})
 	}

@@ -1,6 +1,7 @@
 package watcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -21,6 +22,12 @@ func (t *tracker) readCheckpoint(ctx context.Context) error {
 	row, err := t.inventory.Checkpoints.Get(ctx, t.checkpointKey())
 	if row.Value != nil {
 		t.advance(row.Value.At)
+		t.hub.RecallProvider(t.resource, row.Value.Provider)
+		t.mu.Lock()
+		if t.position.Version == "" {
+			t.position = row.Value.Position
+		}
+		t.mu.Unlock()
 	}
 	if errors.Is(err, bus.ErrCorrupt) {
 		return nil // Without a checkpoint, fences are only earlier.
@@ -57,7 +64,7 @@ func (t *tracker) writeCheckpoints(ctx context.Context) {
 		problem, relisting, refused := t.problem, t.relisting, t.refused
 		t.mu.Unlock()
 		written := inventory.Checkpoint{Hub: t.hub.Name, Resource: t.resource.String(), WrittenAt: time.Now().UTC()}
-		written.Refused = refused
+		written.Refused, written.Position, written.Provider = refused, t.recordedPosition(), t.hub.Provider(t.resource)
 		switch {
 		case hub.IsAbsent(problem):
 			written.NotInstalled = true
@@ -81,9 +88,14 @@ func (t *tracker) writeCheckpoints(ctx context.Context) {
 		// A checkpoint that is not written only makes a later fence earlier.
 		checkpoints := t.inventory.Checkpoints
 		_, _ = checkpoints.Update(ctx, t.checkpointKey(), func(row *bus.Row[inventory.Checkpoint]) (bool, error) {
-			if row.Value != nil && row.Value.At.After(written.At) {
-				written.At = row.Value.At
+			stored := cmp.Or(row.Value, &inventory.Checkpoint{})
+			if stored.At.After(written.At) {
+				written.At = stored.At
 			}
+			if written.Position.Version == "" {
+				written.Position = stored.Position
+			}
+			written.Provider = cmp.Or(written.Provider, stored.Provider)
 			row.Value = &written
 			return true, nil
 		})

@@ -38,9 +38,14 @@ func (t *tracker) replaceOwner(earlier *inventory.Entry, seen sighting) *invento
 func (t *tracker) update(entry *inventory.Entry, seen sighting) {
 	wasDeleting, previous := !entry.Object.DeletingAt.IsZero(), entry.States
 	if seen.object.DeletingAt.IsZero() {
-		entry.LastLive = nil
-	} else if !wasDeleting && !seen.listed {
-		entry.LastLive = seen.lastLive // Asking for a deletion changes nothing else.
+		entry.LastLive, entry.FoundDeleting = nil, false
+	} else {
+		// Kubernetes takes the orphan finalizer off within moments, so one sight of it stands.
+		seen.object.Orphaning = seen.object.Orphaning || entry.Object.Orphaning
+		entry.FoundDeleting = entry.FoundDeleting || !wasDeleting && seen.listed
+		if !wasDeleting && !seen.listed {
+			entry.LastLive = seen.lastLive // Asking for a deletion changes nothing else.
+		}
 	}
 	entry.Rules = t.matching(entry, seen, wasDeleting)
 	entry.Object, entry.States, entry.Gone = seen.object, seen.states, nil
@@ -67,6 +72,9 @@ func (t *tracker) update(entry *inventory.Entry, seen sighting) {
 func (t *tracker) matching(entry *inventory.Entry, seen sighting, wasDeleting bool) (names []string) {
 	rules := t.rules()
 	for _, r := range rules {
+		if seen.rulesThen != nil && !slices.Contains(seen.rulesThen, r.Name) && !slices.Contains(entry.Rules, r.Name) {
+			continue // A new rule leaves the owners that went before it came.
+		}
 		if matched, settled := r.Matched(entry.LastLive); matched || !settled && slices.Contains(seen.rules, r.Name) {
 			names = append(names, r.Name)
 		}

@@ -33,7 +33,7 @@ func (t *tracker) record(ctx context.Context, key string, seen sighting) error {
 		return err
 	}
 	changed := !reflect.DeepEqual(before, after)
-	if changed && after.Gone == nil {
+	if changed && after.Gone == nil && !seen.past {
 		after.SeenAt = t.hub.Now().Add(-time.Since(seen.at)).UTC()
 	}
 	switch {
@@ -100,6 +100,10 @@ func (t *tracker) decide(ctx context.Context, before *inventory.Entry, seen sigh
 		(same && before.Gone != nil || !same && (seen.listed || isEarlier(seen, before))) {
 		return clone(before), nil
 	}
+	if same && seen.object.Orphaning && before.Gone == nil {
+		before = clone(before)
+		before.Object.Orphaning = true // However stale the rest of the sighting is.
+	}
 	if seen.deleted || before != nil && (!same || before.Gone != nil || !maps.Equal(before.States, seen.states) ||
 		!before.Object.DeletingAt.IsZero() && seen.object.DeletingAt.IsZero()) {
 		live, err := t.hub.Find(ctx, t.resource, seen.object.Namespace, seen.object.Name, t.needsContent())
@@ -107,8 +111,7 @@ func (t *tracker) decide(ctx context.Context, before *inventory.Entry, seen sigh
 		case err != nil:
 			return nil, fmt.Errorf("confirming the state of %s: %w", seen.object.Ref, err)
 		case live != nil && string(live.UID) == seen.object.UID:
-			fresh := t.describe(live)
-			seen.object, seen.rules, seen.states, seen.deleted = fresh.object, fresh.rules, fresh.states, false
+			seen = seen.confirmedBy(t.describe(live), same && !before.Object.DeletingAt.IsZero())
 		case !seen.deleted && !same && live == nil && !isEarlier(seen, before):
 			// It came and went. It is still the name's latest owner, and its deletion follows.
 		case !seen.deleted || live != nil && before != nil && string(live.UID) == before.Object.UID:

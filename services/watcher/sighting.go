@@ -26,6 +26,11 @@ type sighting struct {
 
 	// A sighting that is both deleted and listed is an absence from a list.
 	deleted, listed bool
+	// past marks one from the watch's history. rulesThen, if set, are the only rules that existed.
+	past      bool
+	rulesThen []string
+	// after is the resourceVersion that had been reached before it.
+	after string
 	// at is when it was seen, by our clock. checkpoint is the one that stood then.
 	at, checkpoint time.Time
 }
@@ -58,7 +63,7 @@ func (t *tracker) describe(object *hub.Object) sighting {
 func (t *tracker) stamp(seen sighting) sighting {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	seen.at, seen.checkpoint = time.Now(), t.checkpoint
+	seen.at, seen.checkpoint, seen.after = time.Now(), t.checkpoint, t.position.Version
 	return seen
 }
 
@@ -66,5 +71,17 @@ func (t *tracker) stamp(seen sighting) sighting {
 // in which it began, and the duties that follow a list, are never dropped for one.
 func supersedes(newer, older sighting) bool {
 	return newer.object.UID == older.object.UID && !newer.deleted && !older.deleted && newer.listed == older.listed &&
+		(newer.object.Orphaning || !older.object.Orphaning) &&
 		(older.lastLive == nil || reflect.DeepEqual(newer.lastLive, older.lastLive))
+}
+
+// confirmedBy returns the sighting as a fresh read of its object corrects it. That a deletion has
+// begun since is left for the watch to show, which also shows how.
+func (s sighting) confirmedBy(fresh sighting, knownDeleting bool) sighting {
+	s.states, s.deleted = fresh.states, false
+	if knownDeleting || !s.object.DeletingAt.IsZero() || fresh.object.DeletingAt.IsZero() {
+		fresh.object.Orphaning = fresh.object.Orphaning || s.object.Orphaning && !fresh.object.DeletingAt.IsZero()
+		s.object, s.rules = fresh.object, fresh.rules
+	}
+	return s
 }

@@ -10,9 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
-	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
 	"github.com/sexton-hq/sexton/internal/manager"
@@ -43,11 +40,16 @@ type tracker struct {
 	// uninstalled also guards warnedOf.
 	uninstalled hub.Shared[[]string]
 	warnedOf    []string
+	// historyFailures counts the failed reads of the history in a row.
+	historyFailures int
 
 	mu sync.Mutex
 	// problem is why the watch is not open, and checkpoint the latest one known.
 	problem    error
 	checkpoint time.Time
+	// position is how far the changes have been queued. Its Rules are set only while it is
+	// an earlier process's.
+	position inventory.Position
 	// relisting is set while the watch is closed for a list under changed rules.
 	relisting bool
 	// inForce are the rules that watch the type, and refused says why some do not fit it.
@@ -80,7 +82,9 @@ func (t *tracker) rules() rule.Set {
 }
 
 func (t *tracker) needsContent() bool {
-	return slices.ContainsFunc(t.rules(), (*rule.Rule).NeedsContent)
+	return slices.ContainsFunc(t.rules(), func(r *rule.Rule) bool {
+		return r.NeedsContent() || t.resource.PausesBySpec() && !r.Action.RunsWhenKept
+	})
 }
 
 // followRules follows the type under each version of its rules in turn.
@@ -88,38 +92,37 @@ func (t *tracker) followRules(ctx context.Context) {
 	rulesIn := func(state *manager.State) rule.Set {
 		return state.Rules.On(t.hub.Name).WithTasks().Watching(t.resource.String())
 	}
-	for version := ""; ctx.Err() == nil; {
+	for ctx.Err() == nil {
 		state := t.manager.Current()
 		t.mu.Lock()
 		t.inForce, t.relisting = rulesIn(state), true
 		t.mu.Unlock()
 		unchanged, stop := t.manager.While(ctx, state, func(s *manager.State) string { return rulesIn(s).Digest() })
-		version = t.follow(unchanged, version)
+		t.follow(unchanged)
 		stop()
 	}
 }
 
-// follow lists the type and watches it until ctx ends, and returns how far the watch
-// came. With such a version to resume from, the list only shows the live objects to new
-// rules: the watch goes on from there, and sees every deletion for itself.
-func (t *tracker) follow(ctx context.Context, resume string) string {
+// follow lists the type and watches it until ctx ends.
+func (t *tracker) follow(ctx context.Context) {
 	absent := false
-	return t.hub.Follow(ctx, hub.Follower{
+	t.hub.Follow(ctx, hub.Follower{
 		Resource: t.resource,
 		Content:  t.needsContent(),
-		Verify:   func(ctx context.Context) error { return t.inventory.Verify(ctx, t.hub) },
+		Verify: func(ctx context.Context) error {
+			return cmp.Or(t.inventory.Verify(ctx, t.hub), t.readCheckpoint(ctx))
+		},
 		Sync: func(ctx context.Context, kind *hub.Type) (string, error) {
 			t.checkScopes(kind)
-			version, err := t.list(ctx, kind, resume == "")
-			return cmp.Or(resume, version), err
+			return t.catchUp(ctx, kind)
 		},
-		Changed: func(object *hub.Object, deleted bool) { t.see(object, deleted, false) },
+		Changed: func(object *hub.Object, deleted bool) { t.queue(t.see(object, deleted)) },
+		Reached: t.reach,
 		Status: func(err error) {
-			resume = ""
 			if hub.IsAbsent(err) && !absent {
 				slog.Info("waiting for a type to be installed", "hub", t.hub.Name, "resource", t.resource.String())
 				// A CRD that is confirmed removed is as good as a complete, empty list.
-				_, listErr := t.list(ctx, nil, true)
+				_, listErr := t.catchUp(ctx, nil)
 				err = cmp.Or(listErr, err)
 			}
 			absent = hub.IsAbsent(err)
@@ -158,44 +161,18 @@ func (t *tracker) checkScopes(kind *hub.Type) {
 	t.refused = refused
 }
 
-// list takes in every object of the type, and with inferDeletions the absence of those
-// that the inventory has and the list has not.
-func (t *tracker) list(ctx context.Context, kind *hub.Type, inferDeletions bool) (version string, err error) {
-	if err := t.readCheckpoint(ctx); err != nil {
-		return "", err
+// see queues the changes that an object's finalizers need, and returns its sighting.
+func (t *tracker) see(object *hub.Object, deleted bool) sighting {
+	seen := t.stamp(t.describe(object))
+	seen.deleted = deleted
+	if !deleted && len(t.finalizerChanges(object, nil)) > 0 {
+		t.finalizers.add(inventory.Key(t.hub.Name, seen.object.Ref), candidate{object, time.Now()})
 	}
-	listed := sets.New[string]()
-	if kind != nil {
-		version, err = kind.List(ctx, hub.Selection{}, t.needsContent(), func(object *hub.Object) error {
-			listed.Insert(t.see(object, false, true))
-			return nil
-		})
-	}
-	if err == nil {
-		// The connection may have moved to another cluster since it was checked.
-		err = t.inventory.Verify(ctx, t.hub)
-	}
-	if err != nil || !inferDeletions {
-		return version, err
-	}
-	keys := inventory.KeysOf(t.hub.Name, t.resource.String())
-	return version, t.inventory.Entries.Scan(ctx, keys, func(row bus.Row[inventory.Entry]) {
-		if entry := row.Value; !listed.Has(row.Key) && (entry.Gone == nil || len(entry.Unpublished) > 0) {
-			t.sightings.add(row.Key, t.stamp(sighting{object: entry.Object, deleted: true, listed: true}))
-		}
-	})
+	return seen
 }
 
-// see queues what there is to do about an object, and returns its key.
-func (t *tracker) see(object *hub.Object, deleted, listed bool) string {
-	seen := t.describe(object)
-	seen.deleted, seen.listed = deleted, listed
-	key := inventory.Key(t.hub.Name, seen.object.Ref)
-	t.sightings.add(key, t.stamp(seen))
-	if !deleted && len(t.finalizerChanges(object, nil)) > 0 {
-		t.finalizers.add(key, candidate{object, time.Now()})
-	}
-	return key
+func (t *tracker) queue(seen sighting) {
+	t.sightings.add(inventory.Key(t.hub.Name, seen.object.Ref), seen)
 }
 
 // onOtherCluster reports whether the hub is stopped because it points elsewhere.

@@ -98,7 +98,7 @@ func (n *notifier) wants(event events.Event) bool {
 	if len(n.Rules) > 0 && !slices.Contains(n.Rules, t.Rule) {
 		return false
 	}
-	if event.Type == events.TaskWaiting {
+	if event.Type == events.TaskWaiting || event.Type == events.TaskStuck {
 		return t.Stuck && slices.Contains(n.States, "stuck") || !t.Stuck && slices.Contains(n.Reasons, t.Reason)
 	}
 	return slices.Contains(n.States, t.State)

@@ -3,6 +3,7 @@ package lab
 import (
 	"encoding/json"
 	"encoding/pem"
+	"fmt"
 	"io"
 	"log"
 	"net/http"
@@ -36,7 +37,8 @@ type Gateway struct {
 	t      T
 	server *httptest.Server
 
-	skew atomic.Int64
+	skew              atomic.Int64
+	forgetful, posing atomic.Bool
 
 	mu          sync.Mutex
 	backend     http.Handler
@@ -132,6 +134,15 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request) {
 	}
 	backend, interceptor := g.backend, g.interceptor
 	g.mu.Unlock()
+	if g.forgetful.Load() && request.Method == "WATCH" && request.Query.Get("timeoutSeconds") == "1" {
+		refuse(w, http.StatusGone)
+		return
+	}
+	if g.posing.Load() && request.Is(http.MethodGet, "/api/v1/namespaces/kube-system") {
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadata", "metadata": {"name": "kube-system", "uid": %q}}`, g.User)
+		return
+	}
 	if interceptor == nil {
 		backend.ServeHTTP(w, r)
 		return
@@ -153,14 +164,24 @@ func (g *Gateway) Fail(status int, matches func(Request) bool) {
 			forward()
 			return
 		}
-		w.Header().Set("Content-Type", "application/json")
-		w.WriteHeader(status)
-		_ = json.NewEncoder(w).Encode(metav1.Status{
-			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}, Status: metav1.StatusFailure, Code: int32(status),
-			Reason: metav1.StatusReason(strings.ReplaceAll(http.StatusText(status), " ", "")), Message: "injected fault",
-		})
+		refuse(w, status)
 	})
 }
+
+func refuse(w http.ResponseWriter, status int) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(metav1.Status{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}, Status: metav1.StatusFailure, Code: int32(status),
+		Reason: metav1.StatusReason(strings.ReplaceAll(http.StatusText(status), " ", "")), Message: "injected fault",
+	})
+}
+
+// PoseAsAnotherCluster gives the cluster an identity of its own behind this gateway, which spares a test a second one.
+func (g *Gateway) PoseAsAnotherCluster() { g.posing.Store(true) }
+
+// LoseHistory has the cluster answer as after a long outage: it has no history for a watcher to catch up from.
+func (g *Gateway) LoseHistory() { g.forgetful.Store(true) }
 
 // Hold stops the matching requests before they reach the cluster. It returns a
 // function that waits for the first of them, and one that lets them all go on.
@@ -214,4 +235,6 @@ func Match(method, pathSuffix string) func(Request) bool {
 }
 
 // Writes matches every request that could change something.
-func Writes(r Request) bool { return r.Method != http.MethodGet && r.Method != "WATCH" }
+func Writes(r Request) bool {
+	return r.Method != http.MethodGet && r.Method != "WATCH" && !r.Is(http.MethodPost, "/selfsubjectaccessreviews")
+}

@@ -11,3 +11,12 @@ var Hypervisor = Kind{
 
 // Termination is the part that asks for a Hypervisor's decommission.
 const Termination = "spec: {maintenance: termination}"
+
+// EvictAgents says on a Hypervisor, as its operator would, that no agent runs on the host. It
+// replaces the other conditions.
+func (o Object) EvictAgents() Object {
+	o.hub.t.Helper()
+	o.Patch(`status: {conditions: [{type: AgentPodsEvicted, status: "True", reason: NoAgentPods, message: none,
+    lastTransitionTime: "2026-01-01T00:00:00Z"}]}`, "status")
+	return o
+}

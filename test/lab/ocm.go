@@ -3,10 +3,13 @@ package lab
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // OCMFinalizer is the finalizer of the ocm preset.
@@ -48,4 +51,25 @@ func (h *Hub) Managed(parts ...string) Object {
 	owner := h.Create(ManagedCluster, Name("cluster"), parts...)
 	owner.WaitFinalizer(OCMFinalizer)
 	return owner
+}
+
+// RegistrationFinalizer is OCM's second finalizer on a ManagedCluster.
+const RegistrationFinalizer = "cluster.open-cluster-management.io/api-resource-cleanup"
+
+// RunRegistration plays OCM's registration controller with its collector off, until the test
+// ends. It lets a terminating cluster go only once its namespace has no ManifestWork.
+func (h *Hub) RunRegistration() {
+	h.t.Helper()
+	h.onTerminating([]Kind{ManagedCluster}, 0, func(ctx context.Context, kind Kind, cluster *unstructured.Unstructured) {
+		// It ends with the test, or at a conflict, after which the newer state is on its way.
+		_ = wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+			works, err := h.Client.Resource(Work.Resource()).Namespace(cluster.GetName()).List(ctx, metav1.ListOptions{})
+			if err != nil || len(works.Items) > 0 {
+				return false, err
+			}
+			cluster.SetFinalizers(slices.DeleteFunc(cluster.GetFinalizers(), func(name string) bool { return name == RegistrationFinalizer }))
+			_, err = h.Client.Resource(kind.Resource()).Update(ctx, cluster, metav1.UpdateOptions{})
+			return true, err
+		})
+	})
 }

@@ -16,6 +16,7 @@ import (
 const (
 	ownerPolicy     = "internal/safety/policy/owner.go"
 	objectPolicy    = "internal/safety/policy/object.go"
+	dependentPolicy = "internal/safety/policy/dependent.go"
 	finalizerPolicy = "internal/safety/policy/finalizer.go"
 )
 
@@ -32,8 +33,8 @@ var mutants = []mutant{
 		"UID: &object.UID, ResourceVersion: &object.ResourceVersion", ""},
 	{"TestRule2AHubThatPointsElsewhere", "internal/hub/inventory/identity.go",
 		"if known.Value.UID != uid {", "if known.Value.UID == \"\" {"},
-	{"TestRule3ObjectsNewer", objectPolicy,
-		"ownerGone && object.CreationTimestamp.After(fence)", "false"},
+	{"TestRule3ObjectsNewer", dependentPolicy,
+		"f.OwnerGone && f.Object.CreationTimestamp.After(f.Fence)", "false"},
 	{"TestRule3AnInferredFence", "services/watcher/facts.go",
 		"fence = latest", ""},
 	{"TestRule4AnErrorIsNot", "internal/rule/target/target.go",
@@ -42,6 +43,8 @@ var mutants = []mutant{
 		"if IsGone(err, name) {", "if err != nil {"},
 	{"TestRule4AnOptionalType", "internal/hub/types.go",
 		"Absent: crd == nil", "Absent: crd == nil || true"},
+	{"TestRule4ARemovedAPIService", "internal/hub/types.go",
+		"h.Provider(resource) == ByServer", "false"},
 	{"TestRule5AnUntied", "internal/rule/target/target.go",
 		"!t.LooseTie && !t.tie().Has(expr.TieName|expr.TieUID)", "false"},
 	{"TestRule5Leaving", "internal/rule/target/target.go",
@@ -64,6 +67,24 @@ var mutants = []mutant{
 		"p.Intended, p.Batches = intended, ", "p.Intended, p.Batches = nil, "},
 	{"TestRule10", "internal/hub/summary.go",
 		"ContainsFunc(copiesOfTheObject,", "ContainsFunc(copiesOfTheObject[1:],"},
+	{"TestRule11CascadeOrphan", ownerPolicy,
+		"case f.Owner.Orphaning:", "case false:"},
+	{"TestRule11AMovedOwner", ownerPolicy,
+		"case moved:", "case moved && false:"},
+	{"TestRule11APausedOwner", dependentPolicy,
+		"case !owner.Paused:", "case true:"},
+	{"TestRule11AProtectedNamespace", dependentPolicy,
+		"case f.Namespace != nil && isProtected(f.Namespace.Labels):", "case false:"},
+	{"TestRule11ANamespaceWithAProtected", dependentPolicy,
+		`case f.KeptInside != "":`, "case false:"},
+	{"TestRule11AShortOutage", "services/watcher/catchup.go",
+		"if from.Cluster != cluster {", "if true {"},
+	{"TestRule11KubernetesOwn", dependentPolicy,
+		`if awaited != "" {`, "if false {"},
+	{"TestRule12ATemplate", dependentPolicy,
+		"case f.strays() && ", "case false && "},
+	{"TestRule12WhatALivingOwner", dependentPolicy,
+		`case f.Claimant != "":`, "case false:"},
 	{"TestRule13ASkipped", "internal/safety/policy/after.go",
 		"p.SameTrigger && skipped && ", "false && skipped && "},
 	{"TestRule13APredecessorThatDeclines", "internal/safety/policy/after.go",
@@ -78,6 +99,22 @@ var mutants = []mutant{
 		`a.RuleDigest != "" && a.RuleDigest != ruleDigest`, "false"},
 	{"TestRule15AMaintenance", "internal/task/store.go",
 		"worked := r.State == apiv1.Done", "worked := false"},
+	{"TestRule16APauseStops", "internal/safety/brake/brake.go",
+		"!slices.Contains(others, where)", "len(others) >= 0"},
+	{"TestRule16AToken", "services/api/reach.go",
+		"if len(who.hubs) == 0 {", "if true {"},
+	{"TestRule16APauseHolds", "services/api/control.go",
+		"apply(twins[hubName])", "_ = twins[hubName]"},
+	{"TestRule16ARenamed", "internal/safety/policy/brake.go",
+		"return f.RuleGone && ", "return false && "},
+	{"TestRule17Disabling", "services/hypervisor/decommission.go",
+		"Destructive: true", "Destructive: receipt.Action != actionDisable"},
+	{"TestRule17SettingAState", "services/maintenance/requests/write.go",
+		`Describe(w.State), w.State != ""`, "Describe(w.State), false"},
+	{"TestRule17APlanThatPasses", "internal/task/runner/brakes.go",
+		"if r.rule.Budget.Objects > 0 {", "if false {"},
+	{"TestRule17WhatGoesWith", dependentPolicy,
+		"return namespace != nil && ", "return false && "},
 }
 
 func TestEachSafetyTestFailsWithoutItsRule(t *testing.T) {

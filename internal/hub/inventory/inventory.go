@@ -20,6 +20,8 @@ type Entry struct {
 	Rules []string `json:"rules,omitempty"`
 	// LastLive is set if a watch saw its deletion begin, and a rule needs that.
 	LastLive *policy.LastLive `json:"lastLive,omitempty"`
+	// FoundDeleting says that a list showed it terminating, so how it was deleted is unknown.
+	FoundDeleting bool `json:"foundDeleting,omitempty"`
 	// States are its maintenance states by source, and Changes counts their changes.
 	States  map[string]string `json:"states,omitempty"`
 	Changes int               `json:"changes,omitempty"`
@@ -52,6 +54,17 @@ type Checkpoint struct {
 	WrittenAt    time.Time `json:"writtenAt"`
 	// Refused says, by rule, why a rule does not fit the type.
 	Refused map[string]string `json:"refused,omitempty"`
+	// Position is where the next watcher reads the watch's history from.
+	Position Position     `json:"position,omitzero"`
+	Provider hub.Provider `json:"provider,omitempty"`
+}
+
+// Position is a resourceVersion up to which every change is recorded.
+type Position struct {
+	Version string `json:"version"`
+	// Cluster is the one that it belongs to, and Rules are those that watched the type then.
+	Cluster string   `json:"cluster"`
+	Rules   []string `json:"rules"`
 }
 
 // Hold records that a rule puts a finalizer on a type, so that it can be reported
@@ -106,7 +119,7 @@ func CheckpointKey(hubName, resource string) string {
 }
 
 // Holder is what has a name: the live object, or else the entry of the latest object
-// that is known to have had it. Both may be nil.
+// that is known to have had it. Both may be nil. An owner that is terminating has both.
 type Holder struct {
 	Live  *hub.Object
 	Entry *Entry
@@ -137,7 +150,7 @@ func (i *Inventory) HolderOf(ctx context.Context, h *hub.Hub, resource hub.Resou
 	if same {
 		row, err := i.Entries.Get(ctx, Key(h.Name, owner))
 		if entry := row.Value; entry != nil && entry.Object.UID == owner.UID {
-			return Holder{Live: live, LastLive: entry.LastLive}, nil
+			return Holder{Live: live, Entry: entry, LastLive: entry.LastLive}, nil
 		}
 		return Holder{Live: live}, err
 	}

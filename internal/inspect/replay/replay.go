@@ -30,6 +30,8 @@ type Replay struct {
 	Rule string
 	// Skipped holds the hub's tasks that a person has skipped, by their owner's UID.
 	Skipped map[string][]*apiv1.Task
+	// Allowed returns why the caller may not run a rule, or nil.
+	Allowed func(rule string) error
 	// Actor names the token that opens the tasks. Without one, nothing is changed.
 	Actor string
 }
@@ -85,6 +87,9 @@ func failed(step apiv1.ReplayStep, err error) apiv1.ReplayStep {
 func (r *Replay) deletion(
 	ctx context.Context, step apiv1.ReplayStep, rule *rule.Rule, data events.Data,
 ) apiv1.ReplayStep {
+	if err := r.Allowed(rule.Name); err != nil {
+		return nothing(step, err.Error())
+	}
 	if decision := policy.Replay(r.facts(rule, *data.Object)); !decision.Allows() {
 		return nothing(step, decision.Message)
 	}

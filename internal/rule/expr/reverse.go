@@ -93,45 +93,101 @@ func (p Pattern) Read(value string, known Reading) (readings []Reading) {
 
 // Equation says that the object's field at a path equals a pattern.
 type Equation struct {
+	// Path may have the step everyItem, and the equation then holds for some item.
 	Path []string
 	Pattern
 }
+
+// everyItem is the step of a path into a list's items, or a map's keys.
+const everyItem = "*"
+
+// IsPlain reports whether the equation is about one field, and not about some item of a list.
+func (e Equation) IsPlain() bool { return !slices.Contains(e.Path, everyItem) }
+
+// Values returns the strings that an object has at the equation's path.
+func (e Equation) Values(object map[string]any) (values []string) {
+	var walk func(at any, path []string)
+	walk = func(at any, path []string) {
+		if len(path) == 0 {
+			if value, ok := at.(string); ok {
+				values = append(values, value)
+			}
+			return
+		}
+		fields, _ := at.(map[string]any)
+		if path[0] != everyItem {
+			walk(fields[path[0]], path[1:])
+			return
+		}
+		items, _ := at.([]any)
+		for _, item := range items {
+			walk(item, path[1:])
+		}
+		for key := range fields {
+			walk(key, path[1:])
+		}
+	}
+	walk(object, e.Path)
+	return values
+}
+
+// roots gives the path of each variable that stands for a part of the object.
+type roots map[string][]string
+
+var objectRoot = roots{"object": nil}
 
 // Equations returns those that hold for every object that passes the condition.
 func (c Condition) Equations() []Equation {
 	if !c.IsSet() {
 		return nil
 	}
-	return equations(c.tree.Expr())
+	return objectRoot.equations(c.tree.Expr())
 }
 
-func equations(e ast.Expr) []Equation {
+func (r roots) equations(e ast.Expr) []Equation {
+	if e.Kind() == ast.ComprehensionKind {
+		loop := e.AsComprehension()
+		list, isPath := r.pathOf(loop.IterRange())
+		if test := existsTest(loop); test != nil && isPath {
+			inner := maps.Clone(r)
+			inner[loop.IterVar()] = append(list, everyItem)
+			return inner.equations(test)
+		}
+	}
 	switch function, left, right := binary(e); function {
 	case operators.LogicalAnd:
-		return slices.Concat(equations(left), equations(right))
+		return slices.Concat(r.equations(left), r.equations(right))
 	case operators.Equals:
-		for _, sides := range [][2]ast.Expr{{left, right}, {right, left}} {
-			path, isPath := pathOf(sides[0])
-			if pattern, isPattern := patternOf(sides[1]); isPath && isPattern {
-				return []Equation{{Path: path, Pattern: pattern}}
-			}
-		}
+		return slices.Concat(r.equation(left, right), r.equation(right, left))
+	case operators.In:
+		return r.equation(right, left, everyItem)
 	}
 	return nil
 }
 
+// equation returns one if the first side is a path and the second a pattern.
+func (r roots) equation(objectSide, ownerSide ast.Expr, further ...string) []Equation {
+	path, isPath := r.pathOf(objectSide)
+	pattern, isPattern := patternOf(ownerSide)
+	if !isPath || !isPattern {
+		return nil
+	}
+	return []Equation{{Path: append(path, further...), Pattern: pattern}}
+}
+
 // pathOf reads object.a["b"].?c.orValue("") as a, b, c.
-func pathOf(e ast.Expr) ([]string, bool) {
+func (r roots) pathOf(e ast.Expr) ([]string, bool) {
 	switch e.Kind() {
 	case ast.IdentKind:
-		return nil, e.AsIdent() == "object"
+		path, known := r[e.AsIdent()]
+		return slices.Clone(path), known
 	case ast.SelectKind:
-		path, ok := pathOf(e.AsSelect().Operand())
+		path, ok := r.pathOf(e.AsSelect().Operand())
 		return append(path, e.AsSelect().FieldName()), ok && !e.AsSelect().IsTestOnly()
 	case ast.CallKind:
 		if call := e.AsCall(); call.FunctionName() == "orValue" {
 			fallback, ok := stringLiteral(call.Args()[0])
-			path, isPath := pathOf(call.Target())
+			path, isPath := r.pathOf(call.Target())
 			return path, ok && fallback == "" && isPath
 		}
 	}
@@ -139,7 +195,7 @@ func pathOf(e ast.Expr) ([]string, bool) {
 	if !slices.Contains([]string{operators.Index, operators.OptIndex, operators.OptSelect}, function) {
 		return nil, false
 	}
-	path, isPath := pathOf(operand)
+	path, isPath := r.pathOf(operand)
 	key, ok := stringLiteral(index)
 	return append(path, key), isPath && ok
 }
@@ -162,7 +218,7 @@ func (c Condition) ReadsOnly(metadata ...string) bool {
 		if !ok {
 			return false
 		}
-		path, _ := pathOf(field) // It is whole for has() too.
+		path, _ := objectRoot.pathOf(field) // It is whole for has() too.
 		if len(path) != 2 || !slices.Contains(metadata, path[1]) {
 			return false
 		}

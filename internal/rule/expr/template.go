@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/google/cel-go/common/ast"
+
 	"github.com/google/cel-go/cel"
 )
 
@@ -96,4 +98,16 @@ func (t Template) Render(owner Owner) (string, error) {
 		rendered += part + t.literals[i+1]
 	}
 	return rendered, nil
+}
+
+// ReadsEditable reports whether the template reads the owner's labels or annotations, which
+// anyone who may edit the owner can set.
+func (t Template) ReadsEditable() bool {
+	editable := false
+	for _, program := range t.programs {
+		ast.PreOrderVisit(program.tree.Expr(), ast.NewExprVisitor(func(e ast.Expr) {
+			editable = editable || e.AsIdent() == "owner.labels" || e.AsIdent() == "owner.annotations"
+		}))
+	}
+	return editable
 }

@@ -73,14 +73,21 @@ func conditionTie(e ast.Expr) Tie {
 	return 0
 }
 
-// existsTie looks into list.exists(x, test), which CEL expands to a loop that
-// starts from false and steps with "result || test".
 func existsTie(loop ast.ComprehensionExpr) Tie {
-	function, _, test := binary(loop.LoopStep())
-	if function != operators.LogicalOr || loop.AccuInit().AsLiteral() != types.False || !fromObject(loop.IterRange()) {
-		return 0
+	if test := existsTest(loop); test != nil && fromObject(loop.IterRange()) {
+		return conditionTie(test)
 	}
-	return conditionTie(test)
+	return 0
+}
+
+// existsTest returns the test of list.exists(x, test), or nil for any other loop. CEL expands
+// it to one that starts from false and steps with "result || test".
+func existsTest(loop ast.ComprehensionExpr) ast.Expr {
+	function, _, test := binary(loop.LoopStep())
+	if function != operators.LogicalOr || loop.AccuInit().AsLiteral() != types.False {
+		return nil
+	}
+	return test
 }
 
 func comparisonTie(ownerSide, objectSide ast.Expr) Tie {

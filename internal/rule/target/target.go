@@ -3,6 +3,7 @@ package target
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -34,6 +35,9 @@ type Target struct {
 	LooseTie bool `yaml:"looseTie"`
 
 	at yamlfile.Place
+	// rule is the one that has the target, and siblings are all its targets of the same type on the same hub.
+	rule     *rule.Rule
+	siblings List
 	// severalHubs says that the rule has owners on more than one hub.
 	severalHubs bool
 }
@@ -47,7 +51,10 @@ func (l List) Check(r *rule.Rule, at yamlfile.Place) {
 		at.Errorf("is missing or empty; list the dependents' types")
 	}
 	for i, t := range l {
-		t.at, t.severalHubs = at.Index(i), len(r.Hubs) > 1
+		t.at, t.rule, t.severalHubs = at.Index(i), r, len(r.Hubs) > 1
+		t.siblings = slices.DeleteFunc(slices.Clone(l), func(other *Target) bool {
+			return other.Resource.String() != t.Resource.String() || other.Hub != t.Hub
+		})
 		t.check(r)
 	}
 }
@@ -67,6 +74,10 @@ func (t *Target) check(r *rule.Rule) {
 	namesOne := t.Namespace.IsSet() && t.Namespace.IsLiteral() && namespace != everyNamespace
 	if namesOne && len(validation.IsDNS1123Label(namespace)) > 0 {
 		t.at.Key("namespace").Errorf("%q is not a namespace, \"*\" or a template like ${owner.name}", namespace)
+	}
+	if t.Namespace.ReadsEditable() || t.Resource.HoldsObjects() && t.Name.ReadsEditable() {
+		r.Warnings = append(r.Warnings, t.at.Wrap(errors.New("the namespace comes from the owner's labels or annotations, "+
+			"so whoever may edit an owner can aim this target at any other namespace")).Error())
 	}
 	for _, key := range slices.Sorted(maps.Keys(t.MatchLabels)) {
 		at := t.at.Key("matchLabels").Key(key)
@@ -123,7 +134,19 @@ func (l List) Uses(verbs ...string) []action.Use {
 
 // Find returns the owner's dependents of this target; see Attempt.Dependents.
 func (t *Target) Find(ctx context.Context, a *action.Attempt) ([]*hub.Object, error) {
-	query := action.Query{Hub: t.Hub, Resource: t.Resource, Content: t.Where.NeedsContent()}
+	return t.find(ctx, a, action.Query{}, func(*hub.Object) bool { return true })
+}
+
+// FindToRelease is Find for an action that changes only terminating objects, and only those that pass.
+func (t *Target) FindToRelease(ctx context.Context, a *action.Attempt, pass func(*hub.Object) bool) ([]*hub.Object, error) {
+	return t.find(ctx, a, action.Query{HandlesPause: true}, pass)
+}
+
+func (t *Target) find(
+	ctx context.Context, a *action.Attempt, query action.Query, pass func(*hub.Object) bool,
+) ([]*hub.Object, error) {
+	query.Hub, query.Resource, query.Steered = t.Hub, t.Resource, t.steered()
+	query.Content = slices.ContainsFunc(t.siblings, func(other *Target) bool { return other.Where.NeedsContent() })
 	kind, err := a.Resolve(ctx, query)
 	var found []*hub.Object
 	if err == nil {
@@ -131,13 +154,27 @@ func (t *Target) Find(ctx context.Context, a *action.Attempt) ([]*hub.Object, er
 		if err != nil {
 			return nil, action.Permanent(err)
 		}
-		query.Where = func(object *hub.Object) (bool, error) { return rule.Satisfies(t.Where, a.Vars(), object) }
+		query.Where = func(object *hub.Object) (bool, error) {
+			holds, err := rule.Satisfies(t.Where, a.Vars(), object)
+			return holds && pass(object), err
+		}
+		if !t.LooseTie {
+			others := &claims{target: t, a: a, kind: kind}
+			query.Claimant = func(object *hub.Object) (string, error) { return others.claimant(ctx, object) }
+		}
 		found, err = a.Dependents(ctx, query)
 	}
 	if t.Optional && hub.IsAbsent(err) {
 		return nil, nil
 	}
 	return found, err
+}
+
+// steered reports whether it depends on the owner which namespace is searched.
+func (t *Target) steered() bool {
+	return !t.Namespace.IsLiteral() || slices.ContainsFunc(t.Where.Equations(), func(e expr.Equation) bool {
+		return slices.Equal(e.Path, namespacePath) && e.Has("name")
+	})
 }
 
 func (t *Target) selection(vars expr.Owner, kind *hub.Type) (selection hub.Selection, err error) {

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -39,7 +40,7 @@ func (t *Target) trace(ctx context.Context, a *action.Attempt, owners *hub.Type)
 	if err != nil {
 		return nil, err
 	}
-	equations, obstacle := t.equations(kind, owners)
+	equations, obstacle := t.traceable(kind, owners)
 	if obstacle != "" {
 		return nil, fmt.Errorf("%s %w: %s", t.Resource, action.ErrOneWay, obstacle)
 	}
@@ -60,33 +61,47 @@ func (t *Target) trace(ctx context.Context, a *action.Attempt, owners *hub.Type)
 
 var namespacePath = []string{"metadata", "namespace"}
 
-// equations returns what ties a dependent's fields to its owner's, or else why
-// that is not enough to name the owner.
-func (t *Target) equations(kind, owners *hub.Type) (equations []expr.Equation, obstacle string) {
+// ownNamespace is where the dependents of a namespaced owner are, unless a target says otherwise.
+var ownNamespace = sync.OnceValue(func() (template expr.Template) {
+	_ = template.UnmarshalText([]byte("${owner.namespace}")) // It compiles.
+	return template
+})
+
+// equations returns what ties a dependent's fields to its owner's, and any template that
+// cannot be read backwards.
+func (t *Target) equations(kind, owners *hub.Type) (equations []expr.Equation, oneWay string) {
 	equations = t.Where.Equations()
 	add := func(template expr.Template, path ...string) {
 		pattern, ok := template.Pattern()
 		if !ok {
-			obstacle = template.String() + " is more than the owner's identity between literals"
-		}
-		if template.IsSet() && template.String() != everyNamespace {
+			oneWay = template.String()
+		} else if template.IsSet() && template.String() != everyNamespace {
 			equations = append(equations, expr.Equation{Path: path, Pattern: pattern})
 		}
 	}
 	namespace := t.Namespace
 	if kind.Namespaced && owners.Namespaced && !namespace.IsSet() {
-		_ = namespace.UnmarshalText([]byte("${owner.namespace}")) // It compiles.
+		namespace = ownNamespace()
 	}
 	add(namespace, namespacePath...)
 	add(t.Name, "metadata", "name")
 	for _, key := range slices.Sorted(maps.Keys(t.MatchLabels)) {
 		add(t.MatchLabels[key], "metadata", "labels", key)
 	}
+	return equations, oneWay
+}
+
+// traceable returns the equations that name a dependent's owner, or else why there are not enough.
+// An item of a list is not enough, since it may name an owner of any other kind.
+func (t *Target) traceable(kind, owners *hub.Type) (equations []expr.Equation, obstacle string) {
+	equations, oneWay := t.equations(kind, owners)
+	equations = slices.DeleteFunc(equations, func(e expr.Equation) bool { return !e.IsPlain() })
 	has := func(field string) bool {
 		return slices.ContainsFunc(equations, func(e expr.Equation) bool { return e.Has(field) })
 	}
 	switch {
-	case obstacle != "":
+	case oneWay != "":
+		obstacle = oneWay + " is more than the owner's identity between literals"
 	case t.LooseTie:
 		obstacle = "its tie is loose"
 	case !has("name") && !has("uid"):

@@ -3,11 +3,11 @@
 package brake
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -16,6 +16,8 @@ import (
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/hub/inventory"
+	"github.com/sexton-hq/sexton/internal/manager"
 	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
 	"github.com/sexton-hq/sexton/internal/safety/policy"
@@ -29,6 +31,10 @@ type Stop struct {
 	Reason string `json:"reason,omitempty"`
 	// EveryHub marks a pause that also covers the hubs that are added while it lasts.
 	EveryHub bool `json:"everyHub,omitempty"`
+	// Resources are the types that its rule watched, and Beside the rules that there were then.
+	// They tell which rule may be the stopped one under a new name.
+	Resources []string `json:"resources,omitempty"`
+	Beside    []string `json:"beside,omitempty"`
 }
 
 // State is the brakes of one hub.
@@ -42,16 +48,26 @@ type State struct {
 // On reports whether any brake is on.
 func (s State) On() bool { return len(s.Pauses)+len(s.Breakers) > 0 }
 
-// View returns what users see of the brakes.
-func (s State) View() apiv1.Brakes {
+// View returns what users see of a hub's brakes, with those that rules take over from a removed one.
+func (s State) View(hubName string, rules rule.Set) apiv1.Brakes {
 	view := func(stops map[string]Stop) map[string]apiv1.Stop {
+		all := orEmpty(maps.Clone(stops))
+		for _, r := range rules.Written() {
+			if stop, found := stopOf(stops, r, rules); found && r.Reaches(hubName) {
+				all[r.Name] = stop
+			}
+		}
 		shown := map[string]apiv1.Stop{}
-		for rule, stop := range stops {
-			shown[rule] = apiv1.Stop(stop)
+		for name, stop := range all {
+			shown[name] = apiv1.Stop{Since: stop.Since, By: stop.By, Reason: stop.Reason, EveryHub: stop.EveryHub}
 		}
 		return shown
 	}
 	return apiv1.Brakes{Pauses: view(s.Pauses), Breakers: view(s.Breakers), ChangedAt: s.ChangedAt}
+}
+
+func (s Stop) same(other Stop) bool {
+	return s.Since.Equal(other.Since) && s.By == other.By && s.Reason == other.Reason && s.EveryHub == other.EveryHub
 }
 
 // record is a State as it is stored.
@@ -63,25 +79,28 @@ type record struct {
 
 // Brakes reads and sets the brakes of every hub.
 type Brakes struct {
-	states  bus.Table[record]
-	budgets bus.Table[budget]
-	// peers names the hubs whose pauses a new hub may inherit, and everyHub shares the reads of those.
-	peers    func() []string
-	everyHub hub.Shared[map[string]Stop]
+	states    bus.Table[record]
+	budgets   bus.Table[budget]
+	inventory *inventory.Inventory
+	manager   *manager.Manager
+	// peers shares the reads of the hubs whose pauses a new hub may inherit.
+	peers hub.Shared[map[string]peer]
 
-	mu        sync.Mutex
-	known     map[string]bus.Row[record]
-	restored  map[string]bool
+	mu       sync.Mutex
+	known    map[string]bus.Row[record]
+	restored map[string]bool
+	// clusters holds the cluster that each hub's name stands for, as of the latest read of the peers.
+	clusters  map[string]string
 	listeners []*func(hubName string)
 	// charging has one process's tasks take turns instead of conflicting.
 	charging sync.Map
 }
 
-// New returns the brakes on a bus. peers names the hubs that this process serves.
-func New(b *bus.Bus, peers func() []string) *Brakes {
+// New returns the brakes on a bus, for the hubs and rules that a manager has in force.
+func New(b *bus.Bus, m *manager.Manager) *Brakes {
 	return &Brakes{
 		states: bus.NewTable[record](b, bus.State), budgets: bus.NewTable[budget](b, bus.State),
-		known: map[string]bus.Row[record]{}, restored: map[string]bool{}, peers: peers,
+		known: map[string]bus.Row[record]{}, restored: map[string]bool{}, inventory: inventory.New(b), manager: m,
 	}
 }
 
@@ -127,34 +146,46 @@ func (b *Brakes) learn(hubName string, row bus.Row[record]) {
 	}
 }
 
-// Guard returns the guard of a rule's changes on a hub. Only Guard.Apply needs the
-// caller to add a ledger. Pausing a rule also stops the rule that it implies.
+// Guard returns the guard of a rule's changes for the owners on a hub. Only Guard.Apply needs
+// the caller to add a ledger. A change on another hub is stopped by a pause of either.
 func (b *Brakes) Guard(h *hub.Hub, r *rule.Rule) *guard.Guard {
-	paused := func() error { return cmp.Or(b.Check(h.Name, r.Name), b.Check(h.Name, cmp.Or(r.Parent, r).Name)) }
+	others := r.OtherHubs(h.Name)
+	paused := func(where string) error {
+		if err := b.check(h.Name, r); err != nil || !slices.Contains(others, where) {
+			return err
+		}
+		return b.check(where, r)
+	}
 	return &guard.Guard{DryRun: r.DryRun, Parallel: h.MaxInFlight, Paused: paused}
 }
 
 // ErrUnknown refuses a change because it is not yet known whether it is paused.
 var ErrUnknown = errors.New("the hub's brakes have not been read yet")
 
-// Check returns an error unless the rule may make a change. It costs no request:
-// it goes by what Follow and Read have seen.
-func (b *Brakes) Check(hubName, rule string) error {
+// check returns an error unless the rule may make a change on a hub. It costs no request: it
+// goes by what Follow and Read have seen. Pausing a rule also stops the rule that it implies.
+func (b *Brakes) check(hubName string, r *rule.Rule) error {
 	b.mu.Lock()
-	defer b.mu.Unlock()
-	if !b.restored[hubName] {
+	restored, known := b.restored[hubName], b.known[hubName].Value
+	b.mu.Unlock()
+	if !restored {
 		return ErrUnknown
 	}
-	for _, scope := range []string{apiv1.EveryRule, rule} {
-		if stop, paused := b.known[hubName].Value.Pauses[scope]; paused {
-			message := "paused by " + stop.By
-			if stop.Reason != "" {
-				message += " (" + stop.Reason + ")"
-			}
-			return &guard.HeldError{Reason: policy.Paused, Message: message + "; \"sexton resume\" lifts that"}
-		}
+	stop, paused := known.Pauses[apiv1.EveryRule]
+	for ; r != nil && !paused; r = r.Parent {
+		stop, paused = stopOf(known.Pauses, r, b.manager.Current().Rules)
 	}
-	return nil
+	if !paused {
+		return nil
+	}
+	message := "paused by " + stop.By
+	if stop.Reason != "" {
+		message += " (" + stop.Reason + ")"
+	}
+	return &guard.HeldError{
+		Reason: policy.Paused, Message: message + " on hub " + hubName + "; \"sexton resume\" lifts that",
+		Blockers: []events.Blocker{{Ref: events.Ref{Kind: "Hub", Name: hubName}, Detail: "paused"}},
+	}
 }
 
 func (b *Brakes) change(ctx context.Context, hubName string, edit func(*record) (bool, error)) (State, error) {
@@ -166,7 +197,7 @@ func (b *Brakes) change(ctx context.Context, hubName string, edit func(*record) 
 		r.Pauses, r.Breakers = orEmpty(r.Pauses), orEmpty(r.Breakers)
 		before := State{Pauses: maps.Clone(r.Pauses), Breakers: maps.Clone(r.Breakers)}
 		store, err := edit(r)
-		if !maps.Equal(before.Pauses, r.Pauses) || !maps.Equal(before.Breakers, r.Breakers) {
+		if !maps.EqualFunc(before.Pauses, r.Pauses, Stop.same) || !maps.EqualFunc(before.Breakers, r.Breakers, Stop.same) {
 			// It only ever advances, as it tells which of two copies is newer.
 			store = true
 			r.ChangedAt = r.ChangedAt.Add(time.Millisecond)
@@ -174,7 +205,11 @@ func (b *Brakes) change(ctx context.Context, hubName string, edit func(*record) 
 				r.ChangedAt = now
 			}
 		}
-		return store, err
+		rules := b.manager.Current().Rules
+		describe(r.Pauses, rules)
+		describe(r.Breakers, rules)
+		described := !reflect.DeepEqual(before.Pauses, r.Pauses) || !reflect.DeepEqual(before.Breakers, r.Breakers)
+		return store || described, err
 	})
 	if err != nil {
 		return State{}, fmt.Errorf("the brakes of hub %s: %w", hubName, err)
@@ -211,13 +246,15 @@ func (b *Brakes) Resume(ctx context.Context, hubName, rule string) (State, error
 		covered := func(name string, _ Stop) bool { return rule == apiv1.EveryRule || name == rule }
 		for name, stop := range r.Breakers {
 			if covered(name, stop) {
-				if err := b.budgets.Delete(ctx, budgetKey(hubName, name)); err != nil {
+				if err := b.budgets.Delete(ctx, b.budgetKey(hubName, name)); err != nil {
 					return false, err
 				}
 			}
 		}
 		maps.DeleteFunc(r.Pauses, covered)
 		maps.DeleteFunc(r.Breakers, covered)
+		exempt(r.Pauses, rule)
+		exempt(r.Breakers, rule)
 		return false, nil
 	})
 }

@@ -2,19 +2,41 @@ package brake
 
 import (
 	"context"
+	"slices"
 	"time"
 )
 
-// Inherit gives a hub the pauses of every hub that it has missed, because it was not
-// configured when they were set. A hub whose brakes have changed since has had the
-// pause, and may have been resumed by itself.
+// peer is what a new hub needs to know of another.
+type peer struct {
+	cluster string
+	pauses  map[string]Stop
+}
+
+// Inherit gives a hub the pauses that it has missed, because it was not configured when they were
+// set: those of every hub, and those of another name for its cluster. A hub whose brakes have
+// changed since has had the pause, and may have been resumed by itself.
+//
+// A pause of every hub is kept with each and not once for all, because a part's permissions may
+// be limited to its hubs' keys, and because that way it has a copy on the hubs.
 func (b *Brakes) Inherit(ctx context.Context, hub string) error {
-	pauses, err := b.everyHub.Since(time.Now(), func() (map[string]Stop, error) { return b.readEveryHubPauses(ctx) })
-	if err != nil || len(pauses) == 0 {
+	peers, err := b.peers.Since(time.Now(), func() (map[string]peer, error) { return b.readPeers(ctx) })
+	if err != nil {
 		return err
 	}
+	missed := map[string]Stop{}
+	for name, other := range peers {
+		twin := name != hub && other.cluster != "" && other.cluster == peers[hub].cluster
+		for rule, stop := range other.pauses {
+			if (stop.EveryHub || twin) && stop.Since.After(missed[rule].Since) {
+				missed[rule] = stop
+			}
+		}
+	}
+	if len(missed) == 0 {
+		return nil
+	}
 	_, err = b.change(ctx, hub, func(r *record) (bool, error) {
-		for rule, stop := range pauses {
+		for rule, stop := range missed {
 			if stop.Since.After(r.ChangedAt) {
 				r.Pauses[rule] = stop
 			}
@@ -24,21 +46,54 @@ func (b *Brakes) Inherit(ctx context.Context, hub string) error {
 	return err
 }
 
-// readEveryHubPauses returns, by rule, the newest such pause that some hub still has.
-// It is kept with each hub and not once for all, because a part's permissions may be
-// limited to its hubs' keys, and because that way it has a copy on the hubs.
-func (b *Brakes) readEveryHubPauses(ctx context.Context) (map[string]Stop, error) {
-	pauses := map[string]Stop{}
-	for _, peer := range b.peers() {
-		state, err := b.Read(ctx, peer)
+func (b *Brakes) readPeers(ctx context.Context) (map[string]peer, error) {
+	clusters, err := b.readClusters(ctx)
+	if err != nil {
+		return nil, err
+	}
+	peers := map[string]peer{}
+	for name, cluster := range clusters {
+		state, err := b.Read(ctx, name)
 		if err != nil {
 			return nil, err
 		}
-		for rule, stop := range state.Pauses {
-			if stop.EveryHub && stop.Since.After(pauses[rule].Since) {
-				pauses[rule] = stop
-			}
+		peers[name] = peer{cluster: cluster, pauses: state.Pauses}
+	}
+	return peers, nil
+}
+
+// readClusters returns the cluster of each recent hub, or "" for one that has not been reached.
+func (b *Brakes) readClusters(ctx context.Context) (map[string]string, error) {
+	clusters := map[string]string{}
+	for _, name := range b.manager.RecentHubs() {
+		cluster, err := b.inventory.Cluster(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		clusters[name] = cluster
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.clusters = clusters
+	return clusters, nil
+}
+
+// Twins returns, for each served hub, the other served names of its cluster.
+func (b *Brakes) Twins(ctx context.Context) (map[string][]string, error) {
+	clusters, err := b.readClusters(ctx)
+	served, twins := b.manager.Current().Served, map[string][]string{}
+	for _, name := range served {
+		twins[name] = slices.DeleteFunc(twinsIn(clusters, name), func(twin string) bool { return !slices.Contains(served, twin) })
+	}
+	return twins, err
+}
+
+func twinsIn(clusters map[string]string, hub string) (twins []string) {
+	for name, cluster := range clusters {
+		if name != hub && cluster != "" && cluster == clusters[hub] {
+			twins = append(twins, name)
 		}
 	}
-	return pauses, nil
+	slices.Sort(twins)
+	return twins
 }

@@ -40,15 +40,19 @@ func readCopy(ctx context.Context, h *hub.Hub) (state State, _ error) {
 	return state, nil
 }
 
-// Refresh makes Check and Charge current. The first call also takes in the brakes
+// Refresh makes the guards and Charge current. The first call also takes in the brakes
 // of the hub's copy, if that is newer than what the bus has: the bus is then new,
-// or restored from a backup. And it takes in a pause of every hub that this one missed.
+// or restored from a backup. And it takes in the pauses that this hub has missed.
 func (b *Brakes) Refresh(ctx context.Context, h *hub.Hub) error {
 	b.mu.Lock()
 	restored := b.restored[h.Name]
 	b.mu.Unlock()
 	if restored {
 		_, err := b.Read(ctx, h.Name)
+		return err
+	}
+	// This also records the hub's cluster, before Inherit looks for other names of it.
+	if err := b.inventory.Verify(ctx, h); err != nil {
 		return err
 	}
 	copied, err := readCopy(ctx, h)
@@ -76,13 +80,25 @@ func (b *Brakes) Refresh(ctx context.Context, h *hub.Hub) error {
 	return err
 }
 
-// Job returns the job that keeps Check current for a hub. Whatever may change something
+// Job returns the job that keeps the guards current for a hub. Whatever may change something
 // there asks for it.
 func (b *Brakes) Job(hubName string) manager.Job {
 	return manager.Job{Hub: hubName, Name: "brakes", Start: func(ctx context.Context, job *manager.Scope) {
 		report := job.Part("brakes")
 		job.Go(func() { b.follow(ctx, job.Hub, report) })
 	}}
+}
+
+// OtherHubJob returns the job that lets a pause of another hub stop the changes which a hub's
+// rules make there, in the middle of a batch too. Each batch reads that pause anyway.
+func (b *Brakes) OtherHubJob(hubName, other string) manager.Job {
+	follow := func(ctx context.Context) {
+		_ = b.states.Follow(ctx, key(other), func(row bus.Row[record]) { b.learn(other, row) }, func() {})
+	}
+	start := func(ctx context.Context, job *manager.Scope) {
+		job.Go(func() { wait.UntilWithContext(ctx, follow, time.Second) })
+	}
+	return manager.Job{Hub: hubName, Name: "brakes of hub " + other, BusOnly: true, Start: start}
 }
 
 func (b *Brakes) follow(ctx context.Context, h *hub.Hub, health func(error)) {

@@ -54,7 +54,10 @@ type Ledger interface {
 }
 
 // HeldError is a refusal that only a person can lift.
-type HeldError struct{ Reason, Message string }
+type HeldError struct {
+	Reason, Message string
+	Blockers        []events.Blocker
+}
 
 func (e *HeldError) Error() string { return e.Message }
 
@@ -66,8 +69,10 @@ type Guard struct {
 	// Parallel is how many changes of a batch are made at once.
 	Parallel int
 	Ledger   Ledger
-	// Paused, if set, is asked before every single change, and may refuse it.
-	Paused func() error
+	// Paused, if set, is asked before every single change, with where it is made, and may refuse it.
+	Paused func(where string) error
+	// Withheld, if set, is why no destructive change may be made, or even planned.
+	Withheld *HeldError
 
 	plan    []events.Receipt
 	removed map[string]bool
@@ -77,6 +82,9 @@ type Guard struct {
 // fails does not stop the rest. It returns how many were made or turned out
 // stale, which is when listing again is worthwhile.
 func (g *Guard) Apply(ctx context.Context, changes ...Change) (progress int, err error) {
+	if err := g.withhold(changes); err != nil {
+		return 0, err
+	}
 	if g.DryRun {
 		for _, change := range changes {
 			g.plan = append(g.plan, change.Receipt)
@@ -110,8 +118,27 @@ func (g *Guard) Apply(ctx context.Context, changes ...Change) (progress int, err
 	return progress, errors.Join(failures...)
 }
 
+// withhold returns the hold on these changes, with their targets, or nil.
+func (g *Guard) withhold(changes []Change) error {
+	if g.Withheld == nil {
+		return nil
+	}
+	held, names := *g.Withheld, []string{}
+	for _, change := range changes {
+		if change.Destructive {
+			held.Blockers = append(held.Blockers, events.Blocker{Ref: change.Target, Detail: "needs approval"})
+			names = append(names, change.Target.String())
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	held.Message += "; approve this task to go on with " + text.List(names, 3)
+	return &held
+}
+
 func (g *Guard) applyBatch(ctx context.Context, batch []Change) ([]error, error) {
-	if err := g.paused(); err != nil {
+	if err := g.paused(batch[0].Where); err != nil {
 		return nil, err
 	}
 	intended := make([]events.Receipt, len(batch))
@@ -134,11 +161,11 @@ func (g *Guard) applyBatch(ctx context.Context, batch []Change) ([]error, error)
 					results[i] = fmt.Errorf("internal error: %v", cause)
 				}
 			}()
-			results[i] = errors.Join(ctx.Err(), change.refusal(), g.paused())
+			results[i] = errors.Join(ctx.Err(), change.refusal(), g.paused(change.Where))
 			if results[i] != nil {
 				return nil
 			}
-			results[i] = change.Do(ctx)
+			results[i] = change.Do(hub.WithLastCheck(ctx, func() error { return g.paused(change.Where) }))
 			if results[i] == nil || unanswered(results[i]) {
 				made[i] = change.Receipt
 				made[i].Time, made[i].Unconfirmed = time.Now().UTC(), results[i] != nil
@@ -164,6 +191,9 @@ func (c Change) refusal() error {
 
 // unanswered reports whether a request may have been carried out although it failed.
 func unanswered(err error) bool {
+	if _, held := errors.AsType[*HeldError](err); held {
+		return false
+	}
 	if _, file := errors.AsType[*fs.PathError](err); file {
 		return false // Its errno would pass for a net.Error.
 	}
@@ -178,17 +208,17 @@ func (g *Guard) Report(ctx context.Context, do func(context.Context) error) erro
 	if g.DryRun {
 		return nil
 	}
-	if err := g.paused(); err != nil {
+	if err := g.paused(""); err != nil {
 		return err
 	}
 	return do(ctx)
 }
 
-func (g *Guard) paused() error {
+func (g *Guard) paused(where string) error {
 	if g.Paused == nil {
 		return nil
 	}
-	return g.Paused()
+	return g.Paused(where)
 }
 
 // Plan returns the changes that a dry run would have made, in order.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 )
 
 // The actions in receipts for changes to a hub.
@@ -45,15 +46,13 @@ func (g *Guard) Delete(ctx context.Context, objects ...*hub.Object) (progress in
 
 func deletion(object *hub.Object) Change {
 	return Change{
-		Receipt: receipt(ActionDelete, object, ""), Destructive: true, object: object, removes: true,
+		Receipt: receipt(ActionDelete, object, ""), Destructive: !object.GoingWithNamespace,
+		object: object, removes: true,
 		Do: func(ctx context.Context) error {
 			// The resourceVersion also catches a protect label added since the list.
 			options := metav1.DeleteOptions{
-				Preconditions: &metav1.Preconditions{UID: &object.UID, ResourceVersion: &object.ResourceVersion},
-			}
-			if object.Type.Resource.Group == "batch" {
-				// Alone among the types, Jobs orphan their children by default.
-				options.PropagationPolicy = new(metav1.DeletePropagationBackground)
+				Preconditions:     &metav1.Preconditions{UID: &object.UID, ResourceVersion: &object.ResourceVersion},
+				PropagationPolicy: new(policy.Propagation(&object.ObjectMeta)),
 			}
 			return classify(object, object.Type.Writer(object.Namespace, true).Delete(ctx, object.Name, options))
 		},

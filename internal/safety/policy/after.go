@@ -37,7 +37,8 @@ func (p Predecessor) pending() bool { return p.Unfinished || p.Due && (!p.HasTas
 // declined reports whether the rule applied to the owner, and chose to leave it alone.
 func (p Predecessor) declined() bool {
 	// A person's skip without a name on it has been spent, on an earlier maintenance.
-	notItsChoice := []string{"", NotMatched, NotTriggered, SkippedByOperator}
+	// A follower hears for itself that the owner's dependents are to stay, and its metrics still go.
+	notItsChoice := []string{"", NotMatched, NotTriggered, SkippedByOperator, CascadeOrphan, Moved}
 	return p.SameTrigger && !slices.Contains(notItsChoice, p.SkippedAs)
 }
 

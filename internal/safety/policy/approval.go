@@ -12,6 +12,9 @@ type Approval struct {
 	Protected bool `json:"approvedProtected,omitempty"`
 	// After says that it was for a predecessor that a person had skipped.
 	After bool `json:"approvedAfter,omitempty"`
+	// SystemNamespace says that it was for objects in one, and WhilePaused for an owner that went while paused.
+	SystemNamespace bool `json:"approvedSystemNamespace,omitempty"`
+	WhilePaused     bool `json:"approvedWhilePaused,omitempty"`
 	// Fence moves the task's fence up to the newest object that the person was shown.
 	Fence time.Time `json:"approvedFence,omitzero"`
 	// RuleDigest stands for the rule's selection and action as the person saw them. An
@@ -32,7 +35,11 @@ func (a Approval) Under(ruleDigest string) Approval {
 func (a Approval) Grant(by, reason string, newestFenced time.Time) Approval {
 	a.By = by
 	switch reason {
-	case Paused, BreakerOpen:
+	case Paused, BreakerOpen, OverBudget:
+	case SystemNamespace:
+		a.SystemNamespace = true
+	case DeletedWhilePaused:
+		a.WhilePaused = true
 	case PredecessorSkipped:
 		a.After = true
 	case Fenced:
@@ -51,24 +58,29 @@ type Gate struct {
 	Message string `json:"message"`
 }
 
+// IsBudgets reports whether a budget has set the gate, which may be nil.
+func (g *Gate) IsBudgets() bool {
+	return g != nil && (g.Reason == BreakerOpen || g.Reason == OverBudget)
+}
+
 // BatchFacts is what is known about a task's next changes.
 type BatchFacts struct {
 	Destructive bool
 	// Skipped says that a person has skipped the task, so it only lets its owner go.
 	Skipped bool
-	// Charged says that the task has spent budget already.
+	// Charged says that the task has spent enough budget for them already.
 	Charged  bool
 	Gate     *Gate
 	Approval Approval
 }
 
 // Batch decides whether a task's gate lets changes through, and whether they must be
-// charged to the rule's budget first. A breaker's gate stops only destructive ones.
+// charged to the rule's budget first. A budget's gate stops only destructive ones.
 func Batch(f BatchFacts) (_ Decision, charge bool) {
 	switch {
 	case f.Skipped || f.Approval.By != "":
 		return allow, false
-	case f.Gate != nil && (f.Destructive || f.Gate.Reason != BreakerOpen):
+	case f.Gate != nil && (f.Destructive || !f.Gate.IsBudgets()):
 		return decide(Hold, f.Gate.Reason, f.Gate.Message), false
 	}
 	return allow, f.Destructive && !f.Charged

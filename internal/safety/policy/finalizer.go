@@ -54,6 +54,8 @@ type UninstallFacts struct {
 	// CleanedUp says that the task ended for the deletion, under a rule that no longer holds this finalizer.
 	CleanedUp      bool
 	IncludeAdopted bool
+	// Abandoned says that the controller which the finalizer is named after does not remove it.
+	Abandoned bool
 }
 
 // The reasons for which Uninstall keeps a finalizer.
@@ -73,7 +75,7 @@ func Uninstall(f UninstallFacts) Decision {
 	switch {
 	case unfinished:
 		return decide(Keep, Unfinished, "its task is unfinished")
-	case !f.IncludeAdopted && !strings.HasPrefix(f.Finalizer, ownPrefix):
+	case !f.IncludeAdopted && !f.Abandoned && !strings.HasPrefix(f.Finalizer, ownPrefix):
 		return decide(Keep, Adopted, "it is named after another controller")
 	}
 	return allow

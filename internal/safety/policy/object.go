@@ -2,7 +2,6 @@ package policy
 
 import (
 	"strings"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -18,19 +17,6 @@ func Object(object *metav1.ObjectMeta) Decision {
 		return decide(Keep, Protected, "it has the label "+ProtectLabel)
 	}
 	return allow
-}
-
-// Dependent decides on an object that a rule has selected for an owner. The fence is
-// the second in which the owner was deleted, and counts only once it is gone.
-func Dependent(object *metav1.ObjectMeta, ownerUID string, ownerGone bool, fence time.Time) Decision {
-	decision := Object(object)
-	switch {
-	case string(object.UID) == ownerUID:
-		return decide(Skip, "Owner", "it is the owner itself")
-	case decision.Allows() && ownerGone && object.CreationTimestamp.After(fence):
-		return decide(Hold, Fenced, "created after the owner was deleted")
-	}
-	return decision
 }
 
 // Change is the last check before an object is written, so it also binds an action

@@ -25,7 +25,7 @@ type OwnerFacts struct {
 	Matches, Triggered bool
 	// ForeignFinalizer is the rule's finalizer, if the owner carries it and it is not Sexton's own.
 	ForeignFinalizer string
-	// Unrecorded says that the owner is gone, and no watcher has yet said when.
+	// Unrecorded says that no watcher has yet said when the owner went, or how its deletion began.
 	Unrecorded bool
 	// FormerCluster says that the owner went before its hub was rebound.
 	FormerCluster bool
@@ -46,8 +46,8 @@ type OwnerFacts struct {
 	Refused error
 	// Withdraws says that the action has something to undo when its trigger ends.
 	Withdraws bool
-	// SparesMoved says that the action leaves an owner alone that clusterctl moved.
-	SparesMoved bool
+	// RunsWhenKept says that the action also runs for an owner whose dependents are meant to stay.
+	RunsWhenKept bool
 }
 
 // Owner decides whether a rule's work for an owner may run. The first case that
@@ -55,7 +55,7 @@ type OwnerFacts struct {
 func Owner(f OwnerFacts) Decision {
 	due := f.Matches && f.Triggered
 	order := after(f.Predecessors, f.Approval)
-	_, moved := f.Owner.Annotations[moveMarker]
+	kept := keptOnPurpose(f)
 	switch {
 	case f.DryRunEnded:
 		return decide(Skip, "DryRunEnded", "the rule is no longer a dry run")
@@ -70,7 +70,7 @@ func Owner(f OwnerFacts) Decision {
 	case f.Unknown != nil:
 		return Decision{Verdict: Fail, Err: f.Unknown}
 	case f.Unrecorded:
-		return decide(Wait, AwaitingWatcher, "the owner is gone; waiting for the watcher to record when")
+		return decide(Wait, AwaitingWatcher, "waiting for the watcher to record the owner's deletion")
 	case !f.Live && !f.Matches:
 		return decide(Skip, NotMatched, "the owner no longer matched the rule when it was deleted")
 	case f.FormerCluster:
@@ -88,10 +88,23 @@ func Owner(f OwnerFacts) Decision {
 		return protectedOwner
 	case !due:
 		return Decision{Verdict: Withdraw}
+	case !kept.Allows():
+		return kept
 	case f.Refused != nil:
 		return decide(Wait, RuleRefused, "the rule does not fit this hub: "+f.Refused.Error())
-	case moved && f.SparesMoved:
-		return decide(Skip, "Moved", "clusterctl move deleted the Cluster here, and the cluster itself lives on")
+	}
+	return allow
+}
+
+// keptOnPurpose skips the work for a deletion that was meant to take nothing along.
+func keptOnPurpose(f OwnerFacts) Decision {
+	_, moved := f.Owner.Annotations[moveMarker]
+	switch {
+	case f.RunsWhenKept:
+	case f.Owner.Orphaning:
+		return decide(Skip, CascadeOrphan, "the owner was deleted with --cascade=orphan, so its dependents stay")
+	case moved:
+		return decide(Skip, Moved, "clusterctl move deleted the "+f.Owner.Kind+" here, and it lives on elsewhere")
 	}
 	return allow
 }
@@ -134,33 +147,31 @@ func SkipIsSpent(f OwnerFacts) bool {
 	return f.SkippedBy != "" && !f.Requested && f.Live && f.Owner.DeletingAt.IsZero() && !f.Triggered
 }
 
-// MissedDeletion decides on changes that cannot be taken back, after a deletion that
-// was inferred: the owner's last changes were not seen, and may forbid the work.
-func MissedDeletion(kind string, inferred bool, approval Approval) Decision {
-	if !inferred || approval.Hold {
+// What a rule's onMissedDelete may say.
+const (
+	RunMissed  = "run"
+	HoldMissed = "hold"
+)
+
+// MissedFacts is what is known about how well a deletion was seen.
+type MissedFacts struct {
+	Kind string
+	// Inferred says that the owner was found gone, and FoundDeleting that it was found terminating.
+	Inferred, FoundDeleting bool
+	// Setting is the rule's onMissedDelete. Without one, the action says whether it holds an inferred deletion.
+	Setting        string
+	HoldsByDefault bool
+	Approval       Approval
+}
+
+// MissedDeletion decides on changes that cannot be taken back, after a deletion that was not
+// seen: the owner's last changes, or the way it was deleted, may forbid the work.
+func MissedDeletion(f MissedFacts) Decision {
+	asked := f.Setting == HoldMissed && (f.Inferred || f.FoundDeleting)
+	byDefault := f.Setting == "" && f.HoldsByDefault && f.Inferred
+	if !asked && !byDefault || f.Approval.Hold {
 		return allow
 	}
 	return decide(Hold, "Inferred",
-		"the "+kind+"'s deletion was not seen, so it may have been moved or protected at the last moment")
-}
-
-// HostFacts is what is known about an owner that stands for a host outside Kubernetes.
-type HostFacts struct {
-	Live bool
-	// Terminated says that the live owner asks for its host to be removed.
-	Terminated bool
-	// UnderWay says that the host's ids were saved while the owner existed and asked for that.
-	UnderWay bool
-}
-
-// Host decides whether an owner's host may be taken out of service for good.
-func Host(f HostFacts) Decision {
-	switch {
-	case !f.Live && !f.UnderWay:
-		return decide(Skip, "OwnerGone", "the owner went with no decommission under way, so its host is left alone")
-	case f.Live && !f.Terminated:
-		return decide(Withdraw, "NotInTermination",
-			"the owner was deleted while not in termination, so its host is left alone")
-	}
-	return allow
+		"the "+f.Kind+"'s deletion was not seen, so it may have been moved, orphaned or protected at the last moment")
 }

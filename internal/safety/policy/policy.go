@@ -42,6 +42,12 @@ const (
 	Paused            = "Paused"
 	BreakerOpen       = "BreakerOpen"
 	Orphaned          = "Orphaned"
+	// CascadeOrphan and Moved say that the owner's deletion was not meant to take anything along.
+	CascadeOrphan   = "CascadeOrphan"
+	Moved           = "Moved"
+	SystemNamespace = "SystemNamespace"
+	OverBudget      = "OverBudget"
+	ClusterPaused   = "ClusterPaused"
 )
 
 // Decision is a verdict with its grounds.
@@ -49,7 +55,7 @@ type Decision struct {
 	Verdict Verdict
 	// Reason is one CamelCase word for programs, and Message a sentence for people.
 	Reason, Message string
-	// Blockers is what a Wait is for, and Err is why the verdict is Fail.
+	// Blockers is what a Wait or a Hold is for, and Err is why the verdict is Fail.
 	Blockers []events.Blocker
 	Err      error
 }

@@ -46,7 +46,8 @@ func TestOwner(t *testing.T) {
 		refused     change = func(f *OwnerFacts) { f.Refused = errAway }
 		behind      change = func(f *OwnerFacts) { f.Predecessors = []Predecessor{{Unfinished: true}} }
 		moved       change = func(f *OwnerFacts) { f.Owner.Annotations = map[string]string{moveMarker: ""} }
-		sparing     change = func(f *OwnerFacts) { f.SparesMoved = true }
+		orphaning   change = func(f *OwnerFacts) { f.Owner.Orphaning = true }
+		harmless    change = func(f *OwnerFacts) { f.RunsWhenKept = true }
 		unrecorded  change = func(f *OwnerFacts) { f.Unrecorded = true }
 		rebound     change = func(f *OwnerFacts) { f.FormerCluster = true }
 		dryRunEnded change = func(f *OwnerFacts) { f.DryRunEnded = true }
@@ -82,8 +83,10 @@ func TestOwner(t *testing.T) {
 		{"a gone owner's label, approved", []change{gone, protected, approved}, Allow, ""},
 		{"a gone owner's label, approved for a breaker", []change{gone, protected, pastBreaker}, Hold, Protected},
 		{"the rule does not fit", []change{refused}, Wait, RuleRefused},
-		{"a moved owner", []change{moved, sparing}, Skip, "Moved"},
-		{"an owner that was not moved", []change{sparing}, Allow, ""},
+		{"a moved owner", []change{moved}, Skip, Moved},
+		{"a moved owner's metrics", []change{moved, harmless}, Allow, ""},
+		{"an owner that orphans", []change{orphaning, refused}, Skip, CascadeOrphan},
+		{"its metrics", []change{gone, orphaning, harmless}, Allow, ""},
 	} {
 		facts := OwnerFacts{Owner: events.Object{DeletingAt: deletedAt}, Live: true, Matches: true, Triggered: true}
 		for _, change := range c.changes {
@@ -113,6 +116,7 @@ func TestAfter(t *testing.T) {
 		{name: "it declined", first: []Predecessor{done, declined}, verdict: Skip, reason: PredecessorDeclined},
 		{name: "so did its own predecessor", first: []Predecessor{ended(PredecessorDeclined, "")}, verdict: Skip, reason: PredecessorDeclined},
 		{name: "it declined another trigger", first: []Predecessor{{HasTask: true, SkippedAs: "NoTarget"}}, verdict: Allow},
+		{name: "it spared orphans", first: []Predecessor{ended(CascadeOrphan, "")}, verdict: Allow},
 		{name: "the owner left its rule", first: []Predecessor{ended(NotMatched, "")}, verdict: Allow},
 		{name: "a person skipped it", first: []Predecessor{skipped}, verdict: Hold, reason: PredecessorSkipped},
 		{name: "for another trigger", first: []Predecessor{{HasTask: true, SkippedBy: "someone"}}, verdict: Allow},
@@ -139,7 +143,10 @@ func terminating(object *metav1.ObjectMeta, finalizers ...string) *metav1.Object
 
 func TestObjects(t *testing.T) {
 	later, off := deletedAt.Add(time.Second), map[string]string{ProtectLabel: "false"}
-	ofGone := func(object *metav1.ObjectMeta) Decision { return Dependent(object, "owner", true, deletedAt) }
+	owner := events.Object{Ref: events.Ref{UID: "owner"}}
+	ofGone := func(object *metav1.ObjectMeta) Decision {
+		return Dependent(DependentFacts{Object: object, Owner: owner, OwnerGone: true, Fence: deletedAt})
+	}
 	for _, c := range []struct {
 		name    string
 		got     Decision
@@ -148,7 +155,7 @@ func TestObjects(t *testing.T) {
 	}{
 		{"created in the fence's second", ofGone(meta("a", deletedAt, nil)), Allow, ""},
 		{"created after the fence", ofGone(meta("a", later, nil)), Hold, Fenced},
-		{"a live owner has no fence", Dependent(meta("a", later, nil), "owner", false, time.Time{}), Allow, ""},
+		{"a live owner has no fence", Dependent(DependentFacts{Object: meta("a", later, nil), Owner: owner}), Allow, ""},
 		{"protected, so it holds nothing", ofGone(meta("a", later, protect)), Keep, Protected},
 		{"the label is false", ofGone(meta("a", deletedAt, off)), Allow, ""},
 		{"the owner itself", ofGone(meta("owner", deletedAt, nil)), Skip, "Owner"},
@@ -179,9 +186,28 @@ func TestDecisionsOfSingleActionsAndCommands(t *testing.T) {
 		verdict Verdict
 		reason  string
 	}{
-		{"a deletion that was seen", MissedDeletion("Cluster", false, Approval{}), Allow, ""},
-		{"a missed deletion", MissedDeletion("Cluster", true, Approval{By: "someone"}), Hold, "Inferred"},
-		{"a missed deletion, approved", MissedDeletion("Cluster", true, Approval{Hold: true}), Allow, ""},
+		{"a deletion that was seen", MissedDeletion(MissedFacts{Setting: HoldMissed}), Allow, ""},
+		{"a missed deletion", MissedDeletion(MissedFacts{Inferred: true}), Allow, ""},
+		{"of an action that holds", MissedDeletion(MissedFacts{Inferred: true, HoldsByDefault: true, Approval: Approval{By: "a"}}), Hold, "Inferred"},
+		{"unless its rule says run", MissedDeletion(MissedFacts{Inferred: true, HoldsByDefault: true, Setting: RunMissed}), Allow, ""},
+		{"found terminating", MissedDeletion(MissedFacts{FoundDeleting: true, HoldsByDefault: true}), Allow, ""},
+		{"by a rule that says hold", MissedDeletion(MissedFacts{FoundDeleting: true, Setting: HoldMissed}), Hold, "Inferred"},
+		{"approved", MissedDeletion(MissedFacts{Inferred: true, Setting: HoldMissed, Approval: Approval{Hold: true}}), Allow, ""},
+
+		{"the recorded service", Service(ServiceFacts{Found: "a", Recorded: "a", Claimant: "other"}), Allow, ""},
+		{"another service", Service(ServiceFacts{Found: "a", Recorded: "b", Approval: Approval{Hold: true}}), Hold, "OtherService"},
+		{"a service of two owners", Service(ServiceFacts{Found: "a", Claimant: "other"}), Hold, "Claimed"},
+		{"or perhaps of two", Service(ServiceFacts{Found: "a", Unasked: errAway}), Hold, "Claimed"},
+		{"a claimed service, approved", Service(ServiceFacts{Found: "a", Claimant: "other", Approval: Approval{Hold: true}}), Allow, ""},
+		{"no service yet", Service(ServiceFacts{AwaitedCondition: "Evicted"}), Wait, "AgentsRemaining"},
+		{"no service and no agent", Service(ServiceFacts{Recorded: "a"}), Allow, ""},
+
+		{"within the budget", Budget(BudgetFacts{Tasks: 2, SpentTasks: 1, Wanted: 9}), Allow, ""},
+		{"one task too many", Budget(BudgetFacts{Tasks: 2, SpentTasks: 2}), Hold, BreakerOpen},
+		{"a task under way", Budget(BudgetFacts{Tasks: 2, SpentTasks: 2, BreakerOpen: true, Charged: true}), Allow, ""},
+		{"the last objects", Budget(BudgetFacts{Tasks: 2, Objects: 5, SpentObjects: 3, Wanted: 2}), Allow, ""},
+		{"one object too many", Budget(BudgetFacts{Tasks: 2, Objects: 5, SpentObjects: 4, Wanted: 2, Charged: true}), Hold, BreakerOpen},
+		{"a plan that never fits", Budget(BudgetFacts{Tasks: 2, Objects: 5, Wanted: 6}), Hold, OverBudget},
 
 		{"a host in termination", Host(HostFacts{Live: true, Terminated: true}), Allow, ""},
 		{"a host that is in use", Host(HostFacts{Live: true, UnderWay: true}), Withdraw, "NotInTermination"},
@@ -201,6 +227,7 @@ func TestDecisionsOfSingleActionsAndCommands(t *testing.T) {
 		{"with a skipped task", Uninstall(skipped), Allow, ""},
 		{"with a task that ended under another finalizer", Uninstall(cleanedUp), Allow, ""},
 		{"another's finalizer", Uninstall(UninstallFacts{Finalizer: "a.io/a"}), Keep, Adopted},
+		{"one that its controller has dropped", Uninstall(UninstallFacts{Finalizer: "a.io/a", Abandoned: true}), Allow, ""},
 		{"another's, on request", Uninstall(UninstallFacts{Finalizer: "a.io/a", IncludeAdopted: true}), Allow, ""},
 
 		{"a replay", replay(func(*ReplayFacts) {}), Allow, ""},

@@ -1,6 +1,10 @@
 package policy
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // Overtaken is the reason of a maintenance request whose state someone else changed.
 const Overtaken = "Overtaken"
@@ -29,4 +33,10 @@ func Request(f RequestFacts) Decision {
 		return protectedOwner
 	}
 	return allow
+}
+
+// MayReplace reports whether a token that is limited to some states may put an end to this one.
+// Without states, a token may set any.
+func MayReplace(states []string, current string) bool {
+	return len(states) == 0 || current == "" || slices.Contains(states, current)
 }

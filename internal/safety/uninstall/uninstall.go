@@ -10,6 +10,7 @@ import (
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/hub/finalizers"
 	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
 	"github.com/sexton-hq/sexton/internal/safety/policy"
@@ -58,7 +59,7 @@ func (r Request) sort(finding *Finding, object *hub.Object) {
 	}
 	facts := policy.UninstallFacts{
 		Finalizer: rule.Finalizer, Terminating: object.Terminating(), Triggered: rule.Triggered(object),
-		IncludeAdopted: r.IncludeAdopted,
+		IncludeAdopted: r.IncludeAdopted, Abandoned: finalizers.Lookup(rule.Finalizer).Abandoned,
 	}
 	if t := r.Task(rule.Name, string(object.UID)); t != nil {
 		facts.HasTask, facts.Ended, facts.Skipped = true, t.State.Ended(), t.SkippedBy != ""

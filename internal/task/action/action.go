@@ -47,8 +47,13 @@ type Action struct {
 	Replayable bool
 	// LateArrivals has a task that is done run once more when its owner is gone.
 	LateArrivals bool
-	// SparesMoved skips an owner that "clusterctl move" has deleted.
-	SparesMoved bool
+	// RunsWhenKept has the action also run for an owner that was deleted with --cascade=orphan,
+	// or by "clusterctl move". That is for one that takes nothing from the owner's dependents.
+	RunsWhenKept bool
+	// HoldsMissed has an inferred deletion wait for a person, unless the rule's onMissedDelete says otherwise.
+	HoldsMissed bool
+	// Forces names the finalizers that the action may force, so that roles can cover their checks.
+	Forces []string
 }
 
 // Use is a type that an action lists and watches.
@@ -58,6 +63,8 @@ type Use struct {
 	Resource hub.Resource
 	// Verbs are those that it needs besides list and watch.
 	Verbs []string
+	// ClusterScoped may be set for a type that is known to have no namespace, which then need not be read.
+	ClusterScoped bool
 }
 
 // Host is what Serve is given.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
@@ -32,6 +31,8 @@ type Attempt struct {
 	// deletion was found afterwards, so Owner may miss its last changes.
 	Fence    time.Time
 	Inferred bool
+	// FoundDeleting says that the owner was already terminating when Sexton saw it next.
+	FoundDeleting bool
 	// Approval is what a person who saw this task held has allowed.
 	Approval policy.Approval
 
@@ -44,14 +45,17 @@ type Attempt struct {
 
 	kept, fenced blockerSet
 	newestFenced time.Time
+	warning      string
+	namespaces   map[namespaceKey]knownNamespace
 	// empty holds the selections whose latest consistent list had nothing.
 	empty map[string]bool
 }
 
 // Rule is what an attempt needs of its rule.
 type Rule struct {
-	Action    Action
-	Finalizer string
+	Action         Action
+	Finalizer      string
+	OnMissedDelete string
 	// SameOwner reports whether two reads of an owner agree in all that the rule decides on.
 	SameOwner func(before, now *hub.Object) bool
 }
@@ -83,6 +87,12 @@ type Query struct {
 	Content bool
 	// Where, if set, narrows the selection.
 	Where func(*hub.Object) (bool, error)
+
+	// The rest is for Dependents; see policy.DependentFacts.
+
+	// Claimant, if set, names a living owner for which the rule selects an object too, or returns "".
+	Claimant                             func(*hub.Object) (string, error)
+	Steered, OwnerIsTarget, HandlesPause bool
 }
 
 // Vars returns the owner as expressions see it.
@@ -150,30 +160,11 @@ func (a *Attempt) List(ctx context.Context, query Query) ([]*hub.Object, error) 
 	return found, nil
 }
 
-// Dependents is List less what policy says must not be touched. What it keeps is
-// reported and blocks nothing. What it holds makes the task wait for a person.
-func (a *Attempt) Dependents(ctx context.Context, query Query) ([]*hub.Object, error) {
-	found, err := a.List(ctx, query)
-	fence := slices.MaxFunc([]time.Time{a.Fence, a.Approval.Fence}, time.Time.Compare)
-	var dependents []*hub.Object
-	for _, object := range found {
-		switch decision := policy.Dependent(&object.ObjectMeta, a.Owner.UID, a.Live == nil, fence); decision.Verdict {
-		case policy.Allow:
-			if a.Observe != nil {
-				a.Observe(object)
-			}
-			dependents = append(dependents, object)
-		case policy.Keep:
-			a.Keep(object, decision.Message)
-		case policy.Hold:
-			a.fenced.add(object.Blocker(decision.Message))
-			if object.CreationTimestamp.After(a.newestFenced) {
-				a.newestFenced = object.CreationTimestamp.UTC()
-			}
-		}
-	}
-	return dependents, err
-}
+// Warn tells people of something that does not stop the work. The task keeps the latest warning.
+func (a *Attempt) Warn(message string) { a.warning = message }
+
+// Warning returns the attempt's latest warning, or "".
+func (a *Attempt) Warning() string { return a.warning }
 
 // Keep reports an object that is left alone on purpose.
 func (a *Attempt) Keep(object *hub.Object, why string) { a.kept.add(object.Blocker(why)) }

@@ -57,7 +57,7 @@ func Decided(decision policy.Decision) (Outcome, error) {
 	case policy.Fail:
 		return Outcome{}, decision.Err
 	case policy.Hold:
-		return Hold(decision.Reason, decision.Message), nil
+		return Hold(decision.Reason, decision.Message, decision.Blockers...), nil
 	case policy.Wait:
 		// Whatever ends such a wait also wakes the task. The timer is for a wake that is lost.
 		recheck := time.Minute
@@ -95,7 +95,10 @@ var ErrOwnerChanged = errors.New("the owner changed during the attempt")
 // Interpret turns the errors that are no failures into outcomes.
 func Interpret(outcome Outcome, err error) (Outcome, error) {
 	if held, ok := errors.AsType[*guard.HeldError](err); ok {
-		return Hold(held.Reason, held.Message), nil
+		return Hold(held.Reason, held.Message, held.Blockers...), nil
+	}
+	if objection, ok := errors.AsType[*objectionError](err); ok {
+		return Decided(objection.Decision)
 	}
 	if away, ok := errors.AsType[*awayError](err); ok {
 		blocker := events.Blocker{Ref: events.Ref{Kind: "Hub", Name: away.hub}}

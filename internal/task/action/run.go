@@ -25,6 +25,7 @@ func (a *Attempt) Run(ctx context.Context, decision policy.Decision) (outcome Ou
 	}()
 	switch decision.Verdict {
 	case policy.Allow:
+		a.Guard.Withheld = a.missedDeletion()
 		outcome, err = a.Rule.Action.Run(ctx, a)
 	case policy.Withdraw:
 		outcome, err = a.Rule.Action.Withdraw(ctx, a)
@@ -36,6 +37,18 @@ func (a *Attempt) Run(ctx context.Context, decision policy.Decision) (outcome Ou
 			Describe(a.Fenced()), a.Fence.UTC().Format(time.RFC3339)), a.Fenced()...)
 	}
 	return outcome, err
+}
+
+// missedDeletion returns the hold that a deletion which was not seen puts on the work, or nil.
+func (a *Attempt) missedDeletion() *guard.HeldError {
+	decision := policy.MissedDeletion(policy.MissedFacts{
+		Kind: a.Owner.Kind, Inferred: a.Inferred, FoundDeleting: a.FoundDeleting,
+		Setting: a.Rule.OnMissedDelete, HoldsByDefault: a.Rule.Action.HoldsMissed, Approval: a.Approval,
+	})
+	if decision.Allows() {
+		return nil
+	}
+	return &guard.HeldError{Reason: decision.Reason, Message: decision.Message}
 }
 
 // RemoveFinalizer takes the rule's finalizer off the owner, if the outcome ends the task.

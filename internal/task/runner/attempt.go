@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -112,17 +113,28 @@ func (r *run) force(ctx context.Context, blockers []events.Blocker) error {
 	// the rest of that wave, and no later one.
 	wholeWave := request.More && slices.ContainsFunc(blockers, shown)
 	var changes []guard.Change
+	var inUse error
 	for _, blocker := range blockers {
 		object := r.terminating[blocker.UID]
-		if object != nil && object.HasFinalizer(request.Finalizer) && (wholeWave || shown(blocker)) {
-			change := guard.ForceFinalizer(object, request.Finalizer)
-			change.Destructive = false // A person asked for it, so no budget applies.
-			changes = append(changes, change)
+		if object == nil || !object.HasFinalizer(request.Finalizer) || !wholeWave && !shown(blocker) {
+			continue
 		}
+		decision, err := action.MayForce(ctx, object, request.Finalizer)
+		if err != nil {
+			return err
+		}
+		if !decision.Allows() {
+			decision.Message, decision.Blockers = blocker.String()+" is not released yet: "+decision.Message, blockers
+			inUse = action.Objection(decision)
+			continue
+		}
+		change := guard.ForceFinalizer(object, request.Finalizer)
+		change.Destructive = false // A person asked for it, so no budget applies.
+		changes = append(changes, change)
 	}
 	if len(changes) == 0 {
-		r.result.Forced = true
-		return nil
+		r.result.Forced = inUse == nil
+		return inUse
 	}
 	_, err := r.current.Guard.Apply(ctx, changes...)
 	return cmp.Or(err, action.ErrOwnerChanged) // What is left has to be read again.
@@ -135,11 +147,15 @@ func (r *run) explain(
 	outcome, err = action.Interpret(outcome, err)
 	a := r.current
 	r.result.Kept, r.result.NewestFenced, r.result.Plan = a.Kept(), a.NewestFenced(), a.Guard.Plan()
+	r.result.Warning = a.Warning()
+	if a.Warning() != "" && a.Warning() != r.claimed.Warning {
+		slog.Warn("a task has a warning", "task", r.claimed.ID, "hub", r.hub.Name, "rule", r.rule.Name, "warning", a.Warning())
+	}
 	if err != nil || r.claimed.DryRun || outcome.State.Ended() {
-		return outcome, err
+		return r.noteHanging(outcome), err
 	}
 	// A task behind a gate shows as held from the start, not only once a change is due.
-	gate, _ := policy.Batch(r.batchFacts(false))
+	gate, _ := policy.Batch(r.batchFacts(0, false))
 	if decision.Allows() && !gate.Allows() && outcome.Reason != policy.Paused {
 		outcome = action.Hold(gate.Reason, gate.Message)
 	}
@@ -151,15 +167,21 @@ func (r *run) explain(
 
 // planApproved notes what a held task would change if its hold were approved.
 func (r *run) planApproved(ctx context.Context, reason string) {
-	held, facts := r.current, r.facts
-	facts.Approval = held.Approval.Grant(held.Approval.By, reason, held.NewestFenced())
+	held := r.current
+	r.result.Plan, r.result.PlanError = r.plan(ctx, held.Approval.Grant(held.Approval.By, reason, held.NewestFenced()))
+}
+
+// plan returns what the task would change from here on under an approval.
+func (r *run) plan(ctx context.Context, approval policy.Approval) ([]events.Receipt, error) {
+	a, facts := r.current, r.facts
+	facts.Approval = approval
 	preview := &action.Attempt{
-		Task: held.Task, Rule: held.Rule, Hub: held.Hub, Guard: &guard.Guard{DryRun: true},
-		Owner: held.Owner, Live: held.Live, Fence: held.Fence, Inferred: held.Inferred, Approval: facts.Approval,
+		Task: a.Task, Rule: a.Rule, Hub: a.Hub, Guard: &guard.Guard{DryRun: true}, Approval: approval,
+		Owner: a.Owner, Live: a.Live, Fence: a.Fence, Inferred: a.Inferred, FoundDeleting: a.FoundDeleting,
 		Runtime: &action.Scratch{Hubs: r.OtherHub, Watched: r.Watch, Memory: r.saved},
 	}
-	_, r.result.PlanError = preview.Plan(ctx, facts)
-	r.result.Plan = preview.Guard.Plan()
+	_, err := preview.Plan(ctx, facts)
+	return preview.Guard.Plan(), err
 }
 
 // OtherHub implements action.Runtime.
@@ -172,10 +194,7 @@ func (r *run) OtherHub(ctx context.Context, name string) (*hub.Hub, error) {
 		return other, err
 	}
 	// A pause of that hub covers what other hubs' rules would change on it.
-	if err := r.Brakes.Refresh(ctx, other); err != nil {
-		return nil, err
-	}
-	return other, r.Brakes.Check(name, r.rule.Name)
+	return other, r.Brakes.Refresh(ctx, other)
 }
 
 // Watch implements action.Runtime.

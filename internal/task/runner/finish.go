@@ -90,6 +90,9 @@ func (r *run) finish(ctx context.Context, outcome action.Outcome, failure error)
 		return bus.Delay(min(time.Until(stored.NextAttempt), sooner))
 	}
 	r.wakeFollowers(ctx)
+	if stored.Hang != nil {
+		return bus.Delay(max(time.Until(stored.Hang.CheckAt), 0))
+	}
 	return bus.Ack()
 }
 

@@ -37,6 +37,9 @@ func (r *runner) claim(ctx context.Context, id string) (*run, bus.Reply) {
 		return nil, bus.Failed(err)
 	}
 	t, state, now := row.Value, r.Manager.Current(), time.Now()
+	if t != nil && !t.Due() && t.Hang != nil && t.Worker == r.worker {
+		return nil, r.checkHanging(ctx, row)
+	}
 	if t == nil || !t.Due() || t.Worker != r.worker {
 		// A stale read must not cost a task its message.
 		return nil, replyTo(r.tasks.Confirm(ctx, row), t)
@@ -51,7 +54,7 @@ func (r *runner) claim(ctx context.Context, id string) (*run, bus.Reply) {
 	if t.State == apiv1.Done && t.Gone != nil && r.unfinished.Load() >= burst && now.Sub(t.UpdatedAt) < maxDeferral {
 		return nil, bus.Delay(time.Second)
 	}
-	row, err = r.tasks.Put(ctx, row, task.Claim{Lease: r.lease()}, now)
+	row, err = r.tasks.Put(ctx, row, task.Claim{Lease: r.lease(), OtherHubs: current.OtherHubs(t.Hub)}, now)
 	if err != nil {
 		return nil, replyTo(err, t)
 	}

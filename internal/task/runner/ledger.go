@@ -1,19 +1,14 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/safety/guard"
-	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
@@ -22,7 +17,7 @@ import (
 // it is made. That write proves that the task is still ours and not skipped, and
 // it leaves the receipts behind if the process dies.
 func (r *run) Begin(ctx context.Context, intended []events.Receipt, destructive bool) error {
-	if err := r.admit(ctx, destructive); err != nil {
+	if err := r.admit(ctx, intended, destructive); err != nil {
 		return err
 	}
 	if err := r.publishIntended(ctx); err != nil {
@@ -56,69 +51,6 @@ func (r *run) Begin(ctx context.Context, intended []events.Receipt, destructive 
 func (r *run) Commit(ctx context.Context, made []events.Receipt) error {
 	r.note(func(p *task.Progress) { p.Intended = made })
 	return r.publishIntended(ctx)
-}
-
-func (r *run) batchFacts(destructive bool) policy.BatchFacts {
-	return policy.BatchFacts{
-		Destructive: destructive, Skipped: r.facts.SkippedBy != "", Approval: r.approval(),
-		Charged: r.claimed.Charged || r.progress.Charged, Gate: cmp.Or(r.progress.Gate, r.claimed.Gate),
-	}
-}
-
-// admit applies the brakes to a batch of changes.
-func (r *run) admit(ctx context.Context, destructive bool) error {
-	if err := r.Brakes.Refresh(ctx, r.hub); err != nil {
-		return err
-	}
-	if err := r.current.Guard.Paused(); err != nil {
-		return err
-	}
-	decision, charge := policy.Batch(r.batchFacts(destructive))
-	if !decision.Allows() {
-		return &guard.HeldError{Reason: decision.Reason, Message: decision.Message}
-	}
-	if !charge {
-		return nil
-	}
-	removed, err := r.typeRemoved(ctx)
-	if err != nil {
-		return err
-	}
-	if removed {
-		err = r.Brakes.Trip(ctx, r.hub.Name, r.rule.Name, "the CRD of "+r.seen.Owner.Resource+" was deleted")
-	} else {
-		err = r.Brakes.Charge(ctx, r.hub.Name, r.rule, r.claimed.ID)
-	}
-	r.note(func(p *task.Progress) {
-		p.Charged = err == nil
-		// Closing the breaker lets new tasks through. Those that it caught need approval.
-		if held, ok := errors.AsType[*guard.HeldError](err); ok {
-			p.Gate = &policy.Gate{Reason: held.Reason, Message: held.Message}
-		}
-	})
-	return err
-}
-
-// typeRemoved reports whether the owner is going, or went, with its CRD. Deleting
-// a CRD deletes every object of it, which is seldom meant as a cleanup of them all.
-func (r *run) typeRemoved(ctx context.Context) (bool, error) {
-	resource, created := r.resource(), r.seen.Owner.CreatedAt
-	// A CRD terminates before its objects do, so any read since the owner's shows it.
-	crd, err := r.hub.DefinitionSince(ctx, r.ownerReadAt, resource)
-	if err != nil {
-		return false, err
-	}
-	if crd != nil {
-		reinstalled := r.current.Live == nil && !created.IsZero() && crd.CreationTimestamp.After(created)
-		return crd.Terminating() || reinstalled, nil
-	}
-	// A type that is built in has no CRD either, but it is still served.
-	r.hub.Forget(resource)
-	_, err = r.hub.Resolve(ctx, resource)
-	if hub.IsAbsent(err) {
-		return true, nil
-	}
-	return false, err
 }
 
 // publishIntended moves the latest batch's receipts into the log. Until that has
@@ -159,6 +91,6 @@ func (r *run) publishPlan(ctx context.Context, plan []events.Receipt) error {
 func (r *run) publishReceipts(ctx context.Context, receipts []events.Receipt, fact string) error {
 	t := r.claimed
 	event := t.Event(events.TaskReceipts, fact)
-	event.Data.Task, event.Data.Receipts = &events.Task{ID: t.ID, Rule: t.Rule, DryRun: t.DryRun}, receipts
+	event.Data.Task, event.Data.Receipts = &events.Task{ID: t.ID, Rule: t.Rule, DryRun: t.DryRun, OtherHubs: t.OtherHubs}, receipts
 	return r.Bus.Publish(ctx, event)
 }

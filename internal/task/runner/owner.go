@@ -51,13 +51,18 @@ func (r *run) gatherFacts(ctx context.Context, a *action.Attempt) policy.OwnerFa
 		return policy.OwnerFacts{Owner: a.Owner, Unread: err, Superseded: err == nil}
 	}
 	if live := holder.Live; live != nil {
-		r.seen = task.OwnerState{Owner: live.Summary(), Deleting: live.Terminating()}
+		r.seen = r.stateOf(live, holder.Entry)
 		a.Owner, a.Live = r.seen.Owner, live
 	}
+	a.FoundDeleting = holder.Entry != nil && holder.Entry.FoundDeleting
 
 	facts := r.rule.Facts(a, holder.LastLive)
 	facts.SkippedBy, facts.Requested = r.stored().SkippedBy, r.claimed.Request != nil
 	if facts.SkippedBy != "" || facts.Requested || facts.Unknown != nil {
+		return facts
+	}
+	if a.Live != nil && a.Live.Terminating() && !r.seen.Deleting {
+		facts.Unrecorded = true
 		return facts
 	}
 	if a.Live == nil {
@@ -73,6 +78,21 @@ func (r *run) gatherFacts(ctx context.Context, a *action.Attempt) policy.OwnerFa
 		facts.Predecessors, facts.Unknown = r.predecessors(ctx, holder)
 	}
 	return facts
+}
+
+// stateOf returns what is known of a live owner. Only the watcher can tell how it was deleted,
+// since the orphan finalizer is soon gone, so a deletion counts once the watcher has recorded it.
+func (r *run) stateOf(live *hub.Object, entry *inventory.Entry) task.OwnerState {
+	state := task.OwnerState{Owner: live.Summary()}
+	if !live.Terminating() {
+		return state
+	}
+	recorded := entry != nil && !entry.Object.DeletingAt.IsZero()
+	needless := r.rule.Action.RunsWhenKept || !r.rule.Trigger.Delete || r.claimed.Request != nil
+	state.Deleting = recorded || r.claimed.Deleting || needless
+	state.Owner.Orphaning = state.Owner.Orphaning || recorded && entry.Object.Orphaning ||
+		r.seen.Owner.Orphaning && r.seen.Owner.DeletingAt.Equal(state.Owner.DeletingAt)
+	return state
 }
 
 func (r *run) resource() hub.Resource {

@@ -256,12 +256,13 @@ func (w *waker) changed(s *waiter, uid string, deleted bool) {
 	}
 }
 
-// brakesChanged wakes the hub's paused tasks, and any that may be about to be.
+// brakesChanged wakes the paused tasks that have to do with a hub, and any that may be about to be.
 func (w *waker) brakesChanged(hub string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, s := range w.waiters {
-		if s.hub == hub && (s.paused || s.running) {
+		there := func(interest action.Interest) bool { return interest.Hub == hub }
+		if (s.paused || s.running) && (s.hub == hub || slices.ContainsFunc(s.interests, there)) {
 			w.wakeAfterGap(s)
 		}
 	}

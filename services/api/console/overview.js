@@ -101,13 +101,15 @@ function counts(status) {
     h("td", h("button.small.quiet", { "aria-label": `${on ? "Resume" : "Pause"} ${scope.rule ?? "hub"} ${scope.hub}`, onclick: () => (on ? resume : pause)(scope) }, on ? "Resume…" : "Pause…"));
   return h("table.counts",
     h("thead", h("tr", h("th", "Name"), columns.map(({ label }) => h("th", label)), h("td"))),
-    status.hubs.map(({ name: hub, problem, rules, watches, brakes }) => {
+    status.hubs.map(({ name: hub, problem, rules, watches, brakes, twins, missingGrants }) => {
       const [paused, open] = [brakes.pauses, brakes.breakers].map((stops) => (rule) => Object.hasOwn(stops ?? {}, rule));
       const missing = watches.filter((watch) => watch.notInstalled).map((watch) => watch.resource);
       return h("tbody", { "data-key": hub },
         h("tr.hub",
           h("th", h("a", { href: link("tasks", { hub }) }, hub), badge(problem ? "away" : "watching"), paused("*") && badge("paused"),
-            missing.length > 0 && h("div.muted", `Waiting for ${missing.join(", ")} to be installed`)),
+            missing.length > 0 && h("div.muted", `Waiting for ${missing.join(", ")} to be installed`),
+            twins && h("div.muted", `The same cluster as ${twins.join(" and ")}`),
+            (missingGrants ?? []).map((grant) => h("div.muted", `A safety rule is not checked. Sexton lacks the right to ${grant}`))),
           cells(rules, { hub }), brake({ hub }, paused("*"))),
         rules.map((rule) => {
           const scope = { hub, rule: rule.name };

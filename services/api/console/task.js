@@ -48,6 +48,7 @@ export function taskPage(_, id) {
         h("nav.crumbs", { "aria-label": "Breadcrumb" }, h("a", { href: link("tasks") }, "Tasks"), " / ", h("code", task.id)),
         heading([object(task.owner), " ", badge(stateOf(task)), task.dryRun && badge("dry run")], null, taskActions(task)),
         h("p.verdict", { "data-tone": toneOf(stateOf(task)) }, task.reason && h("strong", task.reason, " "), task.message || "Not tried yet."),
+        task.warning && h("p.verdict", { "data-tone": "warn" }, h("strong", "Warning "), task.warning),
         h("div.columns",
           h("div",
             card("Why", null, h("ul.tree", tree ? branch(tree, task) : h("li.muted", "Asking the hub…"))),

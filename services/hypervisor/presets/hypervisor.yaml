@@ -10,3 +10,4 @@ budget: {tasks: 5, per: 1h}
 stuckAfter: 24h
 decommission:
   condition: Offboarded
+  agentCondition: AgentPodsEvicted

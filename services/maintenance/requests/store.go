@@ -3,6 +3,7 @@
 package requests
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/bus"
+	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/task"
 )
@@ -107,6 +109,19 @@ func (s *Store) Newest(ctx context.Context, t *apiv1.Task) (string, error) {
 		return "", err
 	}
 	return row.Value.ID, nil
+}
+
+// Unwritten returns the state that an owner's latest request has yet to write, or "".
+func (s *Store) Unwritten(ctx context.Context, hubName string, owner *hub.Object) (string, error) {
+	latest, err := s.newest.Get(ctx, newestKey(hubName, string(owner.UID)))
+	if err != nil || latest.Value == nil {
+		return "", err
+	}
+	row, err := s.Tasks.Read(ctx, hubName, latest.Value.ID)
+	if err != nil || row.Value == nil || row.Value.State.Ended() || row.Value.Changes > 0 {
+		return "", err
+	}
+	return cmp.Or(row.Value.View().Request, &apiv1.Request{}).State, nil
 }
 
 // Behind returns the request that made a change of state, or nil. The mark only says

@@ -90,9 +90,9 @@ func (w Write) Fields(object *hub.Object) map[string]any {
 }
 
 // Apply makes the write if the object is still as it was read, and otherwise has
-// the attempt start again.
-func (w Write) Apply(ctx context.Context, g *guard.Guard, object *hub.Object, destructive bool) error {
-	verb, detail := "set-maintenance", Describe(w.State)
+// the attempt start again. Setting a state takes capacity away, and so spends budget.
+func (w Write) Apply(ctx context.Context, g *guard.Guard, object *hub.Object) error {
+	verb, detail, destructive := "set-maintenance", Describe(w.State), w.State != ""
 	if w.Place.Read(object) == w.State {
 		verb, detail, destructive = "annotate", "who holds the state "+detail, false
 	}

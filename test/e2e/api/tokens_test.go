@@ -33,16 +33,17 @@ var tokens = fmt.Sprintf(`tokens:
   - {name: eu-ops, role: admin, token: %s, hubs: [eu]}
 `, viewer, sha256.Sum256([]byte(maintainer)), admin, euAdmin)
 
-// prepare returns a server with two hubs, which are the same cluster, and its tokens file.
+// prepare returns a server with two hubs, which have the same objects, and its tokens file.
 func prepare(t *testing.T, part, bus string, flags ...string) (*lab.Hub, *lab.Sexton, string) {
 	h, file := cluster.Use(t), lab.WriteFile(t, "tokens.yaml", tokens)
+	h.Gateway.PoseAsAnotherCluster()
 	s := lab.NewSexton(t, bus+fmt.Sprintf(`
-hubs: [{name: eu, kubeconfig: %[1]s}, {name: us, kubeconfig: %[1]s, namespace: default}]
+hubs: [{name: eu, kubeconfig: %s}, {name: us, kubeconfig: %s, namespace: default}]
 rules:
   - name: tenants
     watch: {resources: [tenants.example.com], maintenance: {field: spec.state}}
     gc: {targets: [{resource: configmaps, namespace: default, name: "${owner.name}"}]}
-`, h.DirectKubeconfig()), append([]string{part, "--tokens-file", file}, flags...)...)
+`, h.DirectKubeconfig(), h.Gateway.Kubeconfig), append([]string{part, "--tokens-file", file}, flags...)...)
 	h.Grant(lab.Roles(t, "--config", s.ConfigFile, "--hub", "eu")...)
 	return h, s, file
 }

@@ -75,7 +75,8 @@ func TestWorkedExamples(t *testing.T) {
 			deployments: one(lab.Counts{DesiredReady: 15, Ready: 5, NotReady: 10}, live(15), nonReady(10)),
 			fromLists:   lab.Counts{DesiredReady: 15, NotReady: 10, Unknown: 5}, withCounts: lab.Counts{DesiredReady: 15, Ready: 5, NotReady: 10},
 		},
-		"healthy": {deployments: one(lab.Healthy(3), live(3)), fromLists: lab.Healthy(3)},
+		"zeros-from-the-controller": {deployments: one(lab.Counts{}, live(3)), fromLists: lab.Healthy(3)},
+		"healthy":                   {deployments: one(lab.Healthy(3), live(3)), fromLists: lab.Healthy(3)},
 		"cut-orphans": {
 			deployments: one(lab.Counts{DesiredReady: 2, Ready: 2, Orphaned: 11}, live(2), list("modifiedStatus", 3, 12, "delete: true")),
 			fromLists:   lab.Counts{DesiredReady: 2, Orphaned: 10, Unknown: 2}, withCounts: lab.Counts{DesiredReady: 2, Ready: 2, Orphaned: 11},

@@ -107,6 +107,7 @@ func TestReleaseWaitsItsTimeAndHoldsAfterAnInferredDeletion(t *testing.T) {
 
 	s.Stop()
 	missed.Delete()
+	h.Gateway.LoseHistory()
 	s.Configure(tenantRule("0s"))
 	s.Start()
 	s.WaitTask(seen, apiv1.Done, "")

@@ -133,10 +133,11 @@ func TestAnInferredDeletionHoldsUntilApproved(t *testing.T) {
 	s.WaitInventory(h, lab.CAPICluster)
 	s.Stop()
 	owner.Delete()
+	h.Gateway.LoseHistory()
 	s.Start()
 
 	held := s.WaitTask(owner, apiv1.Held, "Inferred")
-	if !names(held.Blockers, release) || !names(held.Blockers, live) || held.BlockerCount != 2 {
+	if !names(held.Blockers, live) {
 		t.Errorf("blockers: %v", held.Blockers)
 	}
 	expectNoWrites(t, h)

@@ -176,6 +176,7 @@ func TestCleansUpAfterAClusterThatWentWhileSextonWasDown(t *testing.T) {
 	s.WaitInventory(h, lab.ManagedCluster)
 	s.Kill()
 	owner.Remove()
+	h.Gateway.LoseHistory()
 	s.Start()
 
 	if done := s.WaitTask(owner, apiv1.Done, ""); !done.Gone.Inferred {

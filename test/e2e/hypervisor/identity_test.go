@@ -26,7 +26,7 @@ func TestAHostThatNovaDoesNotList(t *testing.T) {
 	s := newSite(t)
 	t.Run("is done if nothing of it is there", func(*testing.T) {
 		s.cloud.AddHost("absent0").Stop()
-		s.WaitTask(s.hypervisor("absent", lab.Termination), apiv1.Done, "Offboarded")
+		s.WaitTask(s.hypervisor("absent", lab.Termination).EvictAgents(), apiv1.Done, "Offboarded")
 		s.expectNoChanges()
 	})
 	t.Run("is held if Nova has a longer name", func(t *testing.T) {
@@ -36,11 +36,11 @@ func TestAHostThatNovaDoesNotList(t *testing.T) {
 	})
 	t.Run("leaves the provider of another host that has its name", func(*testing.T) {
 		s.cloud.AddHostAs("renamed", "taken").Stop()
-		s.WaitTask(s.hypervisor("taken", lab.Termination), apiv1.Done, "Offboarded")
+		s.WaitTask(s.hypervisor("taken", lab.Termination).EvictAgents(), apiv1.Done, "Offboarded")
 		s.expectNoChanges()
 	})
 	t.Run("has its provider found by the owner's status, and never by a guess", func(t *testing.T) {
-		provider, owner := s.cloud.AddProvider("stray.example.com", ""), s.hypervisor("stray", lab.Termination)
+		provider, owner := s.cloud.AddProvider("stray.example.com", ""), s.hypervisor("stray", lab.Termination).EvictAgents()
 		expectText(t, s.WaitTask(owner, apiv1.Held, "HostUnclear").Message, provider)
 		s.expectNoChanges()
 		owner.Patch(fmt.Sprintf("status: {hypervisorId: %s}", provider), "status")
@@ -49,7 +49,7 @@ func TestAHostThatNovaDoesNotList(t *testing.T) {
 	})
 	t.Run("has its provider found by name", func(t *testing.T) {
 		provider := s.cloud.AddProvider("named", "")
-		s.WaitTask(s.hypervisor("named", lab.Termination), apiv1.Done, "Offboarded")
+		s.WaitTask(s.hypervisor("named", lab.Termination).EvictAgents(), apiv1.Done, "Offboarded")
 		expectText(t, fmt.Sprint(s.cloud.Gateway.Changes()), "DELETE /placement/resource_providers/"+provider)
 	})
 }

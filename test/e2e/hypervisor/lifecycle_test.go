@@ -109,7 +109,7 @@ func TestAnotherReasonForDisablingIsKept(t *testing.T) {
 	lab.Eventually(t, "the service to be disabled again", func() bool { return host.Service().Status == "disabled" })
 }
 
-func TestTheBudgetStopsTheSixthHostAfterDisablingIt(t *testing.T) {
+func TestTheBudgetStopsTheSixthHostBeforeItsFirstChange(t *testing.T) {
 	s := newSite(t)
 	for range 5 {
 		_, owner := s.stopped()
@@ -120,7 +120,7 @@ func TestTheBudgetStopsTheSixthHostAfterDisablingIt(t *testing.T) {
 	s.cloud.Join("zone", host)
 	owner.Patch(lab.Termination)
 	held := s.WaitTask(owner, apiv1.Held, "")
-	host.Kept("disabled", 1)
+	host.Kept("enabled", 1)
 	s.CLI("approve", held.ID, "--yes")
 	s.WaitTask(owner, apiv1.Done, "Offboarded")
 	host.Gone()

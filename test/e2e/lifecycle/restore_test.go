@@ -71,6 +71,7 @@ func TestACopyOfTheDataFolderIsABackup(t *testing.T) {
 	s.Stop()
 	lost.Remove()
 	s.DataDir = backup
+	h.Gateway.LoseHistory()
 	s.Start()
 
 	if !s.WaitEvent(lost, events.ObjectDeleted).Data.Inferred {

@@ -133,7 +133,9 @@ func TestABatchIsApprovedTogether(t *testing.T) {
 	s := run(t, h, cmdb(lab.NewReceiver(t, http.StatusOK), "budget: {tasks: 1, per: 1h}"))
 	s.WaitRequest(ask(s, newHost(h), "termination"), apiv1.Done, "Completed")
 	outsider, url := newHost(h, lab.Termination), ask(s, newHost(h), "termination")
-	s.WaitRequest(url, apiv1.Waiting, "WorkHeld")
+	s.WaitRequest(url, apiv1.Held, "BreakerOpen")
+	s.WaitRequest(s.Call(dcim, "POST", "/v1/maintenance", strings.Replace(body(outsider, "termination"), "CHG-1", "CHG-2", 1)).
+		Expect(202).Header.Get("Location"), apiv1.Waiting, "WorkHeld")
 	s.WaitTask(outsider, apiv1.Held, "")
 	if out := s.CLI("approve", "--batch", "CHG-1", "--yes"); !strings.Contains(out, "Approved 1 task.") {
 		t.Errorf("approve said: %s", out)
@@ -226,4 +228,16 @@ func TestOnlyANewFiringAlertStartsARequest(t *testing.T) {
 	if host.WaitMaintenanceState("auto"); len(s.Events("type=maintenance.requested")) != 1 {
 		t.Errorf("want one request")
 	}
+}
+
+func TestATokenEndsNoStateThatItMayNotSet(t *testing.T) {
+	h := cluster.Use(t)
+	s := run(t, h, cmdb(lab.NewReceiver(t, http.StatusOK), ""))
+	s.Call(careful, "POST", "/v1/maintenance", body(newHost(h, "spec: {maintenance: ha}"), "auto")).Expect(403, `"ha"`, "may not end")
+
+	host := newHost(h)
+	s.CLI("pause")
+	ask(s, host, "termination")
+	s.Call(careful, "POST", "/v1/maintenance", body(host, "auto")).Expect(403, `"termination"`)
+	s.Call(careful, "POST", "/v1/maintenance", body(newHost(h), "auto")).Expect(202)
 }

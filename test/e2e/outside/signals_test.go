@@ -18,6 +18,7 @@ func TestAStateIsUndoneWhenItsLastSignalClears(t *testing.T) {
 	s, host := run(t, h, allSignals), newHost(h)
 	node, onNode := h.Create(lab.Node, host.Name, lab.Label(stateLabel, "in-maintenance")), "spec: {nodeName: "+host.Name+"}"
 	medik8s, nvidia := h.Create(lab.Medik8sMaintenance, "firmware", onNode), h.Create(lab.NvidiaMaintenance, "gpu/driver", onNode)
+	nvidia.Patch(nvidiaIs("Draining"), "status")
 	for _, signal := range []lab.Object{node, medik8s, nvidia} {
 		s.WaitTask(signal, apiv1.Waiting, "Signalling")
 	}
@@ -35,6 +36,32 @@ func TestAStateIsUndoneWhenItsLastSignalClears(t *testing.T) {
 	if nvidia.WaitGone(); len(host.Get().GetAnnotations()) > 0 {
 		t.Errorf("marks are left: %v", host.Get().GetAnnotations())
 	}
+}
+
+func nvidiaIs(reason string) string {
+	return `status: {conditions: [{type: Ready, status: "False", reason: ` + reason + `, message: "", lastTransitionTime: "2026-01-01T00:00:00Z"}]}`
+}
+
+func TestANodeMaintenanceThatIsOnlyQueuedIsNoSignal(t *testing.T) {
+	h := cluster.Use(t)
+	s := run(t, h, "rules: [{preset: nvidia}]")
+	request := func() (host, signal lab.Object) {
+		host = newHost(h)
+		return host, h.Create(lab.NvidiaMaintenance, "gpu/"+host.Name, "spec: {nodeName: "+host.Name+"}")
+	}
+	untouched, _ := request()
+	queued, pending := request()
+	pending.Patch(nvidiaIs("Pending"), "status")
+	started, scheduled := request()
+	scheduled.Patch(nvidiaIs("Scheduled"), "status")
+
+	started.WaitMaintenanceState("auto")
+	s.WaitInventory(h, lab.NvidiaMaintenance)
+	if tasks := s.Tasks("rule=nvidia"); len(tasks) != 1 || untouched.MaintenanceState() != "" || queued.MaintenanceState() != "" {
+		t.Fatalf("there are %d tasks, and the queued host is in the state %q", len(tasks), queued.MaintenanceState())
+	}
+	pending.Patch(nvidiaIs("Cordon"), "status")
+	queued.WaitMaintenanceState("auto")
 }
 
 func TestASignalLeavesAnotherWritersStateAlone(t *testing.T) {

@@ -161,6 +161,7 @@ func TestRestoreOfABackupOnAnotherCluster(t *testing.T) {
 	s.Stop()
 	first.Kill()
 	tenant.Delete()
+	h.Gateway.LoseHistory()
 	js := second.Connect(second.Credentials)
 	// A new cluster can place three replicas only when it has heard from each node.
 	lab.Eventually(t, "the new cluster to form", func() bool {

@@ -3,6 +3,7 @@ package promises
 import (
 	"fmt"
 	"go/ast"
+	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -22,6 +23,11 @@ func TestConfigurationsMeanTheSame(t *testing.T) {
 			before.addValues(t, filepath.Base(file), run(t, released, "config", "show", file))
 			after.addValues(t, filepath.Base(file), run(t, today, "config", "show", file))
 		}
+		// Maintenance signals had no budget, which was a fault. The upgrade notes say so.
+		maps.DeleteFunc(before.offers, func(name, was string) bool {
+			signal := strings.TrimSuffix(name, ".budget") + ".maintenance.state"
+			return strings.HasSuffix(name, ".budget") && strings.Contains(was, "none") && before.offers[signal] != ""
+		})
 		expectKept(t, before, after, "ocm.yaml.rules[0].budget.tasks", "every-key.yaml.bus.tls.ca")
 	})
 }

@@ -217,6 +217,7 @@ func TestAReplacementDuringDowntimeIsADeletionAndANewOwner(t *testing.T) {
 	s.Stop()
 	first.Remove()
 	second, work := h.Create(lab.ManagedCluster, first.Name), h.Create(lab.Work, first.Name+"/work")
+	h.Gateway.LoseHistory()
 	s.Start()
 
 	if !s.WaitEvent(first, events.ObjectDeleted).Data.Inferred {

@@ -176,6 +176,7 @@ func TestRule3AnInferredFenceLiesAMinuteAfterTheLastCheckpoint(t *testing.T) {
 	s.Kill()
 	owner.Remove()
 	h.Gateway.SkewClock(time.Hour)
+	h.Gateway.LoseHistory()
 	s.Start()
 
 	deleted := s.WaitEvent(owner, events.ObjectDeleted).Data

@@ -55,6 +55,12 @@ rules:
   - get
 - apiGroups:
   - ""
+  resources:
+  - namespaces
+  verbs:
+  - get
+- apiGroups:
+  - ""
   resourceNames:
   - kube-system
   resources:
@@ -106,6 +112,12 @@ rules:
   - sexton-brakes
   resources:
   - configmaps
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resources:
+  - namespaces
   verbs:
   - get
 - apiGroups:

@@ -65,6 +65,12 @@ rules:
   - get
 - apiGroups:
   - ""
+  resources:
+  - namespaces
+  verbs:
+  - get
+- apiGroups:
+  - ""
   resourceNames:
   - kube-system
   resources:
@@ -124,6 +130,12 @@ rules:
   - events
   verbs:
   - create
+- apiGroups:
+  - ""
+  resources:
+  - namespaces
+  verbs:
+  - get
 - apiGroups:
   - ""
   resourceNames:

@@ -66,6 +66,12 @@ rules:
   - get
 - apiGroups:
   - ""
+  resources:
+  - namespaces
+  verbs:
+  - get
+- apiGroups:
+  - ""
   resourceNames:
   - kube-system
   resources:
@@ -119,6 +125,12 @@ rules:
   - events
   verbs:
   - create
+- apiGroups:
+  - ""
+  resources:
+  - namespaces
+  verbs:
+  - get
 - apiGroups:
   - ""
   resourceNames:

@@ -1,0 +1,190 @@
+package target
+
+import (
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
+
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/rule/expr"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
+	"github.com/sexton-hq/sexton/internal/task/action"
+)
+
+// Past maxReadings of one object, or maxLookups of single owners, one list is cheaper.
+const (
+	maxReadings = 64
+	maxLookups  = 8
+)
+
+// claims finds the other living owners for which a rule selects the objects of one list. It reads
+// the ties backwards first, so that an object which can have no other owner costs no request.
+type claims struct {
+	target *Target
+	a      *action.Attempt
+	kind   *hub.Type
+	rivals []rival
+}
+
+// rival is one way to another owner: a target, and the owners of one type on one hub.
+type rival struct {
+	target    *Target
+	equations []expr.Equation
+	owners    *directory
+}
+
+// claimant names a living owner for which the rule selects the object too, or returns "".
+func (c *claims) claimant(ctx context.Context, object *hub.Object) (string, error) {
+	if c.rivals == nil {
+		if err := c.findRivals(ctx); err != nil {
+			return "", err
+		}
+	}
+	fields, err := object.Fields()
+	if err != nil {
+		return "", err
+	}
+	for _, r := range c.rivals {
+		for _, reading := range r.readings(fields) {
+			candidates, err := r.owners.find(ctx, reading)
+			if err != nil {
+				return "", err
+			}
+			for _, other := range candidates {
+				if r.target.selects(other, object, fields) {
+					return other.String() + " on hub " + other.Hub, nil
+				}
+			}
+		}
+	}
+	return "", nil
+}
+
+func (c *claims) findRivals(ctx context.Context) error {
+	hubs := []string{c.a.Hub.Name}
+	if c.target.Hub != "" {
+		hubs = c.target.rule.Hubs // The owners of all of them have their dependents on that one.
+	}
+	c.rivals = []rival{}
+	for _, resource := range c.target.rule.Watch.Resources {
+		kind, err := c.a.Hub.Resolve(ctx, resource)
+		if hub.IsAbsent(err) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		for _, name := range hubs {
+			owners := &directory{a: c.a, hub: name, kind: kind, byName: map[nameKey][]expr.Owner{}}
+			for _, sibling := range c.target.siblings {
+				if equations, _ := sibling.equations(c.kind, kind); !sibling.LooseTie {
+					c.rivals = append(c.rivals, rival{target: sibling, equations: equations, owners: owners})
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// readings returns what an object's fields say of each owner that it could have. A field of the
+// owner that a reading lacks may be anything.
+func (r rival) readings(fields map[string]any) []expr.Reading {
+	known := expr.Reading{"hub": r.owners.hub, "kind": r.owners.kind.Kind}
+	if !r.owners.kind.Namespaced {
+		known["namespace"] = ""
+	}
+	readings := []expr.Reading{known}
+	for _, e := range r.equations {
+		var next []expr.Reading
+		for _, value := range slices.Compact(e.Values(fields)) {
+			for _, reading := range readings {
+				next = append(next, e.Read(value, reading)...)
+			}
+		}
+		if len(next) <= maxReadings {
+			readings = next
+		}
+	}
+	return readings
+}
+
+// selects reports whether the target selects an object for an owner. One for which it cannot be
+// evaluated would get nothing from it.
+func (t *Target) selects(owner expr.Owner, object *hub.Object, fields map[string]any) bool {
+	selection, err := t.selection(owner, object.Type)
+	if err != nil || !selection.Matches(object) {
+		return false
+	}
+	holds, _ := t.Where.Holds(owner, fields)
+	return holds
+}
+
+type nameKey struct{ namespace, name string }
+
+// directory reads the living owners of one type on one hub, less the attempt's own, as they are needed.
+type directory struct {
+	a    *action.Attempt
+	hub  string
+	kind *hub.Type
+
+	byName map[nameKey][]expr.Owner
+	// byUID and all are set once the type has been listed.
+	byUID map[string][]expr.Owner
+	all   []expr.Owner
+}
+
+// find returns at least the owners that fit a reading.
+func (d *directory) find(ctx context.Context, reading expr.Reading) ([]expr.Owner, error) {
+	uid, owner := reading["uid"], d.a.Owner
+	namespace, hasNamespace := reading["namespace"]
+	key := nameKey{namespace, reading["name"]}
+	named := key.name != "" && hasNamespace
+	itself := d.hub == d.a.Hub.Name && d.kind.Resource.String() == owner.Resource &&
+		key == nameKey{owner.Namespace, owner.Name}
+	impossible := len(content.IsPathSegmentName(key.name))+len(content.IsPathSegmentName(key.namespace)) > 0
+	if uid == owner.UID || itself || impossible {
+		return nil, nil
+	}
+	if found, known := d.byName[key]; named && known {
+		return found, nil
+	}
+
+	var err error
+	if d.byUID == nil && named && len(d.byName) < maxLookups {
+		err = d.read(ctx, hub.Selection{Namespace: key.namespace, Name: key.name})
+	} else if d.byUID == nil {
+		d.byUID = map[string][]expr.Owner{}
+		err = d.read(ctx, hub.Selection{})
+	}
+	switch {
+	case named:
+		return d.byName[key], err
+	case uid != "":
+		return d.byUID[uid], err
+	}
+	return d.all, err
+}
+
+// read goes past the attempt, which every owner's changes would wake otherwise.
+func (d *directory) read(ctx context.Context, selection hub.Selection) error {
+	d.byName[nameKey{selection.Namespace, selection.Name}] = nil
+	kind, err := d.a.Resolve(ctx, action.Query{Hub: d.hub, Resource: d.kind.Resource})
+	if err == nil {
+		_, err = kind.List(ctx, selection, false, func(object *hub.Object) error {
+			if !policy.IsClaim(&object.ObjectMeta, d.a.Owner.UID) {
+				return nil
+			}
+			other := []expr.Owner{{Hub: d.hub, Object: object.Summary()}}
+			d.byName[nameKey{object.Namespace, object.Name}] = other
+			if d.byUID != nil {
+				d.byUID[string(object.UID)], d.all = other, append(d.all, other...)
+			}
+			return nil
+		})
+	}
+	if hub.IsAbsent(err) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,98 @@
+package api
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/rule"
+)
+
+// A rule may have targets on other hubs than its owners'. A token then sees, and may cause, only
+// what happens on its own hubs.
+
+const hiddenMessage = "the details concern a hub that this token may not use"
+
+// unseen returns the hubs that a rule's task reaches and the caller may not use. recorded are
+// those that it has reached, which still count when the rule has changed.
+func (a *api) unseen(who caller, hubName, ruleName string, recorded []string) []string {
+	if len(who.hubs) == 0 {
+		return nil
+	}
+	rules := a.state().Rules
+	r := rules.Get(ruleName)
+	reached := slices.Concat(recorded, r.OtherHubs(hubName))
+	if r != nil && r.Parent != nil { // A request starts, and reports on, the work of its state.
+		for _, work := range rules.On(hubName) {
+			sameType := slices.ContainsFunc(r.Watch.Resources, func(t hub.Resource) bool { return work.Watches(t.String()) })
+			if sameType && len(work.Trigger.Maintenance) > 0 {
+				reached = append(reached, work.OtherHubs(hubName)...)
+			}
+		}
+	}
+	return slices.DeleteFunc(reached, who.sees)
+}
+
+// mayCause refuses a caller who would set off changes on a hub that is not theirs.
+func (a *api) mayCause(who caller, hubName, ruleName string, recorded []string) error {
+	if unseen := a.unseen(who, hubName, ruleName, recorded); len(unseen) > 0 {
+		return apiv1.Errorf(http.StatusForbidden, "rule %s also changes hub %s, which the token %q may not use",
+			ruleName, unseen[0], who.name)
+	}
+	return nil
+}
+
+// shownTask returns a task without what it says of hubs that the caller may not use.
+func (a *api) shownTask(who caller, t *apiv1.Task) *apiv1.Task {
+	unseen := a.unseen(who, t.Hub, t.Rule, t.OtherHubs)
+	if len(unseen) == 0 {
+		return t
+	}
+	shown := *t
+	shown.Message, shown.Warning, shown.LastError = hiddenMessage, "", ""
+	shown.Blockers, shown.Kept = []events.Blocker{}, nil
+	shown.Plan = slices.DeleteFunc(slices.Clone(t.Plan), func(r events.Receipt) bool { return slices.Contains(unseen, r.Where) })
+	return &shown
+}
+
+// shownEvent returns what the caller may see of an event, if anything. hubName, if set, is the
+// only hub of interest. Of another hub's task, that is the receipts for changes made here.
+func (a *api) shownEvent(who caller, hubName string, event events.Event) (_ events.Event, visible bool) {
+	data := &event.Data
+	wanted := func(name string) bool { return who.sees(name) && cmp.Or(hubName, name) == name }
+	if data.Task == nil {
+		return event, wanted(data.Hub)
+	}
+	t := *data.Task
+	data.Task = &t
+	keep := func(pass func(where string) bool) {
+		data.Receipts = slices.DeleteFunc(slices.Clone(data.Receipts), func(r events.Receipt) bool { return !pass(r.Where) })
+	}
+	if !wanted(data.Hub) {
+		reached := slices.Concat(t.OtherHubs, a.state().Rules.Get(t.Rule).OtherHubs(data.Hub))
+		keep(func(where string) bool { return wanted(where) && slices.Contains(reached, where) })
+		if !who.sees(data.Hub) && data.Object != nil {
+			data.Object = &events.Object{Ref: events.Ref{Resource: data.Object.Resource, Kind: data.Object.Kind}}
+		}
+		return event, len(data.Receipts) > 0
+	}
+	if unseen := a.unseen(who, data.Hub, t.Rule, t.OtherHubs); len(unseen) > 0 {
+		keep(func(where string) bool { return !slices.Contains(unseen, where) })
+		if t.Message != "" {
+			t.Message, t.Blockers = hiddenMessage, nil
+		}
+	}
+	return event, event.Type != events.TaskReceipts || len(data.Receipts) > 0
+}
+
+// hubFilter returns the hub by which the log can be narrowed for one hub's events: none, if other
+// hubs' rules make changes there.
+func (a *api) hubFilter(hubName string) string {
+	if slices.ContainsFunc(a.state().Rules, func(r *rule.Rule) bool { return slices.Contains(r.OtherHubs(""), hubName) }) {
+		return ""
+	}
+	return hubName
+}
