@@ -18,6 +18,8 @@ demo: controlplane
 	@go run ./test/demo $(if $(KEEP),-keep)
 
 test: controlplane
+	@test/controlplane/build.sh kube-controller-manager >/dev/null
+	@test/controlplane/build.sh kubectl >/dev/null
 	$(GO_TEST) ./...
 
 # The unit tests, and the suites that change the most at once, with the race detector.
