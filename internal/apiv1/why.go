@@ -21,7 +21,11 @@ const (
 	NodeBlocker   NodeKind = "blocker"
 	NodeError     NodeKind = "error"
 	NodeNote      NodeKind = "note"
-	NodeAdvice    NodeKind = "advice"
+	// The root's last children are of these kinds: what the chains end in, what to do in that
+	// order, and what could not be read.
+	NodeCause  NodeKind = "cause"
+	NodeAdvice NodeKind = "advice"
+	NodeUnread NodeKind = "unread"
 )
 
 // Node is one line of an explanation. Its text holds users' text, unescaped.
@@ -33,4 +37,31 @@ type Node struct {
 	// Command is what an advice node suggests running.
 	Command  string `json:"command,omitempty"`
 	Children []Node `json:"children,omitempty"`
+}
+
+// Work is the answer of GET /v1/work: what Sexton's rules and tasks have to do with one object.
+// A client that may read more of the hub than the server builds its own explanation around it.
+type Work struct {
+	Hub string `json:"hub"`
+	// Maintenance is the maintenance state that the object is in by some rule.
+	Maintenance string     `json:"maintenance,omitempty"`
+	Rules       []RuleWork `json:"rules,omitempty"`
+	// Notes has the rest, such as the tasks that wait for the object.
+	Notes []Node `json:"notes,omitempty"`
+}
+
+// RuleWork is one rule's task for an object, or why it has none.
+type RuleWork struct {
+	Rule string `json:"rule"`
+	// Finalizer is the one that the rule holds.
+	Finalizer string `json:"finalizer,omitempty"`
+	// Supposed is set if no server was asked, so the rule may not be running.
+	Supposed bool `json:"supposed,omitempty"`
+	Node     Node `json:"node"`
+	// Blockers are what the node's first children are about.
+	Blockers []events.Blocker `json:"blockers,omitempty"`
+	// Releasable lists the finalizers that the task could be told to force off its blockers.
+	Releasable []string `json:"releasable,omitempty"`
+	// Skippable is set if giving the task up is a way out.
+	Skippable bool `json:"skippable,omitempty"`
 }

@@ -36,27 +36,43 @@ func approveCommand() *cobra.Command {
 			return err
 		}
 		if len(args) == 0 {
-			query := flags.query(nil, "state", "held", "rule", *rule, "batch", *batch)
+			query := flags.query(nil, "state", "held,pending", "rule", *rule, "batch", *batch)
 			list, err := apiv1.Get[apiv1.TaskList](cmd.Context(), client, "/v1/tasks", query)
 			if err != nil {
 				return err
 			}
-			return approve(cmd, flags, client, approvable(cmd, list.Items), *yes, false)
+			ids := approvable(cmd, list.Items)
+			isPending := func(t *apiv1.Task) bool { return t.State == apiv1.Pending }
+			if len(ids) == 0 && slices.ContainsFunc(list.Items, isPending) {
+				say(cmd.OutOrStdout(), "No task is ready for approval yet.")
+				return nil
+			}
+			return approve(cmd, flags, client, ids, *yes, false)
 		}
 		return approve(cmd, flags, client, args, *yes, true)
 	}
 	return cmd
 }
 
+func approvableWholesale(t *apiv1.Task) bool {
+	return t.Approvable() == nil && t.Reason != policy.Fenced
+}
+
 // approvable returns the IDs of the tasks that a wholesale approval may cover.
-func approvable(cmd *cobra.Command, held []*apiv1.Task) (ids []string) {
-	left := map[string]int{}
-	for _, t := range slices.Backward(held) {
-		if t.Approvable() != nil || t.Reason == policy.Fenced {
+func approvable(cmd *cobra.Command, listed []*apiv1.Task) (ids []string) {
+	left, pending := map[string]int{}, 0
+	for _, t := range slices.Backward(listed) {
+		switch {
+		case t.State == apiv1.Pending:
+			pending++
+		case !approvableWholesale(t):
 			left[t.Reason]++
-		} else {
+		default:
 			ids = append(ids, t.ID)
 		}
+	}
+	if pending > 0 {
+		say(cmd.ErrOrStderr(), "Leaving out %s with no plan yet; ask again in a moment.", text.Count(pending, "task"))
 	}
 	for reason, count := range left {
 		say(cmd.ErrOrStderr(), "Leaving out %s held as %s; see \"sexton tasks --state held\".",

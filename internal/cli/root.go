@@ -3,6 +3,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -29,7 +30,11 @@ func Main(parts process.Parts) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
-	if err := newRoot(parts).ExecuteContext(ctx); err != nil {
+	err := newRoot(parts).ExecuteContext(ctx)
+	if errors.Is(err, errFound) {
+		return 2
+	}
+	if err != nil {
 		for line := range strings.Lines(err.Error()) {
 			fmt.Fprintln(os.Stderr, program()+":", text.Printable(asCalled(strings.TrimSpace(line))))
 		}

@@ -2,21 +2,26 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"strings"
+	"net/url"
+	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/inspect"
 	"github.com/sexton-hq/sexton/internal/inspect/scan"
 	"github.com/sexton-hq/sexton/internal/process"
 	"github.com/sexton-hq/sexton/internal/text"
 )
+
+// errFound has the program exit with 2. The report has said the rest.
+var errFound = errors.New("the scan found something")
 
 type scanResult struct {
 	Hubs []scan.Report `json:"hubs"`
@@ -25,11 +30,11 @@ type scanResult struct {
 func scanCommand(parts process.Parts) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "scan", Short: "Find what is stuck or orphaned on a hub today", Args: cobra.NoArgs,
-		Long: "List objects that are stuck terminating, and dependents whose owner no longer exists. " +
-			"It only reads, and needs only\n" +
-			"a kubeconfig: without a configuration, the rules are the presets that fit the hub.\n" +
+		Long: "Sweep every type. Group what is stuck terminating by its cause, and list the objects whose namespace\n" +
+			"or owner is gone, and the APIs and webhooks that will block the next deletion. It only reads, and needs\n" +
+			"only a kubeconfig: without a configuration, the rules for orphans are the presets that fit the hub.\n" +
 			"With --apply, a running server opens a task for each missing owner, held until \"sexton approve\".",
-		Example: "  sexton scan\n  sexton scan -c sexton.yaml --apply",
+		Example: "  sexton scan\n  sexton scan -n shop --older-than 1h --exit-code\n  sexton scan -c sexton.yaml --apply",
 	}
 	flags, configuration, output := addClientFlags(cmd), addConfigFlags(cmd, parts), addFormatFlag(cmd)
 	configuration.addKubeFlags()
@@ -41,6 +46,7 @@ func scanCommand(parts process.Parts) *cobra.Command {
 	cmd.Flags().StringVar(&options.Name, "name", "",
 		"only the orphans of this owner; with --apply, also if it is in doubt")
 	apply := cmd.Flags().Bool("apply", false, "have the server open held tasks for the orphans")
+	exitCode := cmd.Flags().Bool("exit-code", false, "exit with 2 if anything is found; an error is still 1")
 	acceptYesFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (failures error) {
 		hubs, err := configuration.direct(cmd.Context(), flags.hub)
@@ -53,7 +59,11 @@ func scanCommand(parts process.Parts) *cobra.Command {
 		}
 		var result scanResult
 		for _, planner := range hubs.planners {
+			var wipe func()
+			options.Namespace = hubs.scope(planner.Hub, flags.namespace)
+			options.Progress, wipe = showProgress(cmd.ErrOrStderr(), planner.Hub.Name)
 			report := scan.Hub(cmd.Context(), planner, hubs.fits, options)
+			wipe()
 			result.Hubs = append(result.Hubs, report)
 			for _, problem := range report.Errors {
 				incomplete := fmt.Errorf("the scan of hub %s is incomplete: %s", report.Hub, problem)
@@ -61,77 +71,19 @@ func scanCommand(parts process.Parts) *cobra.Command {
 			}
 		}
 		err = show(cmd, output, result, func(out io.Writer, result scanResult) {
-			for _, report := range result.Hubs {
-				printReport(out, report, *apply)
+			for i, report := range result.Hubs {
+				printReport(out, report, addressingOf(flags, configuration, &hubs.planners[i]), *apply)
 			}
 		})
 		if err == nil && *apply {
 			err = adoptOrphans(cmd, output.aside(cmd), flags, result, options.Name != "")
 		}
+		if failures == nil && err == nil && *exitCode && slices.ContainsFunc(result.Hubs, scan.Report.Found) {
+			return errFound
+		}
 		return errors.Join(failures, err)
 	}
 	return cmd
-}
-
-func nameOf(owner events.Ref) string {
-	if owner.Name == "" {
-		return owner.Kind + " with UID " + owner.UID
-	}
-	return owner.String()
-}
-
-func printReport(out io.Writer, report scan.Report, applying bool) {
-	if report.Cluster == "" {
-		return // It could not be reached, which the error says.
-	}
-	say(out, "Hub %s", report.Hub)
-	printFits(out, report.Presets)
-	fmt.Fprintln(out)
-	say(out, "Stuck terminating: %s", text.Count(len(report.Stuck), "object"))
-	if len(report.Stuck) > 0 {
-		table := newTable(out, "  AGE", "OBJECT", "FINALIZERS")
-		for _, object := range report.Stuck {
-			table.row("  "+text.Age(object.Since), object.String(), strings.Join(object.Finalizers, ", "))
-		}
-		table.end()
-	}
-	fmt.Fprintln(out)
-	say(out, "Orphans: the dependents of %s", text.Count(len(report.Orphans), "missing owner"))
-	const shown = 10
-	for _, orphan := range report.Orphans {
-		say(out, "  %s [%s]: %s, the oldest %s old%s",
-			nameOf(orphan.Owner), orphan.Rule, text.Count(len(orphan.Dependents), "object"),
-			text.Age(orphan.Oldest), mark(orphan.Doubt != "", "in doubt: "+orphan.Doubt))
-		for _, dependent := range orphan.Dependents[:min(len(orphan.Dependents), shown)] {
-			say(out, "    %s", inspect.Blocker(dependent))
-		}
-		if more := len(orphan.Dependents) - shown; more > 0 {
-			say(out, "    and %d more", more)
-		}
-	}
-	fmt.Fprintln(out)
-	for _, note := range report.Notes {
-		say(out, "Note: %s.", note)
-	}
-	if len(report.Stuck) > 0 {
-		say(out, "\"sexton why RESOURCE/NAME\" explains a stuck object.")
-	}
-	if len(report.Orphans) > 0 && !applying {
-		say(out, "With a server running, \"sexton scan --apply\" opens held tasks for the orphans.")
-	}
-}
-
-func printFits(out io.Writer, fits []scan.Fit) {
-	var fitting []string
-	for _, fit := range fits {
-		if fit.Fits {
-			fitting = append(fitting, fit.Preset+mark(fit.Needs != "", "needs settings"))
-		}
-	}
-	if len(fits) > 0 {
-		list := cmp.Or(strings.Join(fitting, ", "), "none; a rule of your own can watch any type")
-		say(out, "Presets that fit: %s", list)
-	}
 }
 
 // adoptOrphans goes on past an orphan that the server turns down.
@@ -142,7 +94,7 @@ func adoptOrphans(
 	if err != nil {
 		return err
 	}
-	opened := 0
+	var opened []string
 	for _, report := range result.Hubs {
 		for _, orphan := range report.Orphans {
 			if orphan.Doubt != "" && !named {
@@ -156,8 +108,10 @@ func adoptOrphans(
 			t, err := apiv1.Post[apiv1.Task](cmd.Context(), client, "/v1/scan", request)
 			switch problem, refused := errors.AsType[*apiv1.Problem](err); {
 			case err == nil:
-				opened++
-				say(out, "%s: opened task %s.", nameOf(orphan.Owner), t.ID)
+				opened = append(opened, t.ID)
+				young := mark(report.Time.Sub(orphan.Newest) < youngOrphan, "so young that its owner may be yet to come")
+				say(out, "%s: opened task %s. Its newest dependent is %s old%s.",
+					nameOf(orphan.Owner), t.ID, text.Age(orphan.Newest), young)
 			case refused && problem.Status == http.StatusConflict:
 				say(out, "%s is left as it is: %s.", nameOf(orphan.Owner), apiv1.Objection(err))
 			case refused && problem.Status != http.StatusUnauthorized && problem.Status != http.StatusForbidden:
@@ -167,7 +121,53 @@ func adoptOrphans(
 			}
 		}
 	}
-	hint := mark(opened > 0, `"sexton approve" shows their plans and lets them run`)
-	say(out, "Opened %s%s.", text.Count(opened, "held task"), hint)
-	return failures
+	held, err := awaitHolds(cmd.Context(), out, client, opened)
+	hint := mark(held > 0, `"sexton approve --all" shows their plans, and asks`)
+	say(out, "Opened %s%s.", text.Count(held, "held task"), hint)
+	return errors.Join(failures, err)
+}
+
+const (
+	// youngOrphan is the age below which dependents may well have been applied before their owner.
+	youngOrphan = time.Hour
+	// holdPatience is how long to wait for the next of the new tasks to have its first attempt.
+	holdPatience = 20 * time.Second
+)
+
+// awaitHolds counts the tasks once "approve" would find them. A task is held only after its
+// first attempt, and a list shows that a moment later.
+func awaitHolds(ctx context.Context, out io.Writer, client *apiv1.Client, ids []string) (held int, _ error) {
+	for progress := time.Now(); len(ids) > 0 && time.Since(progress) < holdPatience; {
+		list, err := apiv1.Get[apiv1.TaskList](ctx, client, "/v1/tasks", url.Values{"state": {"held"}})
+		if err != nil {
+			return held, err
+		}
+		listed := sets.New[string]()
+		for _, t := range list.Items {
+			if approvableWholesale(t) {
+				listed.Insert(t.ID)
+			}
+		}
+		before := len(ids)
+		ids = slices.DeleteFunc(ids, listed.Has)
+		if len(ids) < before {
+			held += before - len(ids)
+			progress = time.Now()
+			continue
+		}
+		t, err := apiv1.Get[apiv1.Task](ctx, client, taskPath(ids[0]), nil)
+		if err != nil {
+			return held, err
+		}
+		if t.State != apiv1.Pending && !approvableWholesale(&t) {
+			say(out, "Task %s is %s: %s", t.ID, t.State, t.Message)
+			ids, progress = ids[1:], time.Now()
+			continue
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+	if len(ids) > 0 {
+		say(out, "No worker has taken up %s yet; see \"sexton status\".", text.Count(len(ids), "task"))
+	}
+	return held, nil
 }

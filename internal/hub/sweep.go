@@ -36,6 +36,16 @@ func (u Unreads) Failure() error {
 	return nil
 }
 
+// Failed returns the types that could not be listed for another reason than a lack of permission.
+func (u Unreads) Failed() (resources []Resource) {
+	for _, unread := range u {
+		if unread.Resource.Plural != "" && !apierrors.IsForbidden(unread.Err) {
+			resources = append(resources, unread.Resource)
+		}
+	}
+	return resources
+}
+
 // Listable returns every type that can be listed. With an error the answer is partial:
 // it still has the types of every group that could be discovered.
 func (h *Hub) Listable(ctx context.Context) (types []*Type, _ error) {
@@ -75,13 +85,24 @@ func (h *Hub) Sweep(ctx context.Context, selection Selection, visit func(*Object
 	if err != nil {
 		unread = append(unread, Unread{Err: err})
 	}
+	return append(unread, SweepTypes(ctx, Swept(types, selection.Namespace), selection, visit, func() {})...)
+}
+
+// Swept returns those of the types that a sweep of a namespace, or with "" of the hub, lists.
+func Swept(types []*Type, namespace string) []*Type {
+	return slices.DeleteFunc(slices.Clone(types), func(kind *Type) bool {
+		return kind.isEvent() || namespace != "" && !kind.Namespaced
+	})
+}
+
+// SweepTypes is Sweep over the given types. It calls listed after each, never during a visit.
+func SweepTypes(
+	ctx context.Context, types []*Type, selection Selection, visit func(*Object), listed func(),
+) (unread Unreads) {
 	var mu sync.Mutex
 	var listing errgroup.Group
 	listing.SetLimit(sweepWidth)
 	for _, kind := range types {
-		if kind.isEvent() || selection.Namespace != "" && !kind.Namespaced {
-			continue
-		}
 		listing.Go(func() error {
 			_, err := kind.List(ctx, selection, false, func(object *Object) error {
 				mu.Lock()
@@ -94,6 +115,7 @@ func (h *Hub) Sweep(ctx context.Context, selection Selection, visit func(*Object
 			if err != nil && !IsAbsent(err) {
 				unread = append(unread, Unread{Resource: kind.Resource, Err: err})
 			}
+			listed()
 			return nil
 		})
 	}

@@ -32,6 +32,13 @@ func (a *api) whyRoutes() []route {
 			"namespace": "The object's namespace, if more than one has the name",
 			"name":      "The object's name",
 		}}, a.why),
+		get(route{path: "/v1/work", summary: "Say what rules and tasks have to do with an object", query: map[string]string{
+			"resource":  "The object's type, as plural.group",
+			"namespace": "The object's namespace",
+			"name":      "The object's name",
+			"uid":       "The object's UID, which also tells its hub",
+			"cluster":   "The UID of its cluster's kube-system namespace, for an object that no task names",
+		}}, a.work),
 	}
 }
 
@@ -53,10 +60,8 @@ func (a *api) why(r *request) (why apiv1.Why, err error) {
 	if named.Resource == "" || named.Name == "" {
 		return why, apiv1.Errorf(http.StatusBadRequest, "give a task, or a resource and a name")
 	}
-	problems := len(content.IsPathSegmentName(named.Name)) + len(content.IsPathSegmentName(named.Namespace))
-	if len(named.Name+named.Namespace) > 512 || problems > 0 {
-		return why, apiv1.Errorf(http.StatusBadRequest, "%q cannot be an object's name, or its namespace cannot",
-			text.Clip(named.Name, 100))
+	if err := checkName(named); err != nil {
+		return why, err
 	}
 	hubs, err := a.hubsFor(r, hubName)
 	if err != nil {
@@ -66,14 +71,53 @@ func (a *api) why(r *request) (why apiv1.Why, err error) {
 	if err != nil {
 		return why, err
 	}
-	for i, t := range found.Server.Tasks {
-		found.Server.Tasks[i] = a.shownTask(r.caller, t)
-	}
-	found.Server.Hub, _, err = a.hubStatus(r.Context(), found.Hub.Name)
-	if err != nil {
+	if err := a.completeCase(r, &found); err != nil {
 		return why, err
 	}
-	return found.Why(r.Context()), nil
+	found.Ask = func(_ context.Context, object *hub.Object) (apiv1.Work, bool) {
+		work, err := a.workOn(r, found.Planner, object.Ref(), object)
+		return work, err == nil
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), hubPatience)
+	defer cancel()
+	return found.Why(ctx), nil
+}
+
+func checkName(named events.Ref) error {
+	problems := len(content.IsPathSegmentName(named.Name)) + len(content.IsPathSegmentName(named.Namespace))
+	if len(named.Name+named.Namespace) > 512 || problems > 0 {
+		return apiv1.Errorf(http.StatusBadRequest, "%q cannot be an object's name, or its namespace cannot",
+			text.Clip(named.Name, 100))
+	}
+	return nil
+}
+
+// completeCase adds the hub's status, and the tasks of which the object is a dependent. Every
+// task that an answer shows passes through here.
+func (a *api) completeCase(r *request, c *inspect.Case) (err error) {
+	c.Server.Hub, _, err = a.hubStatus(r.Context(), c.Hub.Name)
+	if err != nil {
+		return err
+	}
+	hubs, err := a.hubsFor(r, "")
+	if err != nil {
+		return err
+	}
+	object := c.Ref
+	if c.Live != nil && object.UID == "" {
+		object = c.Live.Ref()
+	}
+	// A task may work on another hub than its own. There, only the UID can tell.
+	c.Server.Others = a.index.Select(func(t *apiv1.Task) bool {
+		return slices.Contains(hubs, t.Hub) && inspect.Relation(t, object) != "" &&
+			(t.Hub == c.Hub.Name || mentions(t, object.UID))
+	})
+	for _, tasks := range [][]*apiv1.Task{c.Server.Tasks, c.Server.Others} {
+		for i, t := range tasks {
+			tasks[i] = a.shownTask(r.caller, t)
+		}
+	}
+	return nil
 }
 
 // findCase returns the one place where a name is in use, or else where it was.

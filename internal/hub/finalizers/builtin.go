@@ -32,20 +32,60 @@ type builtIn struct {
 	on    hub.Resource
 	lists []hub.Resource
 	find  func(context.Context, *hub.Object, *Reasons) error
+	// controller is the part of Kubernetes that removes it.
+	controller, waitsFor string
 }
 
 var builtIns = map[string]builtIn{
-	"kubernetes.io/pvc-protection":                {claims, []hub.Resource{pods}, podsOfClaim},
-	"kubernetes.io/pv-protection":                 {volumes, []hub.Resource{claims}, claimOfVolume},
-	"kubernetes.io/pv-controller":                 {volumes, []hub.Resource{claims}, claimOfVolume},
-	"kubernetes.io/vac-protection":                {classes, []hub.Resource{claims, volumes}, usersOfClass},
-	"batch.kubernetes.io/job-tracking":            {pods, []hub.Resource{jobs}, jobOfPod},
-	"service.kubernetes.io/load-balancer-cleanup": {services, nil, loadBalancer},
-	"networking.k8s.io/service-cidr-finalizer":    {ranges, []hub.Resource{addresses}, addressesInRange},
-	"resource.kubernetes.io/delete-protection":    {deviceClaim, []hub.Resource{pods}, podsOfDevice},
-	"customresourcecleanup.apiextensions.k8s.io":  {hub.CRDs, []hub.Resource{hub.Everything}, instances},
-	metav1.FinalizerDeleteDependents:              {hub.Resource{}, []hub.Resource{hub.Everything}, blockingDependents},
-	metav1.FinalizerOrphanDependents:              {hub.Resource{}, []hub.Resource{hub.Everything}, allDependents},
+	"kubernetes.io/pvc-protection": {
+		claims, []hub.Resource{pods}, podsOfClaim,
+		"claim protection controller", "the Pods that use the claim",
+	},
+	"kubernetes.io/pv-protection": {
+		volumes, []hub.Resource{claims}, claimOfVolume,
+		"volume protection controller", "the claim that is bound to the volume",
+	},
+	"kubernetes.io/pv-controller": {
+		volumes, []hub.Resource{claims}, claimOfVolume,
+		"volume controller", "the volume's claim to go, and its disk to be deleted",
+	},
+	"kubernetes.io/vac-protection": {
+		classes, []hub.Resource{claims, volumes}, usersOfClass,
+		"class protection controller", "the claims and volumes that use the class",
+	},
+	"batch.kubernetes.io/job-tracking": {
+		pods, []hub.Resource{jobs}, jobOfPod,
+		"Job controller", "the Pod's Job to count it",
+	},
+	"service.kubernetes.io/load-balancer-cleanup": {
+		services, nil, loadBalancer,
+		"cloud controller manager", "the load balancer to be deleted",
+	},
+	"networking.k8s.io/service-cidr-finalizer": {
+		ranges, []hub.Resource{addresses}, addressesInRange,
+		"ServiceCIDR controller", "the addresses that are in use in the range",
+	},
+	"resource.kubernetes.io/delete-protection": {
+		deviceClaim, []hub.Resource{pods}, podsOfDevice,
+		"resource claim controller", "the Pods that the device is reserved for",
+	},
+	"customresourcecleanup.apiextensions.k8s.io": {
+		hub.CRDs, []hub.Resource{hub.Everything}, instances,
+		"API server", "the CRD's instances",
+	},
+	metav1.FinalizerDeleteDependents: {
+		hub.Resource{}, []hub.Resource{hub.Everything}, blockingDependents,
+		"garbage collector", "the dependents that block their owner's deletion",
+	},
+	metav1.FinalizerOrphanDependents: {
+		hub.Resource{}, []hub.Resource{hub.Everything}, allDependents,
+		"garbage collector", "the dependents to be cut loose from their owner",
+	},
+}
+
+// AboutBuiltIn describes one of Kubernetes' own finalizers.
+func AboutBuiltIn(finalizer string) Known {
+	return Known{Name: finalizer, Controller: builtIns[finalizer].controller, WaitsFor: builtIns[finalizer].waitsFor}
 }
 
 // IsBuiltIn reports whether a finalizer is one of Kubernetes' own.

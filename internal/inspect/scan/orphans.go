@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -22,8 +23,9 @@ type Orphan struct {
 	// Owner has a name, a UID or both: what the dependents give away.
 	Owner      events.Ref       `json:"owner"`
 	Dependents []events.Blocker `json:"dependents"`
-	// Oldest is when the oldest of them was created.
+	// Oldest and Newest are when the first and the last of them were created.
 	Oldest time.Time `json:"oldest"`
+	Newest time.Time `json:"newest"`
 	// Doubt, if set, says why the rule may never have had such an owner.
 	Doubt string `json:"doubt,omitempty"`
 }
@@ -62,7 +64,10 @@ func (s *scanner) findOrphans(ctx context.Context, r *rule.Rule) (failures error
 			orphan.Doubt = cmp.Or(orphan.Doubt,
 				"the rule covers only some owners, and this one's labels and fields are gone")
 		}
-		if s.Name == "" || s.Name == orphan.Owner.Name || s.Name == orphan.Owner.UID {
+		named := s.Name == "" || s.Name == orphan.Owner.Name || s.Name == orphan.Owner.UID
+		// Its task would take all of its dependents, so those in other namespaces are shown too.
+		inScope := func(dependent events.Blocker) bool { return s.Namespace == "" || s.Namespace == dependent.Namespace }
+		if named && slices.ContainsFunc(orphan.Dependents, inScope) {
 			s.report.Orphans = append(s.report.Orphans, *orphan)
 		}
 	}
@@ -119,6 +124,9 @@ func group(traces []action.Trace) (orphans []*Orphan) {
 		orphan.Dependents = append(orphan.Dependents, trace.Dependent.Blocker(""))
 		if created.Before(orphan.Oldest) {
 			orphan.Oldest = created
+		}
+		if created.After(orphan.Newest) {
+			orphan.Newest = created
 		}
 		if trace.Doubt == "" {
 			orphan.Doubt = ""

@@ -35,7 +35,7 @@ func TestTheFluxPreset(t *testing.T) {
 	owner.Delete()
 	s.WaitTask(owner, apiv1.Done, "")
 	sameChanges(t, plan, s.Receipts(owner))
-	says(t, s.CLI("why", "cluster/"+owner.Name), lab.CAPIFinalizer+": another controller's", "rule capi-flux is done")
+	says(t, s.CLI("why", "cluster/"+owner.Name), lab.CAPIFinalizer+": removed by Cluster API", "rule capi-flux is done")
 
 	says(t, s.CLI("scan", "-c", s.ConfigFile, "--apply"), "Cluster org/handmade is in doubt", "Opened 1 held task")
 	adopted := waitOrphan(t, s, lost.Name, apiv1.Held, policy.Orphaned)

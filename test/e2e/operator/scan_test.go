@@ -101,9 +101,9 @@ func TestScanReadsTiesBackwardsOnlyWhereThatIsSound(t *testing.T) {
 	h.Grant(lab.Roles(t, "--config", s.ConfigFile)...)
 	s.Start()
 	says(t, s.CLI("scan", "-c", s.ConfigFile, "--apply"), "Opened 4 held tasks")
-	says(t, s.CLI("scan", "-c", s.ConfigFile, "--apply", "--name", "trial"), "Opened 1 held task")
-	lab.Eventually(t, "five held tasks", func() bool { return len(s.Tasks("state=held")) == 5 })
-	s.CLI("approve", "--all", "--yes")
+	says(t, s.CLI("scan", "-c", s.ConfigFile, "--apply", "--name", "trial"),
+		"Its newest dependent is", "its owner may be yet to come", "Opened 1 held task")
+	says(t, s.CLI("approve", "--all", "--yes"), "Approved 5 tasks")
 	lab.Eventually(t, "five done tasks", func() bool { return len(s.Tasks("state=done")) == 5 })
 	var deleted []string
 	for _, event := range s.Events("type=task.receipts") {
@@ -179,4 +179,27 @@ func TestAScanOfAnotherClusterIsRefused(t *testing.T) {
 	if says(t, fmt.Sprint(err), "not one of this server's hubs"); len(s.Tasks("")) > 0 {
 		t.Error("a task was opened")
 	}
+}
+
+func TestScanCountsATaskAsHeldOnlyOnceItCanBeApproved(t *testing.T) {
+	h := cluster.Use(t)
+	s := h.Run("", "--preset", "ocm")
+	gone := lab.Name("gone")
+	h.Create(lab.Work, gone+"/work")
+	// Only an attempt lists the works of one namespace, so this keeps the task pending.
+	arrived, release := h.Gateway.Hold(lab.Match(http.MethodGet, "/namespaces/"+gone+"/manifestworks"))
+	applied := make(chan string, 1)
+	go func() {
+		out, err := lab.Run(s.Env, "scan", "--preset", "ocm", "--apply")
+		applied <- fmt.Sprint(out, err)
+	}()
+	arrived()
+	lab.Eventually(t, "the task to be listed", func() bool { return len(s.Tasks("state=pending")) == 1 })
+	says(t, s.CLI("approve", "--all", "--yes"), "No task is ready for approval yet")
+	if len(applied) > 0 {
+		t.Fatalf("the scan did not wait for the task:\n%s", <-applied)
+	}
+	release()
+	says(t, <-applied, "Opened 1 held task")
+	says(t, s.CLI("approve", "--all", "--yes"), "Approved 1 task")
 }

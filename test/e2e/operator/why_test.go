@@ -21,9 +21,9 @@ func TestWhyFollowsAClusterFromLiveToGone(t *testing.T) {
 
 	owner.Delete()
 	waiting := waitBlockedBy(s, owner, work)
-	says(t, s.CLI("why", "mcl", owner.Name), "has been terminating for", "example.com/billing: another controller's", "$ kubectl patch",
+	says(t, s.CLI("why", "mcl", owner.Name), "has been terminating for", "example.com/billing: another controller's",
 		lab.OCMFinalizer+": Sexton's, by rule ocm", "task "+waiting.ID, "shop, terminating for", "held by "+lab.AgentFinalizer,
-		"next attempt", "$ sexton release "+waiting.ID+" --finalizer "+lab.AgentFinalizer)
+		"next attempt", "--finalizer example.com/billing --direct", "$ sexton release "+waiting.ID+" --finalizer "+lab.AgentFinalizer)
 	why, err := apiv1.Get[apiv1.Why](context.Background(), s.API(), "/v1/why", url.Values{"task": {waiting.ID[:6]}})
 	lab.Check(t, err)
 	if why.Object.UID != owner.UID || why.Tree.Children[1].Children[0].Task != waiting.ID {
@@ -33,7 +33,7 @@ func TestWhyFollowsAClusterFromLiveToGone(t *testing.T) {
 	says(t, s.CLI("why", "manifestwork/shop", "-n", owner.Name), "has been terminating", lab.AgentFinalizer)
 
 	s.Stop()
-	says(t, s.CLI("why", name), "has been terminating", "Sexton's, by rule ocm", "shop, terminating for", "$ sexton run --preset ocm")
+	says(t, s.CLI("why", name), "has been terminating", "Sexton's, by rule ocm", "shop, terminating for", "sexton run --preset ocm")
 	s.Start()
 
 	work.Release()
@@ -56,7 +56,7 @@ func TestWhyShowsErrorsAndNeverTakesOneForAbsence(t *testing.T) {
 	h.Gateway.Fail(http.StatusInternalServerError, lab.Match(http.MethodDelete, "/work"))
 	owner.Delete()
 	failing := s.WaitTask(owner, apiv1.Retrying, "")
-	says(t, s.CLI("why", failing.ID), "is retrying", "next attempt in", "$ sexton retry "+failing.ID, "$ sexton skip "+failing.ID)
+	says(t, s.CLI("why", failing.ID), "is retrying", "next attempt in", "sexton skip "+failing.ID, "$ sexton retry "+failing.ID)
 
 	h.Gateway.Fail(http.StatusInternalServerError, lab.Match(http.MethodGet, "/managedclusters"))
 	out := s.CLI("why", "managedcluster/"+owner.Name)
