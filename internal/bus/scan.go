@@ -3,6 +3,7 @@ package bus
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"time"
 
@@ -21,6 +22,18 @@ type scan struct {
 // scan reads through a temporary consumer. An error is returned for any gap, so
 // a scan that ends without one was complete.
 func (b *Bus) scan(ctx context.Context, from scan, visit func(jetstream.Msg, *jetstream.MsgMetadata) error) error {
+	err := b.scanOnce(ctx, from, visit)
+	if errors.Is(err, errNeverBegan) {
+		return b.scanOnce(ctx, from, visit)
+	}
+	return err
+}
+
+// errNeverBegan marks a new consumer that has sent nothing, not even a heartbeat. On a cluster
+// its first request is lost if the other nodes have yet to hear of it.
+var errNeverBegan = errors.New("the read never began")
+
+func (b *Bus) scanOnce(ctx context.Context, from scan, visit func(jetstream.Msg, *jetstream.MsgMetadata) error) error {
 	failed := func(err error) error { return fmt.Errorf("reading %s: %w", from.stream, err) }
 	consumer, err := b.temporaryConsumer(ctx, from)
 	if err != nil {
@@ -54,6 +67,9 @@ func (b *Bus) scan(ctx context.Context, from scan, visit func(jetstream.Msg, *je
 		msg, err := messages.Next(patience...)
 		if ctx.Err() != nil {
 			return ctx.Err()
+		}
+		if errors.Is(err, jetstream.ErrNoHeartbeat) && delivered == 0 && !caughtUp {
+			err = errors.Join(errNeverBegan, err)
 		}
 		if err != nil {
 			b.interrupted(from.stream, err)

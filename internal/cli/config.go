@@ -55,14 +55,22 @@ func resourceListOverride(list string) (string, error) {
 	if strings.TrimSpace(list) == "" {
 		return "", errors.New("the list is empty; name at least one type, or leave the flag out")
 	}
-	var targets []map[string]string
+	type target struct {
+		Resource  string `json:"resource"`
+		Namespace string `json:"namespace"`
+		Optional  bool   `json:"optional,omitempty"`
+	}
+	var targets []target
 	for i, entry := range strings.Split(list, ",") {
 		entry = strings.TrimSpace(entry)
 		if _, err := hub.ParseResource(entry); err != nil || strings.Count(entry, "/") != 2 {
 			return "", fmt.Errorf("entry %d, %q, is not group/version/plural (a core type has no group: /v1/secrets)",
 				i+1, entry)
 		}
-		targets = append(targets, map[string]string{"resource": entry, "namespace": "${owner.name}"})
+		// As in the preset, these go before the clusters do when OCM is uninstalled.
+		own := strings.HasSuffix(entry, "/managedclusteraddons") || strings.HasSuffix(entry, "/manifestworks")
+		own = own && strings.Contains(entry, ".open-cluster-management.io/")
+		targets = append(targets, target{Resource: entry, Namespace: "${owner.name}", Optional: own})
 	}
 	encoded, err := json.Marshal(targets)
 	return "gc: {targets: " + string(encoded) + "}", err

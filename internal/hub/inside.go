@@ -6,6 +6,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 )
 
 // HoldsObjects reports whether Kubernetes deletes other objects with one of this type, whoever
@@ -22,21 +23,22 @@ func (o *Object) Holds(other events.Ref) bool {
 	return other.Namespace == o.Name
 }
 
-// LabelledInside returns one of a Namespace's contents, or a CRD's instances, that has these labels,
+// ProtectedInside returns one of a Namespace's contents, or a CRD's instances, that is protected,
 // or nil. It passes over the types that it has no right to list.
-func (o *Object) LabelledInside(ctx context.Context, labels map[string]string) (found *Object, _ error) {
+func (o *Object) ProtectedInside(ctx context.Context) (found *Object, _ error) {
 	note := func(object *Object) {
-		if found == nil || object.Ref().String() < found.Ref().String() {
+		first := found == nil || object.Ref().String() < found.Ref().String()
+		if first && !policy.Object(&object.ObjectMeta).Allows() {
 			found = object
 		}
 	}
 	if o.Type.Resource.String() != CRDs.String() {
-		unread := o.Type.Hub.Sweep(ctx, Selection{Namespace: o.Name, Labels: labels}, note)
+		unread := o.Type.Hub.Sweep(ctx, Selection{Namespace: o.Name, WithLabel: policy.ProtectLabel}, note)
 		return found, unread.Failure()
 	}
 	kind, err := o.Type.Hub.Resolve(ctx, DefinedBy(o))
 	if err == nil {
-		_, err = kind.List(ctx, Selection{Labels: labels}, false, func(object *Object) error {
+		_, err = kind.List(ctx, Selection{WithLabel: policy.ProtectLabel}, false, func(object *Object) error {
 			note(object)
 			return nil
 		})

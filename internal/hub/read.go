@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/selection"
 )
 
 // PageSize is how many objects one list request asks for.
@@ -88,10 +89,15 @@ type Selection struct {
 	Namespace string            `json:"namespace,omitempty"`
 	Name      string            `json:"name,omitempty"`
 	Labels    map[string]string `json:"labels,omitempty"`
+	// WithLabel is a label that must be there, with any value.
+	WithLabel string `json:"withLabel,omitempty"`
 }
 
 // Matches reports whether the object is among the selected.
 func (s Selection) Matches(object *Object) bool {
+	if _, labelled := object.Labels[s.WithLabel]; s.WithLabel != "" && !labelled {
+		return false
+	}
 	return (s.Namespace == "" || s.Namespace == object.Namespace) && (s.Name == "" || s.Name == object.Name) &&
 		labels.ValidatedSetSelector(s.Labels).Matches(labels.Set(object.Labels))
 }
@@ -101,6 +107,13 @@ func (s Selection) options() (metav1.ListOptions, error) {
 	selector, err := labels.ValidatedSelectorFromSet(s.Labels)
 	if err != nil {
 		return metav1.ListOptions{}, err
+	}
+	if s.WithLabel != "" {
+		exists, err := labels.NewRequirement(s.WithLabel, selection.Exists, nil)
+		if err != nil {
+			return metav1.ListOptions{}, err
+		}
+		selector = selector.Add(*exists)
 	}
 	options := metav1.ListOptions{Limit: PageSize, LabelSelector: selector.String()}
 	if s.Name != "" {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"log/slog"
 	"maps"
 	"net/http"
 	"reflect"
@@ -92,6 +93,9 @@ func stream[Item any](rt route, handle func(*request) (func(send func(Item) erro
 			deadline := time.Now().Add(ioTimeout)
 			return errors.Join(control.SetWriteDeadline(deadline), encoder.Encode(item), control.Flush())
 		})
+		if err != nil && r.Context().Err() == nil {
+			slog.Warn("an answer was cut short", "path", r.URL.Path, "error", err)
+		}
 		if err != nil {
 			panic(http.ErrAbortHandler) // The status is sent; only a cut shows that more was due.
 		}

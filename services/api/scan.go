@@ -56,6 +56,9 @@ func (a *api) adopt(r *request, orphan apiv1.Orphan) (*apiv1.Task, error) {
 	if err != nil {
 		return nil, err
 	}
+	if kept := policy.KeptOnPurpose(gone); !kept.Allows() {
+		return nil, apiv1.Errorf(http.StatusConflict, "%s", kept.Message)
+	}
 	fence := slices.MinFunc([]time.Time{orphan.ScannedAt, h.Now()}, time.Time.Compare).Truncate(time.Second).UTC()
 	subject := task.Subject{Hub: h.Name, Rule: cleanup.Ref(), Owner: gone}
 	return a.Tasks.Steer(r.Context(), h.Name, subject.TaskID(), task.Revive{

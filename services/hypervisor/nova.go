@@ -52,18 +52,26 @@ func (d *decommission) awaitDrain(ctx context.Context) (*action.Outcome, error) 
 	return d.whileInUse(use), nil
 }
 
+const drained = "Drained"
+
 // awaitAgent has the one reason that outside systems act on, so a dry run, which
 // has disabled nothing, must never give it.
-func (d *decommission) awaitAgent(context.Context) (*action.Outcome, error) {
+func (d *decommission) awaitAgent(ctx context.Context) (*action.Outcome, error) {
 	if d.service == nil || !d.WaitForAgent || d.a.Guard.DryRun || d.service.Stopped(d.AgentSilence.Duration) {
 		return nil, nil
+	}
+	// Someone else may have disabled the host, and then nothing has been charged yet.
+	if d.a.Task.Reason != drained {
+		if err := d.a.Guard.Spend(ctx); err != nil {
+			return nil, err
+		}
 	}
 	detail := "nova-compute is running"
 	if d.service.ForcedDown {
 		detail = fmt.Sprintf("forced down, but heard from in the last %s", d.AgentSilence)
 	}
 	message := d.subject() + " is drained and may be powered off; waiting for nova-compute to stop"
-	return d.wait("Drained", message, serviceBlocker(d.service, detail)), nil
+	return d.wait(drained, message, serviceBlocker(d.service, detail)), nil
 }
 
 func (d *decommission) leaveAggregates(ctx context.Context) (*action.Outcome, error) {

@@ -68,7 +68,7 @@ var mutants = []mutant{
 	{"TestRule10", "internal/hub/summary.go",
 		"ContainsFunc(copiesOfTheObject,", "ContainsFunc(copiesOfTheObject[1:],"},
 	{"TestRule11CascadeOrphan", ownerPolicy,
-		"case f.Owner.Orphaning:", "case false:"},
+		"case owner.Orphaning:", "case false:"},
 	{"TestRule11AMovedOwner", ownerPolicy,
 		"case moved:", "case moved && false:"},
 	{"TestRule11APausedOwner", dependentPolicy,

@@ -202,6 +202,14 @@ func unanswered(err error) bool {
 		apierrors.IsTimeout(err) || apierrors.IsServerTimeout(err)
 }
 
+// Spend charges the task to its rule's budget, for an answer on which others will take something away.
+func (g *Guard) Spend(ctx context.Context) error {
+	if g.DryRun {
+		return nil
+	}
+	return g.Ledger.Begin(ctx, nil, true)
+}
+
 // Report makes a change that only tells people something, such as a condition.
 // It obeys the dry run and a pause, but is in no plan and leaves no receipt.
 func (g *Guard) Report(ctx context.Context, do func(context.Context) error) error {

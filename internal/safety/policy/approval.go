@@ -10,7 +10,7 @@ type Approval struct {
 	Hold bool `json:"approvedHold,omitempty"`
 	// Protected says that it was for a gone owner's protect label.
 	Protected bool `json:"approvedProtected,omitempty"`
-	// After says that it was for a predecessor that a person had skipped.
+	// After says that it was for another rule's task that a person had skipped.
 	After bool `json:"approvedAfter,omitempty"`
 	// SystemNamespace says that it was for objects in one, and WhilePaused for an owner that went while paused.
 	SystemNamespace bool `json:"approvedSystemNamespace,omitempty"`
@@ -40,7 +40,7 @@ func (a Approval) Grant(by, reason string, newestFenced time.Time) Approval {
 		a.SystemNamespace = true
 	case DeletedWhilePaused:
 		a.WhilePaused = true
-	case PredecessorSkipped:
+	case PredecessorSkipped, SkippedBefore:
 		a.After = true
 	case Fenced:
 		a.Fence = newestFenced

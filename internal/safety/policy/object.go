@@ -1,15 +1,20 @@
 package policy
 
 import (
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// ProtectLabel keeps Sexton's hands off an object, when set to "true".
+// ProtectLabel keeps Sexton's hands off an object.
 const ProtectLabel = "sexton.dev/protect"
 
-func isProtected(labels map[string]string) bool { return labels[ProtectLabel] == "true" }
+// isProtected takes the label for a wish to keep, however it is spelt, unless it plainly says no.
+func isProtected(labels map[string]string) bool {
+	value, labelled := labels[ProtectLabel]
+	return labelled && !slices.Contains([]string{"false", "no", "off", "0"}, strings.ToLower(value))
+}
 
 // Object decides whether an object may be touched at all, whoever it belongs to.
 func Object(object *metav1.ObjectMeta) Decision {

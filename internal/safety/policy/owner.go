@@ -40,8 +40,9 @@ type OwnerFacts struct {
 	Requested bool
 	// SkippedBy names whoever skipped the task.
 	SkippedBy string
-	Approval  Approval
-
+	// SkippedBefore is a task for this deletion that a person skipped under a rule which is gone.
+	SkippedBefore string
+	Approval      Approval
 	// Refused is why the rule does not fit the owner's type.
 	Refused error
 	// Withdraws says that the action has something to undo when its trigger ends.
@@ -55,7 +56,7 @@ type OwnerFacts struct {
 func Owner(f OwnerFacts) Decision {
 	due := f.Matches && f.Triggered
 	order := after(f.Predecessors, f.Approval)
-	kept := keptOnPurpose(f)
+	kept := KeptOnPurpose(f.Owner)
 	switch {
 	case f.DryRunEnded:
 		return decide(Skip, "DryRunEnded", "the rule is no longer a dry run")
@@ -88,23 +89,25 @@ func Owner(f OwnerFacts) Decision {
 		return protectedOwner
 	case !due:
 		return Decision{Verdict: Withdraw}
-	case !kept.Allows():
+	case !kept.Allows() && !f.RunsWhenKept:
 		return kept
+	case f.SkippedBefore != "" && !f.Approval.After:
+		return decide(Hold, SkippedBefore, "task "+f.SkippedBefore+" for this owner was skipped, under a rule that this may be "+
+			"a new name for; approve this task to run it all the same, or skip it too")
 	case f.Refused != nil:
 		return decide(Wait, RuleRefused, "the rule does not fit this hub: "+f.Refused.Error())
 	}
 	return allow
 }
 
-// keptOnPurpose skips the work for a deletion that was meant to take nothing along.
-func keptOnPurpose(f OwnerFacts) Decision {
-	_, moved := f.Owner.Annotations[moveMarker]
+// KeptOnPurpose skips the work for a deletion that was meant to take nothing along.
+func KeptOnPurpose(owner events.Object) Decision {
+	_, moved := owner.Annotations[moveMarker]
 	switch {
-	case f.RunsWhenKept:
-	case f.Owner.Orphaning:
+	case owner.Orphaning:
 		return decide(Skip, CascadeOrphan, "the owner was deleted with --cascade=orphan, so its dependents stay")
 	case moved:
-		return decide(Skip, Moved, "clusterctl move deleted the "+f.Owner.Kind+" here, and it lives on elsewhere")
+		return decide(Skip, Moved, "clusterctl move deleted the "+owner.Kind+" here, and it lives on elsewhere")
 	}
 	return allow
 }

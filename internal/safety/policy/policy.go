@@ -46,6 +46,7 @@ const (
 	CascadeOrphan   = "CascadeOrphan"
 	Moved           = "Moved"
 	SystemNamespace = "SystemNamespace"
+	SkippedBefore   = "SkippedBefore"
 	OverBudget      = "OverBudget"
 	ClusterPaused   = "ClusterPaused"
 )

@@ -157,6 +157,8 @@ func TestObjects(t *testing.T) {
 		{"created after the fence", ofGone(meta("a", later, nil)), Hold, Fenced},
 		{"a live owner has no fence", Dependent(DependentFacts{Object: meta("a", later, nil), Owner: owner}), Allow, ""},
 		{"protected, so it holds nothing", ofGone(meta("a", later, protect)), Keep, Protected},
+		{"the label says yes", ofGone(meta("a", deletedAt, map[string]string{ProtectLabel: "Yes"})), Keep, Protected},
+		{"the label has no value", ofGone(meta("a", deletedAt, map[string]string{ProtectLabel: ""})), Keep, Protected},
 		{"the label is false", ofGone(meta("a", deletedAt, off)), Allow, ""},
 		{"the owner itself", ofGone(meta("owner", deletedAt, nil)), Skip, "Owner"},
 		{"a change", Change(meta("a", later, nil), false), Allow, ""},

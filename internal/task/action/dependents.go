@@ -87,7 +87,7 @@ func (a *Attempt) factsOf(ctx context.Context, query Query, object *hub.Object) 
 		facts.KeptInside = a.Kept()[i].String()
 		return facts, nil
 	}
-	protected, err := object.LabelledInside(ctx, map[string]string{policy.ProtectLabel: "true"})
+	protected, err := object.ProtectedInside(ctx)
 	if protected != nil {
 		facts.KeptInside, err = protected.Ref().String(), nil
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
@@ -76,6 +77,9 @@ func (r *run) gatherFacts(ctx context.Context, a *action.Attempt) policy.OwnerFa
 	}
 	if facts.Unknown == nil && !r.claimed.DryRun && (a.Live == nil || facts.Triggered) {
 		facts.Predecessors, facts.Unknown = r.predecessors(ctx, holder)
+	}
+	if facts.Unknown == nil && holder.Entry != nil {
+		facts.SkippedBefore, facts.Unknown = r.skippedBefore(ctx, holder.Entry)
 	}
 	return facts
 }
@@ -196,6 +200,24 @@ func (r *run) predecessors(ctx context.Context, holder inventory.Holder) (found 
 		found = append(found, p)
 	}
 	return found, nil
+}
+
+// skippedBefore returns the ID of a task of this worker that a person skipped, under a rule which
+// had matched the owner and was removed before this task began.
+func (r *run) skippedBefore(ctx context.Context, entry *inventory.Entry) (string, error) {
+	for _, name := range entry.Rules {
+		if r.state.Rules.Get(name) != nil {
+			continue
+		}
+		row, err := r.tasks.Read(ctx, r.hub.Name, task.ID(r.hub.Name, events.Rule{Name: name}, r.seen.Owner.UID))
+		if err != nil {
+			return "", err
+		}
+		if t := row.Value; t != nil && t.SkippedBy != "" && t.Worker == r.worker && t.UpdatedAt.Before(r.claimed.CreatedAt) {
+			return t.ID, nil
+		}
+	}
+	return "", nil
 }
 
 // confirmOwner checks, after the dependents were listed and just before they are

@@ -27,7 +27,8 @@ func TestAReleaseThatIsAimedElsewhereIsNotTakenForALocalOne(t *testing.T) {
 	done := s.WaitTask(owner, apiv1.Done, "")
 	lab.Untouched(byConfigMap, bySecret)
 	lab.Gone(local)
-	expectMentions(t, fmt.Sprint(done.Kept), "flux.kubeconfigConfigMaps", "flux.kubeconfigSecrets")
+	expectKept(t, done, byConfigMap, bySecret)
+	expectMentions(t, done.Kept[0].Detail+done.Kept[1].Detail, "flux.kubeconfigConfigMaps", "flux.kubeconfigSecrets")
 }
 
 func TestTheNamesOfAClustersKubeconfigsAreTemplates(t *testing.T) {

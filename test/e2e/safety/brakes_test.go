@@ -136,3 +136,21 @@ func TestRule16ARenamedRuleStaysPaused(t *testing.T) {
 	s.CLI("resume", "--rule", "after")
 	data.WaitGone()
 }
+
+func TestRule16ASkipOutlastsItsRulesName(t *testing.T) {
+	h, before := cluster.Use(t), tenantRule(ownConfigMaps)
+	s := h.Run(before)
+	s.CLI("pause")
+	owner, data := newTenant(h, lab.Held)
+	owner.Delete()
+	s.CLI("skip", s.WaitTask(owner, apiv1.Held, policy.Paused).ID, "--yes")
+	s.WaitTask(owner, apiv1.Skipped, policy.SkippedByOperator)
+	s.CLI("resume")
+
+	s.Reload(strings.Replace(before, "name: tenants", "name: renamed", 1))
+	held := waitSettled(s, owner, "renamed")
+	lab.Untouched(data)
+	expectTask(t, held, apiv1.Held, policy.SkippedBefore)
+	s.CLI("approve", held.ID, "--yes")
+	data.WaitGone()
+}

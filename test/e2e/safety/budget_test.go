@@ -27,6 +27,11 @@ func TestRule17DisablingAHostSpendsBudget(t *testing.T) {
 	if changes := cloud.Gateway.Changes(); len(held) != 3 || len(changes) != 2 {
 		t.Errorf("%d tasks are held, after the changes %v", len(held), changes)
 	}
+
+	// Nor is a host that someone else has disabled given up for powering off.
+	host := cloud.AddHost(lab.Name("node"))
+	host.Update(`{"status": "disabled", "disabled_reason": "by the operator"}`)
+	expectTask(t, waitResting(s, h.Create(lab.Hypervisor, host.Name, lab.Termination)), apiv1.Held, policy.BreakerOpen)
 }
 
 func TestRule17SettingAStateSpendsBudgetAndClearingItIsFree(t *testing.T) {

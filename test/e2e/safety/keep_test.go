@@ -99,6 +99,8 @@ func TestRule11CascadeOrphanKeepsTheDependents(t *testing.T) {
 
 	s.WaitEvent(owner, events.ObjectDeleted)
 	expectSays(t, s.CLI("replay", "--since", "1h", "--apply", "--yes"), "--cascade=orphan")
+	scanned, _ := lab.Run(s.Env, "scan", "--config", s.ConfigFile, "--apply", "--name", owner.Name) // These roles cannot read every type.
+	expectSays(t, scanned, "is left as it is", "--cascade=orphan")
 	lab.Untouched(data)
 
 	ordinary, collected := newTenant(h, lab.Finalizers(finalizer))
@@ -172,11 +174,11 @@ func TestRule11ANamespaceWithAProtectedObjectStays(t *testing.T) {
 	expectTask(t, task, apiv1.Done, "NoResource", "would also delete ConfigMap "+namespace.Name+"/inside")
 
 	h.Grant(lab.Roles(t, "--config", s.ConfigFile, "--list-all")...)
-	namespace, task = deleteWith(lab.Secret, protect)
+	namespace, task = deleteWith(lab.Secret, lab.Label(policy.ProtectLabel, "True"))
 	lab.Untouched(namespace)
 	expectTask(t, task, apiv1.Done, "NoResource", "would also delete Secret")
 
-	namespace, _ = deleteWith(lab.Secret)
+	namespace, _ = deleteWith(lab.Secret, lab.Label(policy.ProtectLabel, "false"))
 	namespace.WaitTerminating()
 }
 

@@ -108,3 +108,15 @@ func TestRule4ARemovedAPIServiceIsNotADeletionOfItsObjects(t *testing.T) {
 		t.Errorf("the owner has a task: %+v", tasks[0].TaskStatus)
 	}
 }
+
+func TestUninstallingOCMDoesNotHang(t *testing.T) {
+	h := lab.NewCluster(t, lab.OCM...).Use(t)
+	h.Run(ocm)
+	owner := h.Managed()
+	for _, crd := range []lab.Object{h.Object(lab.CRD, lab.AddOn.String()), h.Object(lab.CRD, lab.Work.String())} {
+		crd.Delete()
+		crd.WaitGone()
+	}
+	owner.Delete()
+	owner.WaitGone()
+}
