@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"testing"
 
+	rbacv1 "k8s.io/api/rbac/v1"
+
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 	"github.com/sexton-hq/sexton/test/openstack/cloudlab"
@@ -48,6 +50,7 @@ func TestNoServiceIsNotOffboardedWhileAnAgentMayStart(t *testing.T) {
 func TestUninstallTakesTheFinalizerThatNobodyElseWould(t *testing.T) {
 	s := newSite(t)
 	_, owner := s.running()
+	s.hub.Grant(rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"create", "patch"}})
 	s.CLI("uninstall", "--config", s.ConfigFile, "--yes")
 	if left := owner.Get().GetFinalizers(); len(left) > 0 {
 		t.Errorf("it leaves %v", left)
