@@ -84,7 +84,7 @@ func (f *releaseFlags) findNamed(ctx context.Context, planner inspect.Planner, a
 func (f *releaseFlags) choose(
 	ctx context.Context, out io.Writer, request release.Request, named *hub.Object,
 ) ([]*hub.Object, error) {
-	isNamespace := named.Type.Resource == release.Namespaces
+	isNamespace := named.Type.Resource == hub.Namespaces
 	switch {
 	case isNamespace && f.finalizer == string(corev1.FinalizerKubernetes):
 		return nil, errors.New(`the finalizer "kubernetes" goes once the Namespace is empty, and removing it ` +

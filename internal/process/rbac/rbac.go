@@ -27,7 +27,7 @@ func Role(part string, needed []hub.Access, readOnly bool) rbacv1.ClusterRole {
 // Hub lists what it takes to tell one hub from another, to tell a removed type from
 // one that is out of reach, and to read the hub's copy of its brakes.
 func Hub() []hub.Access {
-	identity := hub.Resource{Plural: "namespaces"}.Can("get")
+	identity := hub.Namespaces.Can("get")
 	identity.ResourceNames = []string{"kube-system"}
 	return []hub.Access{identity, hub.CRDs.Can("get"), brake.Access("get")}
 }

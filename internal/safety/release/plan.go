@@ -16,8 +16,6 @@ import (
 	"github.com/sexton-hq/sexton/internal/safety/policy"
 )
 
-// Namespaces is the resource of namespaces.
-var Namespaces = hub.Resource{Plural: "namespaces"}
 
 // Request says which finalizer to remove on a hub, and why.
 type Request struct {
@@ -95,7 +93,7 @@ func (r Request) surroundings(ctx context.Context, namespace string) (around sur
 	if namespace == "" {
 		return around, nil
 	}
-	switch found, err := r.Hub.Find(ctx, Namespaces, "", namespace, false); {
+	switch found, err := r.Hub.Find(ctx, hub.Namespaces, "", namespace, false); {
 	case apierrors.IsForbidden(err):
 		around.unchecked = append(around.unchecked, "the protect label of Namespace "+namespace)
 	case err != nil:
