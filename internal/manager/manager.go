@@ -115,3 +115,7 @@ func (m *Manager) While(
 	}()
 	return ctx, cancel
 }
+
+// Limited reports whether the process serves only hubs that it was given by name. Its permissions
+// on the bus may then end there too.
+func (m *Manager) Limited() bool { return len(m.only) > 0 }

@@ -3,6 +3,9 @@ package rule
 import (
 	"fmt"
 	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/rule/expr"
@@ -27,7 +30,16 @@ func (r *Rule) MatchesSince(last *policy.LastLive, object *hub.Object) (bool, er
 	if matched, settled := r.Matched(last); settled {
 		return matched, nil
 	}
+	if r.StrippedInto(last, object.Labels) {
+		return false, nil
+	}
 	return r.Matches(object)
+}
+
+// StrippedInto reports whether the selector would leave a terminating owner out, had it kept the
+// labels that it has lost since its deletion began. Controllers strip labels as they tear down.
+func (r *Rule) StrippedInto(last *policy.LastLive, now map[string]string) bool {
+	return last != nil && !r.Watch.Selector.Matches(labels.Merge(last.Labels, now))
 }
 
 // Matched reports whether an owner matched in its last live state, if that settles the
@@ -50,7 +62,7 @@ func (r *Rule) Matched(last *policy.LastLive) (matched, settled bool) {
 // begun, or nil if they need nothing.
 func (s Set) LastLive(object *hub.Object) *policy.LastLive {
 	finalizing := s.Where(func(r *Rule) bool { return r.Finalizer != "" })
-	if len(finalizing) == 0 {
+	if len(finalizing) == 0 && !slices.ContainsFunc(s, func(r *Rule) bool { return r.Watch.Selector.IsSet() }) {
 		return nil
 	}
 	last := &policy.LastLive{Labels: object.Labels}
@@ -124,6 +136,7 @@ func (r *Rule) Facts(a *action.Attempt, last *policy.LastLive) policy.OwnerFacts
 		Owner: a.Owner, Live: a.Live != nil, Approval: a.Approval, Matches: true, Triggered: r.TriggeredBy(true, nil),
 		Refused:   r.CheckScope(a.Owner.Namespace != ""),
 		Withdraws: r.Action.Withdraw != nil, RunsWhenKept: r.Action.RunsWhenKept,
+		PausesByObject: r.Action.PausesByObject,
 	}
 	if a.Live != nil {
 		facts.Matches, facts.Unknown = r.MatchesSince(last, a.Live)

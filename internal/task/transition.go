@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
@@ -136,7 +137,9 @@ func (r *Record) noteGone(c Cause) (reopen bool) {
 	if c.Gone == nil || r.Gone != nil {
 		return false
 	}
-	r.Hang = nil
+	if r.Hang != nil {
+		r.Message, r.Hang = strings.TrimSuffix(r.Message, "; "+r.Hang.Cause), nil
+	}
 	if !c.Starts {
 		// The deletion is no work for this rule. It only lets a task that has ended expire.
 		if r.State.Ended() && !r.Due() {

@@ -7,10 +7,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/config/yamlfile"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/rule/expr"
-	"github.com/sexton-hq/sexton/internal/safety/policy"
 )
 
 // otherKubeconfigs end the names of further Secrets that providers make for a cluster, which
@@ -92,12 +92,17 @@ func (f *Flux) claimant(ctx context.Context, p *pass, release *hub.Object) (stri
 			if len(validation.IsDNS1123Subdomain(name)) > 0 || name == p.Owner.Name && resource.String() == p.Owner.Resource {
 				continue
 			}
-			other, err := p.Hub.Find(ctx, resource, release.Namespace, name, false)
+			live, err := p.Hub.Find(ctx, resource, release.Namespace, name, true)
 			if err != nil {
 				return "", err
 			}
-			if other != nil && policy.IsClaim(&other.ObjectMeta, p.Owner.UID) {
-				return other.Ref().String(), nil
+			ref := events.Ref{Resource: resource.String(), Namespace: release.Namespace, Name: name}
+			other, err := p.Claim(ctx, p.Hub.Name, ref, live)
+			if err != nil {
+				return "", err
+			}
+			if other != nil {
+				return other.String(), nil
 			}
 		}
 	}

@@ -72,7 +72,8 @@ func (f *Flux) build(r *rule.Rule, at yamlfile.Place) action.Action {
 	}
 	return action.Action{
 		Run: f.run, Trace: f.trace, CheckScope: f.checkScope, Replayable: true, LateArrivals: true, HoldsMissed: true,
-		Access: access, Uses: []action.Use{
+		PausesByObject: true,
+		Access:         access, Uses: []action.Use{
 			{Resource: helmReleases, Verbs: verbs}, {Resource: kustomizations, Verbs: verbs},
 			{Resource: helmCharts, Verbs: []string{"patch", "delete"}},
 		},

@@ -62,7 +62,7 @@ func (r *Release) build(of *rule.Rule, at yamlfile.Place) action.Action {
 	}
 	return action.Action{
 		Run: r.run, Trace: r.trace, CheckScope: r.Targets.CheckScope, Replayable: true, LateArrivals: true,
-		Uses: uses, Access: r.access(), Forces: r.Finalizers, HoldsMissed: true,
+		Uses: uses, Access: r.access(), Forces: r.Finalizers, HoldsMissed: true, PausesByObject: true,
 		// Neither the owner nor a Namespace's contents can be orphaned.
 		RunsWhenKept: len(r.Targets) == 0,
 	}
@@ -162,7 +162,7 @@ func (r *Release) findOwner(ctx context.Context, p *pass) ([]*hub.Object, error)
 	}
 	return p.Dependents(ctx, action.Query{
 		Resource: p.Live.Type.Resource, Selection: hub.Selection{Namespace: p.Owner.Namespace, Name: p.Owner.Name},
-		OwnerIsTarget: true, HandlesPause: true,
+		OwnerIsTarget: true,
 		Where: func(object *hub.Object) (bool, error) {
 			return object.UID == p.Live.UID && slices.ContainsFunc(r.Finalizers, object.HasFinalizer), nil
 		},

@@ -60,6 +60,7 @@ func (s *Spec) build(r *rule.Rule, at yamlfile.Place) action.Action {
 	}
 	return action.Action{
 		Run: s.run, Trace: s.Targets.Trace, CheckScope: s.Targets.CheckScope, Replayable: true, LateArrivals: true,
+		PausesByObject: true,
 		// "sexton release" needs the patch, and records Events.
 		Uses: s.Targets.Uses("delete", "patch"), Access: access,
 	}

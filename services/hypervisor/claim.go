@@ -64,7 +64,7 @@ func (d *decommission) claimant(ctx context.Context) (name string, unasked error
 			if err == nil {
 				_, err = kind.List(ctx, d.namesakes(), true, func(other *hub.Object) error {
 					host, _ := d.Host.Render(expr.Owner{Hub: hubName, Object: other.Summary()})
-					if host == d.saved.Host && policy.IsClaim(&other.ObjectMeta, d.a.Owner.UID) && !d.rule.InMaintenance(other) {
+					if host == d.saved.Host && policy.IsClaim(other.Summary(), false, d.a.Owner.UID) && !d.rule.InMaintenance(other) {
 						name = other.Ref().String() + " on hub " + hubName
 					}
 					return nil

@@ -27,7 +27,7 @@ func (q *requestWorker) imply(written rule.Set) (implied rule.Set) {
 			return serving{Attempt: a, Store: q.store, rule: r, rules: written}.serve(ctx)
 		}}
 		for _, resource := range r.Watch.Resources {
-			does.Access = append(does.Access, resource.Can("patch"))
+			does.Uses = append(does.Uses, patching(resource))
 		}
 		implied = append(implied, &rule.Rule{
 			Name: r.Name + ".request", Parent: r, Digest: r.Digest, WorkDigest: r.WorkDigest, Place: r.Place,

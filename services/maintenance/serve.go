@@ -78,7 +78,8 @@ func (s serving) write(ctx context.Context) (action.Outcome, error) {
 		return action.Outcome{}, err
 	}
 	if decision := policy.Request(facts); !decision.Allows() {
-		return action.Decided(decision)
+		outcome, err := action.Decided(decision)
+		return outcome.Within(time.Minute), err // No watch tells of a Namespace's labels.
 	}
 	write := requests.Write{Mark: s.mark(), Place: s.rule.Watch.Maintenance, Reason: s.Task.Request.Reason}
 	if err := write.Apply(ctx, s.Guard, s.Live); err != nil || !s.Guard.DryRun {
@@ -91,6 +92,9 @@ func (s serving) facts(ctx context.Context) (policy.RequestFacts, error) {
 	asked := s.Task.Request
 	facts := policy.RequestFacts{Owner: &s.Live.ObjectMeta}
 	newest, err := s.Newest(ctx, s.Task)
+	if err == nil {
+		facts.Namespace, err = s.NamespaceOf(ctx, s.Live)
+	}
 	if err != nil {
 		return facts, err
 	}

@@ -74,7 +74,12 @@ func (s *Spec) build(r *rule.Rule, at yamlfile.Place) action.Action {
 	case len(r.Trigger.Maintenance) == 0:
 		r.Place.Key("trigger").Errorf("needs maintenance, which lists the owner's states that are a signal")
 	}
-	use := action.Use{Resource: s.Resource, Verbs: []string{"patch"}, ClusterScoped: s.Resource.String() == hypervisors}
 	// A signal that is deleted has cleared, however it was deleted.
-	return action.Action{Run: s.run, Withdraw: s.withdraw, Uses: []action.Use{use}, RunsWhenKept: true}
+	return action.Action{Run: s.run, Withdraw: s.withdraw, Uses: []action.Use{patching(s.Resource)}, RunsWhenKept: true}
+}
+
+// patching returns the use of a type whose objects get a state.
+func patching(resource hub.Resource) action.Use {
+	clusterScoped := resource.String() == hypervisors || resource.String() == "nodes"
+	return action.Use{Resource: resource, Verbs: []string{"patch"}, ClusterScoped: clusterScoped}
 }

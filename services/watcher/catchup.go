@@ -3,6 +3,7 @@ package watcher
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -69,6 +70,10 @@ func (t *tracker) readHistory(ctx context.Context, kind *hub.Type, cluster, unti
 	t.mu.Unlock()
 	if from.Cluster != cluster {
 		return nil
+	}
+	// If a rule has gone, any new one may be that rule renamed, and must not miss its deletions.
+	if slices.ContainsFunc(from.Rules, func(name string) bool { return t.rules().Get(name) == nil }) {
+		from.Rules = nil
 	}
 	err := kind.History(ctx, t.needsContent(), from.Version, until, func(object *hub.Object, deleted bool) {
 		seen := t.stamp(t.describe(object))

@@ -1,6 +1,7 @@
 package watcher
 
 import (
+	"log/slog"
 	"maps"
 	"slices"
 	"strconv"
@@ -75,7 +76,8 @@ func (t *tracker) matching(entry *inventory.Entry, seen sighting, wasDeleting bo
 		if seen.rulesThen != nil && !slices.Contains(seen.rulesThen, r.Name) && !slices.Contains(entry.Rules, r.Name) {
 			continue // A new rule leaves the owners that went before it came.
 		}
-		if matched, settled := r.Matched(entry.LastLive); matched || !settled && slices.Contains(seen.rules, r.Name) {
+		matchesNow := slices.Contains(seen.rules, r.Name) && !r.StrippedInto(entry.LastLive, seen.object.Labels)
+		if matched, settled := r.Matched(entry.LastLive); matched || !settled && matchesNow {
 			names = append(names, r.Name)
 		}
 	}
@@ -102,6 +104,10 @@ func (t *tracker) markGone(entry *inventory.Entry, seen sighting, inferred bool)
 	}
 	entry.Gone = &inventory.Gone{Fence: fence.Truncate(time.Second).UTC(), Inferred: inferred}
 	data := events.Data{Fence: entry.Gone.Fence, Inferred: inferred, Rules: t.starting(entry, true, nil)}
+	if len(data.Rules) == 0 && slices.ContainsFunc(entry.Rules, func(name string) bool { return t.rules().Get(name) == nil }) {
+		slog.Warn("an owner has gone whose rule was removed or renamed; \"sexton replay\" can clean up after it",
+			"hub", t.hub.Name, "owner", entry.Object.String(), "rules", entry.Rules)
+	}
 	t.addFact(entry, events.ObjectDeleted, data, second(entry.Gone.Fence))
 }
 

@@ -112,7 +112,7 @@ var mutants = []mutant{
 	{"TestRule17SettingAState", "services/maintenance/requests/write.go",
 		`Describe(w.State), w.State != ""`, "Describe(w.State), false"},
 	{"TestRule17APlanThatPasses", "internal/task/runner/brakes.go",
-		"if r.rule.Budget.Objects > 0 {", "if false {"},
+		"cost.Objects = objects.Delete(r.seen.Owner.Ref).Len()", ""},
 	{"TestRule17WhatGoesWith", dependentPolicy,
 		"return namespace != nil && ", "return false && "},
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
@@ -96,4 +97,20 @@ func (i *Inventory) Cluster(ctx context.Context, hubName string) (string, error)
 		return "", err
 	}
 	return row.Value.UID, err
+}
+
+// OtherNames returns every other name that has stood for a hub's cluster, configured or not.
+func (i *Inventory) OtherNames(ctx context.Context, hubName string) (names []string, _ error) {
+	cluster, err := i.Cluster(ctx, hubName)
+	if err != nil || cluster == "" {
+		return nil, err
+	}
+	err = i.identities.Scan(ctx, "*.identity", func(row bus.Row[identity]) {
+		// A hub's name has only dots that need encoding.
+		name := strings.ReplaceAll(strings.TrimSuffix(row.Key, ".identity"), "_", ".")
+		if row.Value.UID == cluster && name != hubName {
+			names = append(names, name)
+		}
+	})
+	return names, err
 }

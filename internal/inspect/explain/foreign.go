@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/hub/finalizers"
@@ -114,7 +116,8 @@ func (e *Explainer) adviseUnpausing(object *hub.Object) {
 }
 
 func (e *Explainer) isProtected(ctx context.Context, object *hub.Object) bool {
-	return !policy.Object(&object.ObjectMeta).Allows() || e.namespaceOf(ctx, object).labels[policy.ProtectLabel] == "true"
+	return !policy.Object(&object.ObjectMeta).Allows() ||
+		!policy.Object(&metav1.ObjectMeta{Labels: e.namespaceOf(ctx, object).labels}).Allows()
 }
 
 func whose(known finalizers.Known) string {

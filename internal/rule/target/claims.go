@@ -4,11 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/validate/content"
-
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/rule/expr"
-	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
@@ -17,6 +14,9 @@ const (
 	maxReadings = 64
 	maxLookups  = 8
 )
+
+// maxName is the most that a namespace and a name can have together.
+const maxName = 63 + 253
 
 // claims finds the other living owners for which a rule selects the objects of one list. It reads
 // the ties backwards first, so that an object which can have no other owner costs no request.
@@ -76,7 +76,7 @@ func (c *claims) findRivals(ctx context.Context) error {
 			return err
 		}
 		for _, name := range hubs {
-			owners := &directory{a: c.a, hub: name, kind: kind, byName: map[nameKey][]expr.Owner{}}
+			owners := &directory{a: c.a, hub: name, kind: kind, live: map[nameKey]*hub.Object{}, claims: map[nameKey][]expr.Owner{}}
 			for _, sibling := range c.target.siblings {
 				if equations, _ := sibling.equations(c.kind, kind); !sibling.LooseTie {
 					c.rivals = append(c.rivals, rival{target: sibling, equations: equations, owners: owners})
@@ -118,73 +118,4 @@ func (t *Target) selects(owner expr.Owner, object *hub.Object, fields map[string
 	}
 	holds, _ := t.Where.Holds(owner, fields)
 	return holds
-}
-
-type nameKey struct{ namespace, name string }
-
-// directory reads the living owners of one type on one hub, less the attempt's own, as they are needed.
-type directory struct {
-	a    *action.Attempt
-	hub  string
-	kind *hub.Type
-
-	byName map[nameKey][]expr.Owner
-	// byUID and all are set once the type has been listed.
-	byUID map[string][]expr.Owner
-	all   []expr.Owner
-}
-
-// find returns at least the owners that fit a reading.
-func (d *directory) find(ctx context.Context, reading expr.Reading) ([]expr.Owner, error) {
-	uid, owner := reading["uid"], d.a.Owner
-	namespace, hasNamespace := reading["namespace"]
-	key := nameKey{namespace, reading["name"]}
-	named := key.name != "" && hasNamespace
-	itself := d.hub == d.a.Hub.Name && d.kind.Resource.String() == owner.Resource &&
-		key == nameKey{owner.Namespace, owner.Name}
-	impossible := len(content.IsPathSegmentName(key.name))+len(content.IsPathSegmentName(key.namespace)) > 0
-	if uid == owner.UID || itself || impossible {
-		return nil, nil
-	}
-	if found, known := d.byName[key]; named && known {
-		return found, nil
-	}
-
-	var err error
-	if d.byUID == nil && named && len(d.byName) < maxLookups {
-		err = d.read(ctx, hub.Selection{Namespace: key.namespace, Name: key.name})
-	} else if d.byUID == nil {
-		d.byUID = map[string][]expr.Owner{}
-		err = d.read(ctx, hub.Selection{})
-	}
-	switch {
-	case named:
-		return d.byName[key], err
-	case uid != "":
-		return d.byUID[uid], err
-	}
-	return d.all, err
-}
-
-// read goes past the attempt, which every owner's changes would wake otherwise.
-func (d *directory) read(ctx context.Context, selection hub.Selection) error {
-	d.byName[nameKey{selection.Namespace, selection.Name}] = nil
-	kind, err := d.a.Resolve(ctx, action.Query{Hub: d.hub, Resource: d.kind.Resource})
-	if err == nil {
-		_, err = kind.List(ctx, selection, false, func(object *hub.Object) error {
-			if !policy.IsClaim(&object.ObjectMeta, d.a.Owner.UID) {
-				return nil
-			}
-			other := []expr.Owner{{Hub: d.hub, Object: object.Summary()}}
-			d.byName[nameKey{object.Namespace, object.Name}] = other
-			if d.byUID != nil {
-				d.byUID[string(object.UID)], d.all = other, append(d.all, other...)
-			}
-			return nil
-		})
-	}
-	if hub.IsAbsent(err) {
-		return nil
-	}
-	return err
 }

@@ -34,9 +34,7 @@ type Cost struct {
 
 // budgetKey is the same for all names of one cluster.
 func (b *Brakes) budgetKey(hub, rule string) string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return events.JoinTokens(slices.Min(append(twinsIn(b.clusters, hub), hub)), "budget", rule)
+	return events.JoinTokens(slices.Min(append(b.KnownTwins(hub), hub)), "budget", rule)
 }
 
 // Charge lets a task go on with its destructive work, or returns a *guard.HeldError.

@@ -88,6 +88,13 @@ func (b *Brakes) Twins(ctx context.Context) (map[string][]string, error) {
 	return twins, err
 }
 
+// KnownTwins is Twins for one hub as of the latest read, with any name that was just removed.
+func (b *Brakes) KnownTwins(hub string) []string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return twinsIn(b.clusters, hub)
+}
+
 func twinsIn(clusters map[string]string, hub string) (twins []string) {
 	for name, cluster := range clusters {
 		if name != hub && cluster != "" && cluster == clusters[hub] {

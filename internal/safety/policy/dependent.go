@@ -20,7 +20,7 @@ type DependentFacts struct {
 	// the object. FencedInside says that something behind the fence would go with it.
 	KeptInside   string
 	FencedInside bool
-	// Claimant names a living owner for which the same rule selects the object too.
+	// Claimant names an owner that IsClaim accepts, and for which the same rule selects the object too.
 	Claimant string
 	// Steered says that the owner's name or labels chose the object's namespace, and not the rule's author.
 	Steered bool
@@ -51,7 +51,7 @@ func Dependent(f DependentFacts) Decision {
 	case f.KeptInside != "":
 		return decide(Keep, Protected, "deleting it would also delete "+f.KeptInside+", which must stay")
 	case f.Claimant != "":
-		return decide(Keep, "Claimed", "the rule also selects it for "+f.Claimant+", which is not being deleted")
+		return decide(Keep, "Claimed", "the rule also selects it for "+f.Claimant+", which lives or asks to keep it")
 	case f.OwnerGone && f.Object.CreationTimestamp.After(f.Fence):
 		return decide(Hold, Fenced, "created after the owner was deleted")
 	case f.FencedInside:
@@ -59,7 +59,7 @@ func Dependent(f DependentFacts) Decision {
 	case f.strays() && !f.Approval.SystemNamespace:
 		return decide(Hold, SystemNamespace, "a target leads into the system namespace "+f.namespace()+
 			"; approve this task if what it selects there is really this owner's, or else skip it")
-	case f.Object.DeletionTimestamp == nil && !f.HandlesPause:
+	case f.OwnerIsTarget, f.Object.DeletionTimestamp == nil && !f.HandlesPause:
 		return OwnerPause(f.Owner, f.OwnerGone, f.Approval)
 	}
 	return allow
@@ -82,9 +82,12 @@ func (f DependentFacts) strays() bool {
 	return system && (f.IsNamespace || f.Steered && namespace != home)
 }
 
-// IsClaim reports whether another object of a watched type keeps what the rule selects for it.
-func IsClaim(other *metav1.ObjectMeta, ownerUID string) bool {
-	return string(other.UID) != ownerUID && other.DeletionTimestamp == nil
+// IsClaim reports whether another owner keeps what the rule selects for it: one that lives, or one
+// whose own deletion was not to take it either.
+func IsClaim(other events.Object, gone bool, ownerUID string) bool {
+	living := !gone && other.DeletingAt.IsZero()
+	keeping := isProtected(other.Labels) || other.Paused || !KeptOnPurpose(other).Allows()
+	return other.UID != ownerUID && (living || keeping)
 }
 
 // OwnerPause decides on changes to the live dependents of an owner that Cluster API may have
@@ -93,7 +96,7 @@ func OwnerPause(owner events.Object, gone bool, approval Approval) Decision {
 	switch {
 	case !owner.Paused:
 	case !gone:
-		return decide(Wait, ClusterPaused, owner.String()+" is paused, so its live dependents are left until it is unpaused")
+		return decide(Wait, ClusterPaused, owner.String()+" is paused, so this work waits until it is unpaused")
 	case !approval.WhilePaused:
 		return decide(Hold, DeletedWhilePaused, owner.String()+" went while it was paused, as in a move; "+
 			"approve this task if the cluster is really gone, or else skip it")

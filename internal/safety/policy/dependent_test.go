@@ -5,6 +5,8 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sexton-hq/sexton/events"
 )
 
 func TestDependent(t *testing.T) {
@@ -55,6 +57,25 @@ func TestDependent(t *testing.T) {
 			change(&facts)
 		}
 		expect(t, c.name, Dependent(facts), c.verdict, c.reason)
+	}
+}
+
+func TestIsClaim(t *testing.T) {
+	for name, c := range map[string]struct {
+		other      events.Object
+		gone, want bool
+	}{
+		"living":                    {want: true},
+		"the owner itself":          {other: events.Object{Ref: events.Ref{UID: "owner"}}},
+		"terminating":               {other: events.Object{DeletingAt: deletedAt}},
+		"gone":                      {gone: true},
+		"terminating and protected": {other: events.Object{DeletingAt: deletedAt, Labels: protect}, want: true},
+		"terminating and paused":    {other: events.Object{DeletingAt: deletedAt, Paused: true}, want: true},
+		"gone, orphaning":           {other: events.Object{Orphaning: true}, gone: true, want: true},
+	} {
+		if IsClaim(c.other, c.gone, "owner") != c.want {
+			t.Errorf("%s: want %t", name, c.want)
+		}
 	}
 }
 

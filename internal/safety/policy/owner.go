@@ -40,7 +40,7 @@ type OwnerFacts struct {
 	Requested bool
 	// SkippedBy names whoever skipped the task.
 	SkippedBy string
-	// SkippedBefore is a task for this deletion that a person skipped under a rule which is gone.
+	// SkippedBefore is a task for this deletion that a person skipped under another name of the rule or the hub.
 	SkippedBefore string
 	Approval      Approval
 	// Refused is why the rule does not fit the owner's type.
@@ -49,6 +49,8 @@ type OwnerFacts struct {
 	Withdraws bool
 	// RunsWhenKept says that the action also runs for an owner whose dependents are meant to stay.
 	RunsWhenKept bool
+	// PausesByObject says that Dependent deals with a Cluster API pause for this action.
+	PausesByObject bool
 }
 
 // Owner decides whether a rule's work for an owner may run. The first case that
@@ -92,10 +94,12 @@ func Owner(f OwnerFacts) Decision {
 	case !kept.Allows() && !f.RunsWhenKept:
 		return kept
 	case f.SkippedBefore != "" && !f.Approval.After:
-		return decide(Hold, SkippedBefore, "task "+f.SkippedBefore+" for this owner was skipped, under a rule that this may be "+
-			"a new name for; approve this task to run it all the same, or skip it too")
+		return decide(Hold, SkippedBefore, "task "+f.SkippedBefore+" for this owner was skipped, under what may be another "+
+			"name of this rule or hub; approve this task to run it all the same, or skip it too")
 	case f.Refused != nil:
 		return decide(Wait, RuleRefused, "the rule does not fit this hub: "+f.Refused.Error())
+	case !f.RunsWhenKept && !f.PausesByObject && (!f.Live || !f.Owner.DeletingAt.IsZero()):
+		return OwnerPause(f.Owner, !f.Live, f.Approval)
 	}
 	return allow
 }

@@ -11,7 +11,8 @@ const Overtaken = "Overtaken"
 
 // RequestFacts is what is known about a maintenance request that has yet to write its state.
 type RequestFacts struct {
-	Owner *metav1.ObjectMeta
+	// Namespace is the owner's, if it has one and that may be read.
+	Owner, Namespace *metav1.ObjectMeta
 	// ReplacedBy is the ID of a newer request for the same owner.
 	ReplacedBy string
 	// Matches says that the rule still selects the owner, and keeps the state in the same place.
@@ -31,6 +32,8 @@ func Request(f RequestFacts) Decision {
 		return decide(Skip, Overtaken, "nothing was written: someone else changed the state to "+f.ChangedTo)
 	case isProtected(f.Owner.Labels):
 		return protectedOwner
+	case f.Namespace != nil && isProtected(f.Namespace.Labels):
+		return decide(Hold, Protected, "the owner's Namespace has the label "+ProtectLabel)
 	}
 	return allow
 }

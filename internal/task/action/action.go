@@ -50,6 +50,9 @@ type Action struct {
 	// RunsWhenKept has the action also run for an owner that was deleted with --cascade=orphan,
 	// or by "clusterctl move". That is for one that takes nothing from the owner's dependents.
 	RunsWhenKept bool
+	// PausesByObject says that every change goes to an object from Dependents. A Cluster API pause then
+	// delays only those to live objects, and otherwise the whole action.
+	PausesByObject bool
 	// HoldsMissed has an inferred deletion wait for a person, unless the rule's onMissedDelete says otherwise.
 	HoldsMissed bool
 	// Forces names the finalizers that the action may force, so that roles can cover their checks.

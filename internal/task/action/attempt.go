@@ -40,6 +40,8 @@ type Attempt struct {
 
 	Rule    Rule
 	Runtime Runtime
+	// Remembered, if set, returns the latest owner of a name on a hub as the watcher last saw it, or nil.
+	Remembered func(ctx context.Context, hub string, name events.Ref) (*events.Object, error)
 	// Observe, if set, is shown each object that Dependents returns.
 	Observe func(*hub.Object)
 

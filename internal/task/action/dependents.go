@@ -74,7 +74,7 @@ func (a *Attempt) factsOf(ctx context.Context, query Query, object *hub.Object) 
 		Fence:         slices.MaxFunc([]time.Time{a.Fence, a.Approval.Fence}, time.Time.Compare),
 		OwnerIsTarget: query.OwnerIsTarget, HandlesPause: query.HandlesPause,
 	}
-	facts.Namespace, err = a.namespaceOf(ctx, object)
+	facts.Namespace, err = a.NamespaceOf(ctx, object)
 	if err == nil && query.Claimant != nil {
 		facts.Claimant, err = query.Claimant(object)
 	}
@@ -94,8 +94,9 @@ func (a *Attempt) factsOf(ctx context.Context, query Query, object *hub.Object) 
 	return facts, err
 }
 
-// namespaceOf returns nil without the right to read it, which earlier roles did not grant.
-func (a *Attempt) namespaceOf(ctx context.Context, object *hub.Object) (*metav1.ObjectMeta, error) {
+// NamespaceOf returns an object's Namespace. It returns nil without the right to read that, which
+// earlier roles did not grant.
+func (a *Attempt) NamespaceOf(ctx context.Context, object *hub.Object) (*metav1.ObjectMeta, error) {
 	key := namespaceKey{object.Type.Hub.Name, object.Namespace}
 	if known := a.namespaces[key]; object.Namespace == "" || time.Since(known.readAt) < namespaceAge {
 		return known.meta, nil
@@ -113,6 +114,28 @@ func (a *Attempt) namespaceOf(ctx context.Context, object *hub.Object) (*metav1.
 	}
 	a.namespaces[key] = known
 	return known.meta, nil
+}
+
+// Claim returns the other owner that has a name on a hub, if that keeps what the rule selects for
+// it. live is the object that has the name, or nil if none does.
+func (a *Attempt) Claim(ctx context.Context, hubName string, name events.Ref, live *hub.Object) (*events.Object, error) {
+	var other *events.Object
+	if a.Remembered != nil && (live == nil || live.Terminating()) {
+		var err error
+		other, err = a.Remembered(ctx, hubName, name)
+		if err != nil {
+			return nil, err
+		}
+	}
+	if live != nil {
+		now := live.Summary()
+		now.Orphaning = now.Orphaning || other != nil && other.UID == now.UID && other.Orphaning
+		other = &now
+	}
+	if other == nil || !policy.IsClaim(*other, live == nil, a.Owner.UID) {
+		return nil, nil
+	}
+	return other, nil
 }
 
 // MayForce decides on forcing a finalizer off a terminating dependent. What Sexton has no right

@@ -178,7 +178,8 @@ func (r *run) plan(ctx context.Context, approval policy.Approval) ([]events.Rece
 	preview := &action.Attempt{
 		Task: a.Task, Rule: a.Rule, Hub: a.Hub, Guard: &guard.Guard{DryRun: true}, Approval: approval,
 		Owner: a.Owner, Live: a.Live, Fence: a.Fence, Inferred: a.Inferred, FoundDeleting: a.FoundDeleting,
-		Runtime: &action.Scratch{Hubs: r.OtherHub, Watched: r.Watch, Memory: r.saved},
+		Remembered: a.Remembered,
+		Runtime:    &action.Scratch{Hubs: r.OtherHub, Watched: r.Watch, Memory: r.saved},
 	}
 	_, err := preview.Plan(ctx, facts)
 	return preview.Guard.Plan(), err

@@ -87,6 +87,9 @@ func (r *run) charge(ctx context.Context, batch []events.Receipt) error {
 	}
 
 	cost, plan := brake.Cost{OwnerUID: r.seen.Owner.UID, UnderWay: r.charged()}, batch
+	if r.rule.Parent != nil && payer.Budget.Objects > 0 {
+		cost.Objects = 1 // A request changes its owner, and nothing else.
+	}
 	if r.rule.Budget.Objects > 0 {
 		plan, err = r.plan(ctx, r.approval())
 		if err != nil {

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
@@ -21,7 +20,7 @@ func (r *run) readOwner(ctx context.Context) (*action.Attempt, policy.OwnerFacts
 	r.terminating = map[string]*hub.Object{}
 	r.current = &action.Attempt{
 		Task: r.claimed.View(), Rule: r.rule.ForAttempt(), Hub: r.hub, Guard: r.Brakes.Guard(r.hub, r.rule),
-		Owner: r.seen.Owner, Approval: r.approval(), Runtime: r,
+		Owner: r.seen.Owner, Approval: r.approval(), Runtime: r, Remembered: r.remembered,
 	}
 	r.current.Guard.Ledger = r
 	if r.claimed.Force != nil {
@@ -79,7 +78,9 @@ func (r *run) gatherFacts(ctx context.Context, a *action.Attempt) policy.OwnerFa
 		facts.Predecessors, facts.Unknown = r.predecessors(ctx, holder)
 	}
 	if facts.Unknown == nil && holder.Entry != nil {
-		facts.SkippedBefore, facts.Unknown = r.skippedBefore(ctx, holder.Entry)
+		var before earlier
+		before, facts.Unknown = r.underOtherNames(ctx, holder.Entry)
+		facts.SkippedBefore, facts.Owner.Orphaning = before.skippedTask, facts.Owner.Orphaning || before.orphaning
 	}
 	return facts
 }
@@ -200,24 +201,6 @@ func (r *run) predecessors(ctx context.Context, holder inventory.Holder) (found 
 		found = append(found, p)
 	}
 	return found, nil
-}
-
-// skippedBefore returns the ID of a task of this worker that a person skipped, under a rule which
-// had matched the owner and was removed before this task began.
-func (r *run) skippedBefore(ctx context.Context, entry *inventory.Entry) (string, error) {
-	for _, name := range entry.Rules {
-		if r.state.Rules.Get(name) != nil {
-			continue
-		}
-		row, err := r.tasks.Read(ctx, r.hub.Name, task.ID(r.hub.Name, events.Rule{Name: name}, r.seen.Owner.UID))
-		if err != nil {
-			return "", err
-		}
-		if t := row.Value; t != nil && t.SkippedBy != "" && t.Worker == r.worker && t.UpdatedAt.Before(r.claimed.CreatedAt) {
-			return t.ID, nil
-		}
-	}
-	return "", nil
 }
 
 // confirmOwner checks, after the dependents were listed and just before they are

@@ -5,6 +5,7 @@ package runner
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -57,6 +58,9 @@ type runner struct {
 	hub    *hub.Hub
 	worker string
 	turns  turns
+	// formerNames are the cluster's other names that the bus knew of, once readNames has run.
+	readNames   sync.Once
+	formerNames []string
 	// unfinished counts the running attempts of tasks that have not ended.
 	unfinished atomic.Int32
 }

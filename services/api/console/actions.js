@@ -76,7 +76,7 @@ function skip(task) {
     title: `Skip ${describe(task.owner)}?`, verb: "Skip the cleanup", danger: true,
     body: [
       h("p", `The task ends with its work undone, and the finalizer of rule ${task.rule} comes off. Whatever it has not removed yet stays behind.`),
-      task.followers && h("p.notice", `After it comes the work of ${task.followers.join(", ")}, which is then held until you approve or skip it.`),
+      task.followers && h("p.notice", `After it comes the work of ${task.followers.join(", ")}, which is then held, if it applies, until you approve or skip it.`),
     ],
     act: () => steer(task, "skip").then(() => "The task will be skipped."),
   });

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/test/lab"
@@ -153,4 +155,31 @@ func TestRule16ASkipOutlastsItsRulesName(t *testing.T) {
 	expectTask(t, held, apiv1.Held, policy.SkippedBefore)
 	s.CLI("approve", held.ID, "--yes")
 	data.WaitGone()
+}
+
+func TestRule16ARenamedHubKeepsWhatWasOrphanedOrSkipped(t *testing.T) {
+	h := cluster.Use(t)
+	named := func(name string) string {
+		return fmt.Sprintf("hubs: [{name: %s, kubeconfig: %s}]\n", name, h.Gateway.Kubeconfig) + tenantRule(ownConfigMaps)
+	}
+	s := h.Run(named("eu.old"))
+	s.CLI("pause")
+	orphaning, orphans := newTenant(h, lab.Held)
+	skipped, spared := newTenant(h, lab.Held)
+	deleteOrphaning(t, orphaning, lab.AgentFinalizer)
+	skipped.Delete()
+	s.CLI("skip", s.WaitTask(skipped, apiv1.Held, policy.Paused).ID, "--yes")
+	s.WaitTask(skipped, apiv1.Skipped, policy.SkippedByOperator)
+	s.WaitTask(orphaning, apiv1.Skipped, policy.CascadeOrphan)
+	s.CLI("resume")
+	h.Object(lab.ConfigMap, "kube-system/sexton-brakes").WaitFor("to have no pause", func(copied *unstructured.Unstructured) bool {
+		return !strings.Contains(fmt.Sprint(copied.Object["data"]), "pauses")
+	})
+
+	s.Stop()
+	s.Configure(named("europe"))
+	s.Start()
+	expectTask(t, waitResting(s, orphaning), apiv1.Skipped, policy.CascadeOrphan)
+	expectTask(t, waitResting(s, skipped), apiv1.Held, policy.SkippedBefore)
+	lab.Untouched(orphans, spared)
 }

@@ -148,3 +148,24 @@ func TestRule12ConfigCheckWarnsOfANamespaceFromALabel(t *testing.T) {
 	lab.Check(t, err)
 	expectSays(t, string(said), "warning: ", "line 2: rules[0].gc.targets[0]", "labels or annotations", "ok: 1 rule")
 }
+
+func TestRule12AnOwnerThatSaidKeepItHasAClaimBeyondItsDeletion(t *testing.T) {
+	h := cluster.Use(t)
+	s := h.Run(tenantRule(`gc: {targets: [{resource: configmaps, namespace: shared, where: "owner.name in object.metadata.labels"}]}`))
+	for name, sayKeepIt := range map[string]func(lab.Object){
+		"protected, and terminating": func(first lab.Object) { first.Patch(protect); first.Patch(lab.Held); first.Delete() },
+		"protected, and gone":        func(first lab.Object) { first.Patch(protect); first.Delete() },
+		"orphaning, and terminating": func(first lab.Object) { first.Patch(lab.Held); deleteOrphaning(t, first, lab.AgentFinalizer) },
+		"orphaning, and gone":        func(first lab.Object) { deleteOrphaning(t, first) },
+	} {
+		t.Log(name)
+		first, second := h.Create(lab.Tenant, lab.Name("tenant")), h.Create(lab.Tenant, lab.Name("tenant"))
+		shared := h.Create(lab.ConfigMap, "shared/"+first.Name, lab.Label(first.Name, ""), lab.Label(second.Name, ""))
+		sayKeepIt(first)
+		waitResting(s, first)
+		second.Delete()
+		task := waitResting(s, second)
+		lab.Untouched(shared)
+		expectTask(t, task, apiv1.Done, "NoResource", "also selects it for "+first.String())
+	}
+}

@@ -298,3 +298,51 @@ func TestRule11KubernetesOwnFinalizerWaitsWhileItsReasonExists(t *testing.T) {
 		})
 	}
 }
+
+func TestRule11AnOwnerThatIsPausedIsNeitherReportedNorForcedOut(t *testing.T) {
+	h, receiver := cluster.Use(t), lab.NewReceiver(t, http.StatusOK)
+	s := h.Run(fmt.Sprintf(`
+rules:
+  - {name: call, watch: {resources: [tenants.example.com]}, webhook: {%s}}
+  - {name: force, watch: {resources: [tenants.example.com]}, release: {self: true, finalizers: [%s], forceAfter: 0s}}
+`, receiver.Keys, lab.AgentFinalizer))
+	owner := h.Create(lab.Tenant, lab.Name("tenant"), lab.Held, lab.Annotation("cluster.x-k8s.io/paused", ""))
+	owner.Delete()
+	for _, rule := range []string{"call", "force"} {
+		s.WaitTaskThat(owner, "waits for the pause", func(t *apiv1.Task) bool { return t.Rule == rule && t.Reason == policy.ClusterPaused })
+	}
+	if calls := receiver.Calls(http.StatusOK); len(calls) > 0 {
+		t.Fatalf("the receiver was called: %s", calls[0].Body)
+	}
+	owner.Patch("metadata: {annotations: null}")
+	owner.WaitGone()
+	lab.Eventually(t, "the call", func() bool { return len(receiver.Calls(http.StatusOK)) > 0 })
+}
+
+func TestRule11ARequestLeavesAnObjectInAProtectedNamespace(t *testing.T) {
+	h := cluster.Use(t)
+	s := h.Run(`rules: [{name: apps, watch: {resources: [apps.example.com], maintenance: {label: state}}, budget: {objects: 1},
+    gc: {targets: [{resource: configmaps, name: "${owner.name}"}]}}]`)
+	ask := func(namespace string) string {
+		app := h.Create(lab.App, namespace+"/"+lab.Name("app"))
+		body := fmt.Sprintf(`{"resource": "apps", "namespace": %q, "name": %q, "state": "off"}`, namespace, app.Name)
+		return s.Call(s.API().Token, "POST", "/v1/maintenance", body).Expect(202).Header.Get("Location")
+	}
+	s.WaitRequest(ask(h.Create(lab.Namespace, lab.Name("team"), protect).Name), apiv1.Held, policy.Protected)
+
+	// Each request that does write counts as one object.
+	s.WaitRequest(ask("shared"), apiv1.Done, "Completed")
+	s.WaitRequest(ask("shared"), apiv1.Held, policy.BreakerOpen)
+}
+
+func TestARuleThatIsRenamedInAnOutageMissesNoDeletion(t *testing.T) {
+	h, before := cluster.Use(t), tenantRule(ownConfigMaps)
+	s := h.Run(before)
+	owner, data := newTenant(h)
+	s.WaitInventory(h, lab.Tenant)
+	s.Stop()
+	owner.Delete()
+	s.Configure(strings.Replace(before, "name: tenants", "name: renamed", 1))
+	s.Start()
+	data.WaitGone()
+}

@@ -116,3 +116,23 @@ func TestRule14ANarrowedSelectorEndsTheWorkThatItNoLongerCovers(t *testing.T) {
 		})
 	}
 }
+
+func TestRule14LosingALabelBringsNoTerminatingOwnerIntoARule(t *testing.T) {
+	h := cluster.Use(t)
+	s := h.Run(strings.Replace(tenantRule(ownConfigMaps), "'!spared'", "env!=prod", 1))
+	stripped, spared := newTenant(h, prod, lab.Held)
+	relabelled, collected := newTenant(h, prod, lab.Held)
+	for _, owner := range []lab.Object{stripped, relabelled} {
+		owner.Delete()
+		s.WaitEvent(owner, events.ObjectDeleting)
+	}
+	stripped.Patch("metadata: {labels: null}")
+	stripped.Release()
+	relabelled.Patch(canary)
+
+	collected.WaitGone()
+	if rules := s.WaitEvent(stripped, events.ObjectDeleted).Data.Rules; len(rules) > 0 {
+		t.Errorf("its deletion starts %v", rules)
+	}
+	lab.Untouched(spared)
+}
