@@ -126,7 +126,12 @@ func printReleasePlan(out io.Writer, plan release.Plan) {
 	printList(out, title, plan.Free, 0, func(object *hub.Object) string {
 		return withGroup(object.Ref()) + ", terminating for " + text.Age(object.DeletionTimestamp.Time)
 	})
-	switch known := finalizers.Lookup(plan.Finalizer); {
+	// One finalizer may stand for different work on different types.
+	var on hub.Resource
+	if first := plan.Free[0].Type; first == plan.Free[len(plan.Free)-1].Type {
+		on = first.Resource
+	}
+	switch known := finalizers.LookupOn(plan.Finalizer, on); {
 	case finalizers.IsBuiltIn(plan.Finalizer):
 		say(out, "It is Kubernetes' own and waits for nothing any more, so check that kube-controller-manager runs.")
 	case known.Leaks != "":

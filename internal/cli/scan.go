@@ -31,10 +31,11 @@ func scanCommand(parts process.Parts) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "scan", Short: "Find what is stuck or orphaned on a hub today", Args: cobra.NoArgs,
 		Long: "Sweep every type. Group what is stuck terminating by its cause, and list the objects whose namespace\n" +
-			"or owner is gone, and the APIs and webhooks that will block the next deletion. It only reads, and needs\n" +
-			"only a kubeconfig: without a configuration, the rules for orphans are the presets that fit the hub.\n" +
+			"or owner is gone, and the APIs and webhooks that will block the next deletion. It only reads, and\n" +
+			"needs only a kubeconfig: without a configuration, the rules for orphans are the presets that fit.\n" +
 			"With --apply, a running server opens a task for each missing owner, held until \"sexton approve\".",
-		Example: "  sexton scan\n  sexton scan -n shop --older-than 1h --exit-code\n  sexton scan -c sexton.yaml --apply",
+		Example: "  sexton scan\n  sexton scan -n shop --older-than 1h --exit-code\n" +
+			"  sexton scan -c sexton.yaml --apply",
 	}
 	flags, configuration, output := addClientFlags(cmd), addConfigFlags(cmd, parts), addFormatFlag(cmd)
 	configuration.addKubeFlags()
@@ -109,7 +110,8 @@ func adoptOrphans(
 			switch problem, refused := errors.AsType[*apiv1.Problem](err); {
 			case err == nil:
 				opened = append(opened, t.ID)
-				young := mark(report.Time.Sub(orphan.Newest) < youngOrphan, "so young that its owner may be yet to come")
+				young := mark(report.Time.Sub(orphan.Newest) < youngOrphan,
+					"so young that its owner may be yet to come")
 				say(out, "%s: opened task %s. Its newest dependent is %s old%s.",
 					nameOf(orphan.Owner), t.ID, text.Age(orphan.Newest), young)
 			case refused && problem.Status == http.StatusConflict:

@@ -55,7 +55,8 @@ func printReport(out io.Writer, report scan.Report, to addressing, applying bool
 		say(out, "  %s", obstacle.Text)
 		say(out, "    It blocks %s.", obstacle.Blocks)
 	})
-	heading(len(report.WithoutNamespace) > 0, "In a Namespace that is gone; creating and deleting it again removes them:")
+	heading(len(report.WithoutNamespace) > 0,
+		"In a Namespace that is gone; creating and deleting it again removes them:")
 	printFirst(out, report.WithoutNamespace, func(stray scan.Stray) { printStray(out, stray) })
 	heading(len(report.WithoutOwner) > 0, "With an owner that is gone, and not collected by Kubernetes:")
 	printFirst(out, report.WithoutOwner, func(stray scan.Stray) { printStray(out, stray) })

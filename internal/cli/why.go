@@ -78,7 +78,8 @@ func (q *question) answer(ctx context.Context, args []string) (apiv1.Why, error)
 		}
 	}
 	problem, refused := errors.AsType[*apiv1.Problem](unanswered)
-	cannotSay := refused && (problem.Status == http.StatusBadRequest || problem.Status >= http.StatusInternalServerError)
+	cannotSay := refused &&
+		(problem.Status == http.StatusBadRequest || problem.Status >= http.StatusInternalServerError)
 	if byTask || !cannotSay && !errors.Is(unanswered, apiv1.ErrUnreachable) {
 		return apiv1.Why{}, unanswered
 	}

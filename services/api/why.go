@@ -32,7 +32,7 @@ func (a *api) whyRoutes() []route {
 			"namespace": "The object's namespace, if more than one has the name",
 			"name":      "The object's name",
 		}}, a.why),
-		get(route{path: "/v1/work", summary: "Say what rules and tasks have to do with an object", query: map[string]string{
+		get(route{path: "/v1/work", summary: "Get the rules and tasks that concern an object", query: map[string]string{
 			"resource":  "The object's type, as plural.group",
 			"namespace": "The object's namespace",
 			"name":      "The object's name",

@@ -87,7 +87,8 @@ func mentions(t *apiv1.Task, uid string) bool {
 // workOn returns the work on one object. live is nil if it has not been read.
 func (a *api) workOn(r *request, planner inspect.Planner, object events.Ref, live *hub.Object) (apiv1.Work, error) {
 	tasks, err := a.selectTasks([]string{planner.Hub.Name}, func(t *apiv1.Task) bool {
-		return t.Owner.Resource == object.Resource && t.Owner.Namespace == object.Namespace && t.Owner.Name == object.Name
+		return t.Owner.Resource == object.Resource && t.Owner.Namespace == object.Namespace &&
+			t.Owner.Name == object.Name
 	})
 	if err != nil {
 		return apiv1.Work{}, err

@@ -81,7 +81,8 @@ func claimOfVolume(ctx context.Context, volume *hub.Object, reasons *Reasons) er
 	if err != nil || bound("name") == "" {
 		return err
 	}
-	return reasons.collect(ctx, volume.Type.Hub, claims, hub.Selection{Namespace: bound("namespace"), Name: bound("name")},
+	named := hub.Selection{Namespace: bound("namespace"), Name: bound("name")}
+	return reasons.collect(ctx, volume.Type.Hub, claims, named,
 		func(claim *hub.Object) bool { return string(claim.UID) == bound("uid") })
 }
 
@@ -114,7 +115,8 @@ func jobOfPod(ctx context.Context, pod *hub.Object, reasons *Reasons) error {
 func loadBalancer(ctx context.Context, service *hub.Object, reasons *Reasons) error {
 	content, err := contentOf(ctx, service)
 	if ingress := items(content, "status", "loadBalancer", "ingress"); len(ingress) > 0 {
-		reasons.Outside = "the cloud's load balancer at " + cmp.Or(field(ingress[0], "hostname"), field(ingress[0], "ip"))
+		reasons.Outside = "the cloud's load balancer at " +
+			cmp.Or(field(ingress[0], "hostname"), field(ingress[0], "ip"))
 	}
 	return err
 }
@@ -140,7 +142,8 @@ func podsOfDevice(ctx context.Context, claim *hub.Object, reasons *Reasons) erro
 	if err != nil || len(users) == 0 {
 		return err
 	}
-	return reasons.collect(ctx, claim.Type.Hub, pods, hub.Selection{Namespace: claim.Namespace}, func(pod *hub.Object) bool {
+	nearby := hub.Selection{Namespace: claim.Namespace}
+	return reasons.collect(ctx, claim.Type.Hub, pods, nearby, func(pod *hub.Object) bool {
 		return slices.ContainsFunc(users, func(user map[string]any) bool { return user["uid"] == string(pod.UID) })
 	})
 }

@@ -54,7 +54,9 @@ func (e *Explainer) builtInFinalizer(ctx context.Context, object *hub.Object, na
 }
 
 // undeleted deals with an object that a finalizer waits for, and that is not terminating.
-func (e *Explainer) undeleted(ctx context.Context, object *hub.Object, finalizer string, user *hub.Object) []apiv1.Node {
+func (e *Explainer) undeleted(
+	ctx context.Context, object *hub.Object, finalizer string, user *hub.Object,
+) []apiv1.Node {
 	switch {
 	case finalizer == metav1.FinalizerOrphanDependents:
 		return e.refusals(ctx, user, admissionv1.Update)
@@ -142,7 +144,8 @@ func podWait(pod *hub.Object, nodeName string, node *hub.Object, nodeKnown bool,
 		}
 	case now.Before(pod.DeletionTimestamp.Time):
 		return kubeletWait{
-			text:  "its grace period of " + gracePeriod(pod).String() + " ends in " + text.Until(pod.DeletionTimestamp.Time),
+			text: "its grace period of " + gracePeriod(pod).String() + " ends in " +
+				text.Until(pod.DeletionTimestamp.Time),
 			cause: "the end of a grace period",
 		}
 	case node != nil && node.Condition("Ready").Status != metav1.ConditionTrue:
@@ -153,7 +156,8 @@ func podWait(pod *hub.Object, nodeName string, node *hub.Object, nodeKnown bool,
 		}
 	}
 	return kubeletWait{
-		text:  "its grace period is over, and the kubelet of Node " + nodeName + " has not confirmed that it has stopped",
+		text: "its grace period is over, and the kubelet of Node " + nodeName +
+			" has not confirmed that it has stopped",
 		cause: "the kubelet of Node " + nodeName, late: true,
 	}
 }

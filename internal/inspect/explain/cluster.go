@@ -9,11 +9,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/safety/brake"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
 var (
-	namespaces  = hub.Resource{Plural: "namespaces"}
 	pods        = hub.Resource{Plural: "pods"}
 	nodes       = hub.Resource{Plural: "nodes"}
 	secrets     = hub.Resource{Plural: "secrets"}
@@ -35,7 +35,8 @@ const (
 // or request, and for one goroutine.
 type Cluster struct {
 	Hub *hub.Hub
-	// Frugal leaves out the sweep of a whole hub for what an object without a namespace owns.
+	// Frugal is for a server, which any viewer can ask often. It searches for what an object owns
+	// only within a namespace, and only if it has the right to list everything.
 	Frugal bool
 
 	denied, failures []string
@@ -47,6 +48,7 @@ type Cluster struct {
 	workloads   memo[types.UID, *workload]
 	owned       memo[string, map[types.UID][]*hub.Object]
 	webhooks    memo[hub.Resource, []webhook]
+	pause       memo[string, error]
 	apis        memo[hub.Resource, []Obstacle]
 }
 
@@ -142,7 +144,7 @@ type namespaceFacts struct {
 
 // namespaceOf returns the facts of the Namespace that an object is in, or is.
 func (c *Cluster) namespaceOf(ctx context.Context, object *hub.Object) namespaceFacts {
-	if is(object, namespaces) {
+	if is(object, hub.Namespaces) {
 		return namespaceFacts{known: true, labels: object.Labels}
 	}
 	return c.namespaceNamed(ctx, object.Namespace)
@@ -153,7 +155,7 @@ func (c *Cluster) namespaceNamed(ctx context.Context, name string) namespaceFact
 		return namespaceFacts{}
 	}
 	return c.namespaces.get(name, func() namespaceFacts {
-		namespace, known := c.find(ctx, namespaces, "", name)
+		namespace, known := c.find(ctx, hub.Namespaces, "", name)
 		if namespace == nil {
 			return namespaceFacts{known: known, gone: known}
 		}
@@ -174,11 +176,11 @@ func (c *Cluster) sweep(ctx context.Context, namespace string, visit func(*hub.O
 
 // lingering returns what an object owns that is terminating too, or is paused.
 func (c *Cluster) lingering(ctx context.Context, owner *hub.Object) []*hub.Object {
-	if c.Frugal && owner.Namespace == "" {
-		c.failures = appendNew(c.failures, "a server does not search a whole hub for what an object owns")
-		return nil
-	}
 	return c.owned.get(owner.Namespace, func() map[types.UID][]*hub.Object {
+		if c.Frugal && (owner.Namespace == "" || !c.mayListAll(ctx)) {
+			c.failures = appendNew(c.failures, "what the objects own, which a server does not search for")
+			return nil
+		}
 		byOwner, kept := map[types.UID][]*hub.Object{}, 0
 		c.sweep(ctx, owner.Namespace, func(object *hub.Object) {
 			if len(object.OwnerReferences) == 0 || kept == maxOwned {
@@ -193,4 +195,19 @@ func (c *Cluster) lingering(ctx context.Context, owner *hub.Object) []*hub.Objec
 		})
 		return byOwner
 	})[owner.UID]
+}
+
+func (c *Cluster) mayListAll(ctx context.Context) bool {
+	allowed, err := c.Hub.Allows(ctx, hub.Everything.Can("list"))
+	return err == nil && allowed
+}
+
+// paused returns the error with which "release --direct" would stop at the hub's pause, or nil.
+func (c *Cluster) paused(ctx context.Context) error {
+	return c.pause.get(c.Hub.Name, func() error {
+		if err := brake.CheckCopy(ctx, c.Hub); !apierrors.IsForbidden(err) {
+			return err
+		}
+		return nil
+	})
 }

@@ -87,7 +87,8 @@ func (c clues) judge(now time.Time) (verdict Controller) {
 	case c.author == "":
 		say("its managed fields do not say who added the finalizer")
 	case wrote:
-		say("%s added the finalizer, and wrote to the object %s ago, during its deletion", c.author, text.Age(c.lastWrite))
+		say("%s added the finalizer, and wrote to the object %s ago, during its deletion",
+			c.author, text.Age(c.lastWrite))
 	default:
 		say("the finalizer was added by %s", c.author)
 	}

@@ -24,6 +24,8 @@ const (
 type crowd struct {
 	groups map[string]*group
 	total  int
+	// overflow is set once an object has found no room for its group.
+	overflow bool
 	// held counts the terminating objects with each finalizer, in the groups that were kept.
 	held map[string]int
 }
@@ -53,6 +55,7 @@ func (c *crowd) add(object *hub.Object) {
 	}
 	if c.groups[key] == nil {
 		if len(c.groups) == maxGroups {
+			c.overflow = true
 			return
 		}
 		c.groups[key] = &group{}

@@ -156,7 +156,7 @@ func (e *Explainer) holds(ctx context.Context, object *hub.Object, rules []apiv1
 // heldByKubernetes explains the waits that are not among an object's finalizers.
 func (e *Explainer) heldByKubernetes(ctx context.Context, object *hub.Object) []apiv1.Node {
 	switch {
-	case is(object, namespaces):
+	case is(object, hub.Namespaces):
 		return e.namespace(ctx, object)
 	case is(object, pods) && gracePeriod(object) > 0:
 		return []apiv1.Node{e.pod(ctx, object)}

@@ -48,7 +48,7 @@ func (e *Explainer) foreignFinalizer(
 	paused := slices.DeleteFunc(slices.Clone(markers), func(m marker) bool { return !m.blocks() })
 	what := "finalizer " + name + ", " + controller.Health.Clause()
 
-	// Each case but the last has a gentler way out, after which forcing would fail or do harm.
+	// In each case but the last, forcing would fail or do needless harm.
 	switch gone := controller.Health == Gone; {
 	case isMoving(object):
 		e.blame(object, "clusterctl move to finish; do not unpause it, or what it stands for is destroyed")
@@ -70,6 +70,10 @@ func (e *Explainer) foreignFinalizer(
 	case e.isProtected(ctx, object):
 		e.blameFinalizer(object, name, what)
 		node.Children = append(node.Children, note("the label %s forbids forcing it", policy.ProtectLabel))
+	case e.paused(ctx) != nil:
+		e.blameFinalizer(object, name, what)
+		pause := note("nothing can be forced now: %s", quote(e.paused(ctx).Error()))
+		node.Children = append(node.Children, e.once(pause)...)
 	default:
 		e.blameFinalizer(object, name, what)
 		for _, w := range controller.running {

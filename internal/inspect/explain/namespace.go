@@ -74,7 +74,7 @@ func (e *Explainer) emptying(ctx context.Context, namespace *hub.Object) (nodes 
 func (e *Explainer) releaseContents(namespace *hub.Object, contents *crowd) {
 	var together []string
 	for _, name := range slices.Sorted(maps.Keys(contents.held)) {
-		if contents.held[name] > 1 && e.releaseTogether(namespace.Ref(), name) {
+		if contents.held[name] > 1 && !contents.overflow && e.releaseTogether(namespace.Ref(), name) {
 			together = append(together, name)
 		}
 	}

@@ -151,13 +151,15 @@ func (c *Cluster) DeadAPIs(ctx context.Context) []Obstacle {
 				}),
 			}
 			if b.problem == "" {
-				b.problem = fmt.Sprintf("its Service is %s/%s: %s", service.namespace, service.name, quote(available.Message))
+				b.problem = fmt.Sprintf("its Service is %s/%s: %s",
+					service.namespace, service.name, quote(available.Message))
 				obstacle.fixes = []fix{{
 					stage: looking, text: "see why the API does not answer",
 					command: Command(Kubectl("describe", api.Ref())...),
 				}}
 			}
-			obstacle.Text = api.Ref().String() + " is not available, so Kubernetes cannot list its objects: " + b.problem
+			obstacle.Text = api.Ref().String() + " is not available, so Kubernetes cannot list its objects: " +
+				b.problem
 			dead = append(dead, obstacle)
 		})
 		return dead

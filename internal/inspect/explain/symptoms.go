@@ -14,6 +14,7 @@ import (
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -50,7 +51,8 @@ var (
 	// countsContents matches the conditions in which a Namespace counts what is left in it.
 	countsContents = regexp.MustCompile(`^condition Namespace\w+Remaining`)
 	// neutral matches those that are no trouble either way.
-	neutral = regexp.MustCompile(`^(Reconciling|Progressing|Terminating|RollingOut|Scaling|Remediating|Updating|Issuing)`)
+	neutral = regexp.MustCompile(
+		`^(Reconciling|Progressing|Terminating|RollingOut|Scaling|Remediating|Updating|Issuing)`)
 )
 
 func failingConditions(content map[string]any) (lines []string) {
@@ -147,6 +149,6 @@ func markersOn(object *hub.Object) (markers []marker) {
 
 // isMoving reports whether clusterctl is deleting the object because another cluster has taken it over.
 func isMoving(object *hub.Object) bool {
-	_, moving := object.Annotations["clusterctl.cluster.x-k8s.io/delete-for-move"]
+	_, moving := object.Annotations[policy.MoveMarker]
 	return moving
 }

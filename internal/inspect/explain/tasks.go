@@ -43,7 +43,7 @@ func (e *Explainer) rules(ctx context.Context, rules []apiv1.RuleWork) (nodes []
 				e.fixes = append(e.fixes, releaseByTask(node.Task, name, rule.Blockers))
 			}
 		}
-		if rule.Skippable {
+		if rule.Skippable && len(e.causes) == 0 {
 			e.advise(givingUp, "to give up, with the work undone", "sexton", "skip", node.Task)
 		}
 	}

@@ -81,7 +81,9 @@ func groupByCause(stuck []*hub.Object, diagnose diagnosis) (causes []Cause) {
 			}
 		}
 	}
-	slices.SortStableFunc(causes, func(a, b Cause) int { return cmp.Compare(b.Count+b.HeldUpCount, a.Count+a.HeldUpCount) })
+	slices.SortStableFunc(causes, func(a, b Cause) int {
+		return cmp.Compare(b.Count+b.HeldUpCount, a.Count+a.HeldUpCount)
+	})
 	return causes
 }
 
@@ -99,7 +101,7 @@ func awaitedBy(stuck []*hub.Object) map[*hub.Object][]*hub.Object {
 	awaited := map[*hub.Object][]*hub.Object{}
 	for _, object := range stuck {
 		keys := []events.Ref{
-			{Resource: namespaces.String(), Name: object.Namespace},
+			{Resource: hub.Namespaces.String(), Name: object.Namespace},
 			{Resource: hub.CRDs.String(), Name: object.Type.Resource.String()},
 		}
 		for _, owner := range object.OwnerReferences {

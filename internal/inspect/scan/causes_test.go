@@ -37,7 +37,7 @@ func TestStuckObjectsAreGroupedByWhatTheyWaitForInTheEnd(t *testing.T) {
 		want  []string
 	}{
 		"a Namespace and a CRD wait for the same objects": {[]*hub.Object{
-			stuckObject(namespaces, "", "east", ""), stuckObject(hub.CRDs, "", "apps.example.com", ""),
+			stuckObject(hub.Namespaces, "", "east", ""), stuckObject(hub.CRDs, "", "apps.example.com", ""),
 			stuckObject(apps, "east", "a", "", "f"), stuckObject(apps, "west", "b", "", "f", "g"),
 		}, []string{"f: 2 in 2, holding 2", "g: 1 in 1, holding 1"}},
 		"a chain of owners": {[]*hub.Object{
@@ -45,7 +45,7 @@ func TestStuckObjectsAreGroupedByWhatTheyWaitForInTheEnd(t *testing.T) {
 			stuckObject(apps, "n", "c", "b", "f"),
 		}, []string{"f: 1 in 1, holding 2"}},
 		"an empty Namespace has a cause of its own": {
-			[]*hub.Object{stuckObject(namespaces, "", "empty", "")}, []string{"other: 1 in 0, holding 0"},
+			[]*hub.Object{stuckObject(hub.Namespaces, "", "empty", "")}, []string{"other: 1 in 0, holding 0"},
 		},
 		"owners that wait for each other are not lost": {[]*hub.Object{
 			stuckObject(apps, "n", "a", "b", foreground), stuckObject(apps, "n", "b", "a", foreground),

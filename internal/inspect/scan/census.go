@@ -69,7 +69,7 @@ func (c *census) add(object *hub.Object) {
 	}
 	if object.Namespace != "" {
 		if c.residents[object.Namespace] == nil {
-			missing := events.Ref{Resource: namespaces.String(), Kind: "Namespace", Name: object.Namespace}
+			missing := events.Ref{Resource: hub.Namespaces.String(), Kind: "Namespace", Name: object.Namespace}
 			c.residents[object.Namespace] = &Stray{Missing: missing}
 		}
 		c.residents[object.Namespace].add(object)
@@ -114,6 +114,4 @@ func (c *census) ownerless() (families []*family) {
 	return families
 }
 
-var namespaces = hub.Resource{Plural: "namespaces"}
-
-func isNamespace(object *hub.Object) bool { return object.Type.Resource == namespaces }
+func isNamespace(object *hub.Object) bool { return object.Type.Resource == hub.Namespaces }

@@ -66,7 +66,7 @@ func (s *scanner) findOrphans(ctx context.Context, r *rule.Rule) (failures error
 		}
 		named := s.Name == "" || s.Name == orphan.Owner.Name || s.Name == orphan.Owner.UID
 		// Its task would take all of its dependents, so those in other namespaces are shown too.
-		inScope := func(dependent events.Blocker) bool { return s.Namespace == "" || s.Namespace == dependent.Namespace }
+		inScope := func(b events.Blocker) bool { return s.Namespace == "" || s.Namespace == b.Namespace }
 		if named && slices.ContainsFunc(orphan.Dependents, inScope) {
 			s.report.Orphans = append(s.report.Orphans, *orphan)
 		}

@@ -77,7 +77,8 @@ type scanner struct {
 // Hub scans the planner's hub. fits are the presets that were tried on it, if any. What
 // cannot be read is reported, and the rest is scanned.
 func Hub(ctx context.Context, planner inspect.Planner, fits []Fit, options Options) Report {
-	s := &scanner{Planner: planner, Options: options, cluster: &explain.Cluster{Hub: planner.Hub}, guessed: len(fits) > 0}
+	s := &scanner{Planner: planner, Options: options, guessed: len(fits) > 0}
+	s.cluster = &explain.Cluster{Hub: s.Hub}
 	s.report = Report{Hub: s.Hub.Name, Presets: fits, Stuck: []events.Blocker{}, Orphans: []Orphan{}}
 	var err error
 	s.report.Cluster, err = s.Hub.Identity(ctx)
@@ -164,9 +165,9 @@ func readAnyNamespaced(kinds []*hub.Type, unread hub.Unreads) bool {
 
 // addNamespace counts the swept Namespace itself. A mistyped name must not pass for a clean one.
 func (s *scanner) addNamespace(ctx context.Context, c *census) {
-	namespace, err := s.Hub.Find(ctx, namespaces, "", s.Namespace, false)
+	namespace, err := s.Hub.Find(ctx, hub.Namespaces, "", s.Namespace, false)
 	switch {
-	case s.cluster.Missed(namespaces, err):
+	case s.cluster.Missed(hub.Namespaces, err):
 	case namespace != nil:
 		c.add(namespace)
 	case c.objects == 0:

@@ -42,8 +42,8 @@ func (s *scanner) withoutNamespace(ctx context.Context, c *census) (strays []Str
 		if c.namespaces.Has(name) {
 			continue
 		}
-		namespace, err := s.Hub.Find(ctx, namespaces, "", name, false)
-		if s.cluster.Missed(namespaces, err) {
+		namespace, err := s.Hub.Find(ctx, hub.Namespaces, "", name, false)
+		if s.cluster.Missed(hub.Namespaces, err) {
 			break
 		}
 		if namespace == nil {

@@ -7,9 +7,9 @@ import (
 	"github.com/sexton-hq/sexton/events"
 )
 
-// moveMarker is the annotation that clusterctl puts on what it deletes after a move.
+// MoveMarker is the annotation that clusterctl puts on what it deletes after a move.
 // It counts by its presence, whatever the value.
-const moveMarker = "clusterctl.cluster.x-k8s.io/delete-for-move"
+const MoveMarker = "clusterctl.cluster.x-k8s.io/delete-for-move"
 
 // OwnerFacts is what is known about one rule's work for one owner.
 type OwnerFacts struct {
@@ -106,7 +106,7 @@ func Owner(f OwnerFacts) Decision {
 
 // KeptOnPurpose skips the work for a deletion that was meant to take nothing along.
 func KeptOnPurpose(owner events.Object) Decision {
-	_, moved := owner.Annotations[moveMarker]
+	_, moved := owner.Annotations[MoveMarker]
 	switch {
 	case owner.Orphaning:
 		return decide(Skip, CascadeOrphan, "the owner was deleted with --cascade=orphan, so its dependents stay")

@@ -45,7 +45,7 @@ func TestOwner(t *testing.T) {
 		withdraws   change = func(f *OwnerFacts) { f.Withdraws = true }
 		refused     change = func(f *OwnerFacts) { f.Refused = errAway }
 		behind      change = func(f *OwnerFacts) { f.Predecessors = []Predecessor{{Unfinished: true}} }
-		moved       change = func(f *OwnerFacts) { f.Owner.Annotations = map[string]string{moveMarker: ""} }
+		moved       change = func(f *OwnerFacts) { f.Owner.Annotations = map[string]string{MoveMarker: ""} }
 		orphaning   change = func(f *OwnerFacts) { f.Owner.Orphaning = true }
 		harmless    change = func(f *OwnerFacts) { f.RunsWhenKept = true }
 		unrecorded  change = func(f *OwnerFacts) { f.Unrecorded = true }

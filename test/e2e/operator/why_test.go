@@ -65,6 +65,29 @@ func TestWhyShowsErrorsAndNeverTakesOneForAbsence(t *testing.T) {
 	}
 }
 
+func TestWhyAdvisesNoReleaseThatWouldBeRefused(t *testing.T) {
+	h := cluster.Use(t)
+	s := h.Run("", "--preset", "ocm")
+	stuck := func(name string, parts ...string) string {
+		h.Create(lab.Work, "refusals/"+name, parts...).Delete()
+		return "manifestwork/" + name
+	}
+	plain := stuck("plain", lab.Held)
+	advises := func(name, reason string) bool {
+		out := s.CLI("why", name, "-n", "refusals")
+		says(t, out, reason)
+		return strings.Contains(out, "$ sexton release")
+	}
+	if !advises(plain, lab.AgentFinalizer) ||
+		advises(stuck("protected", lab.Held, lab.Label("sexton.dev/protect", "true")), "forbids forcing it") ||
+		advises(stuck("ours", lab.Finalizers("sexton.dev/old")), "no rule here acts on it") {
+		t.Error("only the plain work can be released")
+	}
+	s.CLI("pause")
+	lab.Eventually(t, "the pause to reach the hub, and the advice to go", func() bool { return !advises(plain, "") })
+	advises(plain, "nothing can be forced now")
+}
+
 func TestAnAmbiguousNameIsRefused(t *testing.T) {
 	h := cluster.Use(t)
 	s := h.Run(`rules: [{name: apps, watch: {resources: [apps.example.com]}, gc: {targets: [{resource: secrets, name: "${owner.name}"}]}}]`)

@@ -2,6 +2,9 @@ package stuck
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -19,19 +22,21 @@ const (
 // The README shows this answer.
 func TestANamespaceOfAnUninstalledFlux(t *testing.T) {
 	h, u := use(t)
-	flux := lab.Finalizers("finalizers.fluxcd.io")
-	h.Create(lab.HelmRelease, "infra/proxy", flux)
-	h.Create(lab.Kustomization, "infra/infra", flux)
-	h.Create(lab.HelmChart, "infra/infra-proxy", flux)
-	h.Create(repository, "infra/r", flux)
+	for object, controller := range map[*lab.Object]string{
+		new(h.Create(lab.HelmRelease, "infra/proxy")):     "helm-controller",
+		new(h.Create(lab.HelmChart, "infra/infra-proxy")): "source-controller",
+		new(h.Create(repository, "infra/charts")):         "source-controller",
+	} {
+		u.run(fmt.Sprintf(`kubectl patch %s/%s -n infra --field-manager %s --type merge -p '{"metadata":{"finalizers":[%q]}}'`,
+			object.Kind, object.Name, controller, lab.FluxFinalizer))
+	}
 	namespace := deleteNamespace(h, "infra", finalizersRemain)
 
 	answer := u.run("kubectl sexton why namespace/infra")
-	says(t, answer, "Namespace infra has been terminating", "4 objects", "GitRepository infra/r", "source-controller",
-		"HelmChart infra/infra-proxy", "HelmRelease infra/proxy", "helm-controller", "Kustomization infra/infra",
-		"Cause:", "4 objects wait for finalizer finalizers.fluxcd.io, whose controller seems to be gone", "Helm releases",
-		"$ kubectl sexton release namespaces/infra --finalizer finalizers.fluxcd.io --direct --contents")
-	omits(t, answer, "Not read", "rule ")
+	readme, err := os.ReadFile(filepath.Join(lab.Root(), "README.md"))
+	lab.Check(t, err)
+	age := regexp.MustCompile(`terminating for \w+`)
+	says(t, age.ReplaceAllString(string(readme), ""), "$ kubectl sexton why namespace/infra\n"+age.ReplaceAllString(answer, "")+"```")
 	u.obey(answer)
 	nudge(u, namespace)
 }
