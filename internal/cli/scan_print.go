@@ -23,7 +23,7 @@ const maxGroupsShown = 30
 // They print only to a terminal.
 func showProgress(out io.Writer, hubName string) (update func(listed, types, objects int), wipe func()) {
 	file, isFile := out.(*os.File)
-	if !isFile || !term.IsTerminal(int(file.Fd())) { //nolint:gosec // A descriptor fits an int.
+	if !isFile || !term.IsTerminal(int(file.Fd())) {
 		return nil, func() {}
 	}
 	const freshLine = "\r\x1b[K"

@@ -23,9 +23,9 @@ const (
 func TestANamespaceOfAnUninstalledFlux(t *testing.T) {
 	h, u := use(t)
 	for object, controller := range map[*lab.Object]string{
-		new(h.Create(lab.HelmRelease, "infra/proxy")):     "helm-controller",
-		new(h.Create(lab.HelmChart, "infra/infra-proxy")): "source-controller",
-		new(h.Create(repository, "infra/charts")):         "source-controller",
+		new(h.Create(lab.HelmRelease, "infra/proxy")):                     "helm-controller",
+		new(h.Create(lab.HelmChart, "infra/infra-proxy")):                 "source-controller",
+		new(h.Create(repository, "infra/charts", "spec: {interval: 5m}")): "source-controller",
 	} {
 		u.run(fmt.Sprintf(`kubectl patch %s/%s -n infra --field-manager %s --type merge -p '{"metadata":{"finalizers":[%q]}}'`,
 			object.Kind, object.Name, controller, lab.FluxFinalizer))
