@@ -9,12 +9,20 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 )
 
 // sweepWidth is how many types a sweep lists at once.
 const sweepWidth = 8
+
+// A survey first asks for probeSize objects of a type, and takes up to maxCached more from the server's cache.
+const (
+	probeSize = 10
+	maxCached = 2 * PageSize
+)
 
 // Unread is a type that a sweep could not list. Without a Resource, it is the discovery
 // of some API groups that failed.
@@ -85,7 +93,7 @@ func (h *Hub) Sweep(ctx context.Context, selection Selection, visit func(*Object
 	if err != nil {
 		unread = append(unread, Unread{Err: err})
 	}
-	return append(unread, SweepTypes(ctx, Swept(types, selection.Namespace), selection, visit, func() {})...)
+	return append(unread, sweep(ctx, Swept(types, selection.Namespace), (*Type).listMetadata, selection, visit, func() {})...)
 }
 
 // Swept returns those of the types that a sweep of a namespace, or with "" of the hub, lists.
@@ -95,16 +103,56 @@ func Swept(types []*Type, namespace string) []*Type {
 	})
 }
 
-// SweepTypes is Sweep over the given types. It calls listed after each, never during a visit.
-func SweepTypes(
-	ctx context.Context, types []*Type, selection Selection, visit func(*Object), listed func(),
+// Survey is a Sweep over the given types that may trail the hub by a moment, so it proves
+// nothing absent. It calls listed after each type, never during a visit.
+func Survey(ctx context.Context, types []*Type, selection Selection, visit func(*Object), listed func()) Unreads {
+	return sweep(ctx, types, (*Type).listCached, selection, visit, listed)
+}
+
+type lister func(*Type, context.Context, Selection, func(*Object) error) error
+
+func (t *Type) listMetadata(ctx context.Context, selection Selection, visit func(*Object) error) error {
+	_, err := t.List(ctx, selection, false, visit)
+	return err
+}
+
+// listCached spares etcd, and the server its decoding. The server's cache answers in one piece,
+// so it is asked only for a type that a first list has shown to be small.
+func (t *Type) listCached(ctx context.Context, selection Selection, visit func(*Object) error) error {
+	options, err := selection.options()
+	if err != nil {
+		return t.explain(ctx, "listing", err)
+	}
+	options.Limit = probeSize
+	page, err := t.page(ctx, selection.Namespace, false, options)
+	if err == nil && page.GetContinue() != "" {
+		if left := page.GetRemainingItemCount(); left == nil || *left > maxCached {
+			return t.listMetadata(ctx, selection, visit)
+		}
+		options.Limit, options.ResourceVersion = 0, "0"
+		page, err = t.page(ctx, selection.Namespace, false, options)
+	}
+	if err != nil {
+		return t.explain(ctx, "listing", err)
+	}
+	return meta.EachListItem(page, func(item runtime.Object) error {
+		object, err := t.Wrap(item)
+		if err != nil {
+			return err
+		}
+		return visit(object)
+	})
+}
+
+func sweep(
+	ctx context.Context, types []*Type, list lister, selection Selection, visit func(*Object), listed func(),
 ) (unread Unreads) {
 	var mu sync.Mutex
 	var listing errgroup.Group
 	listing.SetLimit(sweepWidth)
 	for _, kind := range types {
 		listing.Go(func() error {
-			_, err := kind.List(ctx, selection, false, func(object *Object) error {
+			err := list(kind, ctx, selection, func(object *Object) error {
 				mu.Lock()
 				defer mu.Unlock()
 				visit(object)

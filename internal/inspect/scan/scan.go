@@ -149,7 +149,7 @@ func (s *scanner) survey(ctx context.Context) {
 func (s *scanner) sweep(ctx context.Context, kinds []*hub.Type) (*census, hub.Unreads) {
 	c, listed := newCensus(s.Hub.Now().Add(-s.OlderThan)), 0
 	kinds = hub.Swept(kinds, s.Namespace)
-	return c, hub.SweepTypes(ctx, kinds, hub.Selection{Namespace: s.Namespace}, c.add, func() {
+	return c, hub.Survey(ctx, kinds, hub.Selection{Namespace: s.Namespace}, c.add, func() {
 		listed++
 		if s.Progress != nil {
 			s.Progress(listed, len(kinds), c.objects)
