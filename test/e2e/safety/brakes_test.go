@@ -107,6 +107,9 @@ func TestRule16APauseHoldsUnderEveryNameOfItsCluster(t *testing.T) {
 	s.CLI("pause", "--hub", "eu")
 	data := expectHeld()
 	s.CLI("resume", "--hub", "eu")
+	if said := s.CLI("status"); strings.Contains(said, "is paused") {
+		t.Fatalf("one name is still paused:\n%s", said)
+	}
 	data.WaitGone()
 
 	// A name that is added later starts paused.
