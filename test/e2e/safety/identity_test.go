@@ -55,7 +55,7 @@ func TestRule2AnOldEventSparesTheSuccessor(t *testing.T) {
 	second, work := h.Create(lab.ManagedCluster, first.Name), h.Create(lab.Work, first.Name+"/work")
 
 	bus.Publish(deletedEvent(first))
-	s.WaitTask(first, apiv1.Skipped, "Superseded")
+	expectTask(t, waitResting(s, first), apiv1.Skipped, policy.Superseded)
 	lab.Untouched(second, work)
 }
 
@@ -127,7 +127,10 @@ func TestRule2AHubThatPointsElsewhereStops(t *testing.T) {
 	s.Launch()
 	lab.Eventually(t, "the hub to stop", func() bool {
 		lab.Untouched(work)
-		_, problems := s.Fetch("/readyz")
+		status, problems := s.Fetch("/readyz")
+		if status == http.StatusOK {
+			t.Fatalf("it is ready on the other cluster")
+		}
 		return strings.Contains(problems, "now points at another cluster")
 	})
 	if writes := other.Gateway.Requests(lab.Writes); len(writes) > 0 {

@@ -29,7 +29,7 @@ func TestRule14AnotherControllersFinalizerProvesNoMatchAndStays(t *testing.T) {
 
 	for _, owner := range []lab.Object{listed, watched} {
 		if said := s.WaitTask(owner, apiv1.Skipped, policy.NotMatched).Message; !strings.Contains(said, lab.OCMFinalizer) {
-			t.Errorf("the finalizer is not reported: %s", said)
+			t.Fatalf("the finalizer is not reported: %s", said)
 		}
 	}
 	if said := s.CLI("why", "managedcluster/"+live.Name); !strings.Contains(said, "which Sexton did not add") {
@@ -110,9 +110,10 @@ func TestRule14ANarrowedSelectorEndsTheWorkThatItNoLongerCovers(t *testing.T) {
 			s.CLI("resume")
 			s.WaitTask(meant, apiv1.Done, "")
 			s.WaitEvent(mistaken, events.ObjectDeleted)
-			s.WaitTask(mistaken, apiv1.Skipped, policy.NotMatched)
+			ended := s.WaitTaskThat(mistaken, "has ended", func(t *apiv1.Task) bool { return t.State.Ended() })
 			lab.Gone(collected)
 			lab.Untouched(spared)
+			expectTask(t, ended, apiv1.Skipped, policy.NotMatched)
 		})
 	}
 }
