@@ -67,6 +67,7 @@ const (
 	OperatorReplay  Type = TypePrefix + "operator.replay"
 	OperatorScan    Type = TypePrefix + "operator.scan"
 	OperatorRebind  Type = TypePrefix + "operator.rebind"
+	OperatorUndo    Type = TypePrefix + "operator.undo"
 )
 
 // Short returns the type without TypePrefix.

@@ -45,6 +45,8 @@ type Orphan struct {
 // Status is the answer of GET /v1/status, and of a pause or a resume.
 type Status struct {
 	Hubs []HubStatus `json:"hubs"`
+	// SnapshotsOff says why no copies are kept of what is deleted. It is empty if they are.
+	SnapshotsOff string `json:"snapshotsOff,omitempty"`
 	// Config lists the processes whose configuration file is not wholly in force.
 	Config []ConfigProblem `json:"config,omitempty"`
 }

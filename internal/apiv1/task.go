@@ -57,6 +57,12 @@ type Task struct {
 	Finalizer string `json:"finalizer,omitempty"`
 	// SkippedBy names the token that had the task skipped.
 	SkippedBy string `json:"skippedBy,omitempty"`
+	// UndoneBy is set as well if it was stopped for an undo.
+	UndoneBy string `json:"undoneBy,omitempty"`
+	// CopiedAt is when it last stored copies of what it deleted.
+	CopiedAt time.Time `json:"copiedAt,omitzero"`
+	// Undo says whether it can be undone. A list leaves that out, and so does a task with nothing to undo.
+	Undo *Undo `json:"undo,omitempty"`
 	// ApprovedBy names the token that approved it. No budget applies from then on.
 	ApprovedBy string    `json:"approvedBy,omitempty"`
 	CreatedAt  time.Time `json:"createdAt"`
@@ -106,6 +112,8 @@ func (t *Task) Approvable() error {
 		return fmt.Errorf("%w: task %s is not held, or is a dry run", ErrWrongState, t.ID)
 	case t.Reason == policy.Paused:
 		return fmt.Errorf("%w: task %s is paused; \"sexton resume\" lifts that", ErrWrongState, t.ID)
+	case t.Reason == policy.Undone:
+		return fmt.Errorf("%w: task %s was stopped to undo it; skip it, or retry it", ErrWrongState, t.ID)
 	case t.Reason == policy.Protected && t.Gone == nil:
 		return fmt.Errorf("%w: the owner of task %s is protected; take its label off", ErrWrongState, t.ID)
 	}

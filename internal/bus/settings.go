@@ -17,6 +17,8 @@ type Settings struct {
 	Replicas    int               `yaml:"replicas"`
 	Retention   yamlfile.Duration `yaml:"retention"`
 	MaxLogSize  yamlfile.Size     `yaml:"maxLogSize"`
+	// Snapshots comes from the file's own key for them.
+	Snapshots SnapshotLimits
 }
 
 // TLS holds the CA that signs the bus, and our own certificate if the bus

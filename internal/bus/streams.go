@@ -65,6 +65,7 @@ func streamConfigs(settings Settings) []jetstream.StreamConfig {
 			AllowMsgTTL: true, SubjectDeleteMarkerTTL: time.Minute,
 		})
 	}
+	configs = append(configs, settings.Snapshots.streamConfigs()...)
 	for i := range configs {
 		configs[i].Storage, configs[i].Replicas = jetstream.FileStorage, settings.Replicas
 	}
@@ -149,7 +150,7 @@ func (b *Bus) explain(err error) error {
 			reserved += stream.MaxBytes
 		}
 		return fmt.Errorf("%w; Sexton reserves %.1f GiB for each replica: "+
-			"raise the servers' max_file_store or the account's limit, or lower bus.maxLogSize",
+			"raise the servers' max_file_store or the account's limit, or lower bus.maxLogSize or snapshots.maxSize",
 			err, float64(reserved)/(1<<30))
 	case code == codeUnbounded:
 		return fmt.Errorf("%w; lift that limit of the account, as the queue must never refuse a task", err)

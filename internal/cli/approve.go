@@ -101,6 +101,9 @@ func approve(
 		if t.LastError != "" {
 			say(out, "Last error: %s", t.LastError)
 		}
+		if t.Undo != nil {
+			say(out, "This %s.", t.Undo.Message)
+		}
 		tasks = append(tasks, t)
 		changes += t.PlanCount
 	}

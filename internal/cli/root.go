@@ -70,6 +70,7 @@ func newRoot(parts process.Parts) *cobra.Command {
 	group("Set up",
 		configCommand(parts),
 		rbacCommand(parts),
+		snapshotsCommand(),
 		uninstallCommand(parts),
 	)
 	group("Look",
@@ -85,6 +86,7 @@ func newRoot(parts process.Parts) *cobra.Command {
 		skipCommand(),
 		releaseCommand(parts),
 		approveCommand(),
+		undoCommand(),
 		pauseCommand(),
 		resumeCommand(),
 		replayCommand(),

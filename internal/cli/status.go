@@ -93,6 +93,9 @@ func printStatus(out io.Writer, status apiv1.Status) {
 		}
 		printBrakes(out, hub)
 	}
+	if status.SnapshotsOff != "" {
+		say(out, "Snapshots are off, so no cleanup can be undone: %s.", status.SnapshotsOff)
+	}
 	for _, problem := range status.Config {
 		if problem.Error != "" {
 			say(out, `"sexton %s" cannot load its configuration, so the last good one stays in force:`, problem.Process)

@@ -148,6 +148,10 @@ func printTask(out io.Writer, t *apiv1.Task) {
 	field("Age", text.Age(t.CreatedAt))
 	field("Attempts", strconv.Itoa(t.Attempts))
 	field("Changes", strconv.Itoa(t.Changes))
+	if t.Undo != nil {
+		field("Undo", "It "+t.Undo.Message)
+	}
+	field("Stopped to undo by", t.UndoneBy)
 	if t.LastError != t.Message {
 		field("Last error", t.LastError)
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/sexton-hq/sexton/internal/bus"
@@ -14,6 +15,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/manager"
 	"github.com/sexton-hq/sexton/internal/rule"
+	"github.com/sexton-hq/sexton/internal/safety/snapshot"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -23,6 +25,7 @@ const DefaultHub = "default"
 const fileDefaults = `
 bus: {replicas: 1, retention: 30d, maxLogSize: 10Gi}
 hubs: [{name: default}]
+snapshots: {retention: 7d, maxSize: 2Gi}
 retry: {initial: 1s, max: 5m, giveUpAfter: 24h}
 `
 
@@ -30,8 +33,9 @@ const hubDefaults = `{maxInFlight: 32, namespace: kube-system}`
 
 // Config is a checked configuration, with defaults and presets filled in.
 type Config struct {
-	// Bus is the only part that cannot change while a process runs.
-	Bus bus.Settings
+	// Bus and Snapshots are the only parts that cannot change while a process runs.
+	Bus       bus.Settings
+	Snapshots snapshot.Settings
 	manager.Spec
 
 	expanded yamlfile.Place
@@ -51,10 +55,11 @@ type CheckSection func(at yamlfile.Place, spec manager.Spec)
 
 // settings holds the top-level keys that are neither rules nor a part's own.
 type settings struct {
-	Version int            `yaml:"version"`
-	Bus     bus.Settings   `yaml:"bus"`
-	Hubs    []hub.Settings `yaml:"hubs"`
-	Retry   rule.Retry     `yaml:"retry"`
+	Version   int               `yaml:"version"`
+	Bus       bus.Settings      `yaml:"bus"`
+	Hubs      []hub.Settings    `yaml:"hubs"`
+	Snapshots snapshot.Settings `yaml:"snapshots"`
+	Retry     rule.Retry        `yaml:"retry"`
 }
 
 // Parse reads and checks a file's content. The error lists the problems that were
@@ -79,13 +84,18 @@ func Parse(content []byte, source Source, catalog Catalog) (*Config, error) {
 		top.Key("version").Errorf("must be 1; start the file with \"version: 1\"")
 	}
 	file.Bus.Check(top.Key("bus"))
+	file.Snapshots.Check(top.Key("snapshots"))
+	file.Bus.Snapshots = file.Snapshots.Limits(file.Bus)
 	checkHubs(file.Hubs, top.Key("hubs"))
 
 	rules, err := compileRules(top, source, catalog, hub.Names(file.Hubs))
 	if err != nil {
 		return nil, errors.Join(top.Err(), err)
 	}
-	c := &Config{Bus: file.Bus, Spec: manager.Spec{Hubs: file.Hubs, Rules: rules, Retry: file.Retry, File: top}}
+	c := &Config{
+		Bus: file.Bus, Snapshots: file.Snapshots,
+		Spec: manager.Spec{Hubs: file.Hubs, Rules: rules, Retry: file.Retry, File: top},
+	}
 	for _, key := range sections {
 		catalog.Sections[key](top.Key(key), c.Spec)
 	}
@@ -170,6 +180,7 @@ func (c *Config) NeedsRestart(newer *Config) (keys []string) {
 		"bus.tls": c.Bus.TLS == newer.Bus.TLS, "bus.replicas": c.Bus.Replicas == newer.Bus.Replicas,
 		"bus.retention":  c.Bus.Retention == newer.Bus.Retention,
 		"bus.maxLogSize": c.Bus.MaxLogSize == newer.Bus.MaxLogSize,
+		"snapshots":      reflect.DeepEqual(c.Snapshots, newer.Snapshots),
 	} {
 		if !same {
 			keys = append(keys, key)

@@ -22,6 +22,8 @@ type Object struct {
 	GoingWithNamespace bool
 	// addedFinalizers are the keys of Sexton's finalizers in the managed fields.
 	addedFinalizers []string
+	// stored is the object's JSON, if the list that read it kept that for Copy.
+	stored []byte
 }
 
 // Wrap turns what a client returned into an Object.

@@ -129,8 +129,15 @@ func (t *Type) List(ctx context.Context, selection Selection, content bool, visi
 	if err != nil {
 		return "", t.explain(ctx, "listing", err)
 	}
+	return t.listFrom(ctx, selection.Namespace, content, options, visit)
+}
+
+// listFrom is List from the page that the options name.
+func (t *Type) listFrom(
+	ctx context.Context, namespace string, content bool, options metav1.ListOptions, visit func(*Object) error,
+) (string, error) {
 	for {
-		page, err := t.page(ctx, selection.Namespace, content, options)
+		page, err := t.page(ctx, namespace, content, options)
 		if err != nil {
 			return "", t.explain(ctx, "listing", err)
 		}

@@ -106,6 +106,11 @@ func (c Case) remedies(t *apiv1.Task) []apiv1.Node {
 	case t.Reason == policy.Protected && t.Gone == nil:
 		unprotect := explain.Kubectl("label", t.Owner.Ref, policy.ProtectLabel+"-")
 		return orSkip(advice("to let the work go ahead", unprotect...))
+	case t.Reason == policy.Undone:
+		return []apiv1.Node{
+			advice("to let the owner go, so that the undo can create it again", "sexton", "skip", t.ID),
+			advice("to go on with the cleanup after all", "sexton", "retry", t.ID),
+		}
 	case t.Approvable() == nil:
 		purpose := "to see its plan of " + text.Count(t.PlanCount, "change") + " and let it run"
 		return orSkip(advice(purpose, "sexton", "approve", t.ID))

@@ -18,6 +18,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/process/rbac"
 	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/safety/brake"
+	"github.com/sexton-hq/sexton/internal/safety/snapshot"
 	"github.com/sexton-hq/sexton/internal/task/runner"
 )
 
@@ -61,9 +62,10 @@ type Service struct {
 
 // Shared is what a process hands a Service. It lasts as long as the bus does.
 type Shared struct {
-	Manager *manager.Manager
-	Bus     *bus.Bus
-	Brakes  *brake.Brakes
+	Manager   *manager.Manager
+	Bus       *bus.Bus
+	Brakes    *brake.Brakes
+	Snapshots *snapshot.Store
 	// Health holds the problems that belong to no job.
 	Health *health.Board
 

@@ -29,6 +29,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/process/health"
 	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/safety/brake"
+	"github.com/sexton-hq/sexton/internal/safety/snapshot"
 	"github.com/sexton-hq/sexton/internal/task/action"
 	"github.com/sexton-hq/sexton/internal/task/runner"
 )
@@ -113,12 +114,16 @@ func (p *process) serve(ctx context.Context) error {
 		return err
 	}
 	defer b.Close()
+	snapshots, err := snapshot.NewStore(b, p.Config.Bus, p.Config.Snapshots, p.DataDir)
+	if err != nil {
+		return err
+	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 
 	shared := Shared{
 		Manager: p.manager, Bus: b, Brakes: brake.New(b, p.manager), Health: &health.Board{},
-		Flags: p.Flags, URL: p.listener.url, Mux: http.NewServeMux(), Metrics: registry,
+		Flags: p.Flags, URL: p.listener.url, Mux: http.NewServeMux(), Metrics: registry, Snapshots: snapshots,
 	}
 	plans := p.startWorkers(ctx, shared)
 	for _, service := range p.Run.Services {
@@ -161,7 +166,7 @@ func (p *process) startWorkers(ctx context.Context, shared Shared) (plans []mana
 	}
 	tasks := runner.Options{
 		Manager: p.manager, Bus: shared.Bus, Brakes: shared.Brakes, Health: shared.Health, Metrics: shared.Metrics,
-		Runs: p.Run.runs,
+		Snapshots: shared.Snapshots, Runs: p.Run.runs,
 	}
 	for _, worker := range p.Build.Workers {
 		if worker.Origin != nil {

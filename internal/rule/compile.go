@@ -10,6 +10,7 @@ import (
 const defaults = `
 trigger: {delete: true}
 budget: {tasks: 25, per: 10m}
+snapshots: true
 stuckAfter: 15m
 `
 

@@ -24,6 +24,7 @@ type Rule struct {
 	After      []string          `yaml:"after"`
 	DryRun     bool              `yaml:"dryRun"`
 	Budget     Budget            `yaml:"budget"`
+	Snapshots  bool              `yaml:"snapshots"`
 	StuckAfter yamlfile.Duration `yaml:"stuckAfter"`
 	Retry      Retry             `yaml:"retry"`
 	// OnMissedDelete is empty for the action's own default.

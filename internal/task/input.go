@@ -10,13 +10,15 @@ import (
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
 	"github.com/sexton-hq/sexton/internal/safety/policy"
+	"github.com/sexton-hq/sexton/internal/safety/snapshot"
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 // Input is something that happens to a task. The inputs come from three sides:
 //
 //   - the hub: Cause;
-//   - a person or an outside system: Submit, and the commands Retry, Skip, Approve, Release and Revive;
+//   - a person or an outside system: Submit, and the commands Retry, Skip, Approve, Release,
+//     Revive and Undo;
 //   - a worker: Claim, Rest, Progress, Save, Abandon, Result and OwnerChecked.
 type Input interface {
 	apply(r *Record, now time.Time) error
@@ -145,7 +147,8 @@ type Rest struct{ Holder string }
 type Progress struct {
 	Lease
 	Outbox
-	Changes int
+	Changes   int
+	Snapshots snapshot.Summary
 	// Charged and Gate are set if this attempt was charged to the budget, or caught by a breaker.
 	Charged bool
 	Gate    *policy.Gate

@@ -82,6 +82,8 @@ func (m *machine) checkHistory(before, after *Record, input Input) {
 		m.failf("a successor rewrote work that was done")
 	case isCause && before.State == apiv1.Dead && !before.Due() && after.Due():
 		m.failf("an event brought a dead task back")
+	case after.SkippedBy == "" && (after.UndoneBy != "" || after.KeepsOwner):
+		m.failf("an undo outlived its skip")
 	case after.Approval.By != "" && after.Approval.RuleDigest != after.RanUnder:
 		m.failf("an approval outlived its rule")
 	case !isApproval && after.Approval != before.Approval && after.Approval != policy.Approval{}:
@@ -124,9 +126,12 @@ func (m *machine) command() {
 	command := pick[Command](m,
 		Retry{Actor: "p"}, Skip{Actor: "p"}, Skip{Actor: "p", RuleRemoved: true}, Revive{Subject: subject, Actor: "p"},
 		Approve{Actor: "p", Shown: apiv1.Approval{Reason: shown.Reason, Message: shown.Message}},
-		Release{Actor: "p", Finalizer: finalizer, Shown: []string{blocker.UID}})
+		Release{Actor: "p", Finalizer: finalizer, Shown: []string{blocker.UID}}, Undo{Actor: "p"})
 	if !m.apply(command) {
 		return
+	}
+	if _, undo := command.(Undo); undo && shown.State.Ended() && !shown.Due() {
+		return // There is nothing to stop.
 	}
 	m.news++
 	if skip, ok := command.(Skip); ok && skip.RuleRemoved {

@@ -14,6 +14,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
 	"github.com/sexton-hq/sexton/internal/safety/policy"
+	"github.com/sexton-hq/sexton/internal/safety/snapshot"
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
@@ -50,6 +51,10 @@ type Record struct {
 
 	// SkippedBy names the token that had the task skipped.
 	SkippedBy string `json:"skippedBy,omitempty"`
+	// UndoneBy is set as well if an undo did. With KeepsOwner, the rule's finalizer stays until
+	// a person skips the task.
+	UndoneBy   string `json:"undoneBy,omitempty"`
+	KeepsOwner bool   `json:"keepsOwner,omitempty"`
 	policy.Approval
 	// RanUnder is the rule's WorkDigest in the attempt that made the status and the plan.
 	RanUnder string       `json:"ranUnder,omitempty"`
@@ -78,6 +83,7 @@ type Record struct {
 	Took      time.Duration     `json:"took,omitempty"`
 	Interests []action.Interest `json:"interests,omitempty"`
 	Saved     json.RawMessage   `json:"saved,omitempty"`
+	Snapshots snapshot.Summary  `json:"snapshots,omitzero"`
 	Outbox
 }
 
@@ -185,6 +191,7 @@ func (r *Record) View() *apiv1.Task {
 		ID: r.ID, Hub: r.Hub, Rule: r.Rule, Worker: r.Worker, DryRun: r.DryRun, CreatedAt: r.CreatedAt,
 		Owner: r.Owner, Gone: (*apiv1.Gone)(r.Gone), TaskStatus: r.status(), OtherHubs: r.OtherHubs,
 		Origin: r.Origin, SkippedBy: r.SkippedBy, ApprovedBy: r.Approval.By, RuleDigest: r.RanUnder,
+		UndoneBy: r.UndoneBy, CopiedAt: r.Snapshots.LastAt,
 	}
 	if r.Request != nil && json.Unmarshal(r.Request, &view.Request) != nil {
 		view.Request = nil // Its worker says that it is unreadable.

@@ -26,6 +26,7 @@ func Apply(before *Record, input Input, now time.Time) (*Record, error) {
 	if err := input.apply(&after, now.UTC()); err != nil {
 		return before, err
 	}
+	after.forgetSpentUndo()
 	if !after.exists() || before != nil && reflect.DeepEqual(*before, after) {
 		return before, nil
 	}
@@ -128,6 +129,9 @@ func (r *Record) noteDeletion(c Cause) (reopen bool) {
 	if r.Gone != nil && c.Gone == nil && began.After(r.Gone.Fence) {
 		r.SkippedBy = "" // The owner has come back, and the skip was for its earlier deletion.
 	}
+	if r.UndoneBy != "" && !r.Deleting {
+		r.SkippedBy = "" // What was undone was a maintenance.
+	}
 	r.startOver()
 	r.OwnerState = OwnerState{Owner: c.Owner, Deleting: true}
 	return true
@@ -193,7 +197,7 @@ func (c Skip) apply(r *Record, now time.Time) error {
 	if r.State.Ended() {
 		return r.refuse("is %s already", r.State)
 	}
-	r.SkippedBy = c.Actor
+	r.SkippedBy, r.KeepsOwner = c.Actor, false
 	if c.RuleRemoved {
 		r.Handled, r.Interests = r.Reopened+1, nil
 		r.TaskStatus = apiv1.TaskStatus{
@@ -285,7 +289,7 @@ func (p Progress) apply(r *Record, _ time.Time) error {
 	if r.Lease == nil || r.Lease.Holder != p.Holder {
 		return ErrLeaseLost
 	}
-	r.Lease, r.Outbox, r.Changes = &p.Lease, p.Outbox, p.Changes
+	r.Lease, r.Outbox, r.Changes, r.Snapshots = &p.Lease, p.Outbox, p.Changes, p.Snapshots
 	r.Charged, r.Gate = r.Charged || p.Charged, cmp.Or(p.Gate, r.Gate)
 	r.ChargedUpTo = max(r.ChargedUpTo, p.ChargedUpTo)
 	return nil

@@ -60,6 +60,7 @@ var steps = map[string]step{
 	"`retry`":                      by(Retry{Actor: "a"}),
 	"`skip`":                       by(Skip{Actor: "a"}),
 	"`skip`, for a removed rule":   by(Skip{Actor: "a", RuleRemoved: true}),
+	"`undo`":                       by(Undo{Actor: "a"}),
 	"`approve`":                    by(Approve{Actor: "a", Shown: apiv1.Approval{Reason: "Why", Message: "why"}}),
 	"`release`":                    by(Release{Actor: "a", Finalizer: finalizer, Shown: []string{"b"}}),
 	"`scan` or `replay`":           by(Revive{Subject: subject, Actor: "a"}),

@@ -46,7 +46,7 @@ func start(ctx context.Context, shared process.Shared) (manager.Plan, error) {
 		Shared: shared, Tasks: tasks, Inventory: inventory.New(shared.Bus),
 		index: task.NewIndex(tasks), tokens: tokens, alerts: newAlertCounter(shared.Metrics),
 	}
-	a.Metrics.MustRegister(taskCollector{a}, statusCollector{a})
+	a.Metrics.MustRegister(taskCollector{a}, statusCollector{a}, snapshotCollector{a})
 	for _, route := range a.routes() {
 		a.Mux.Handle(route.method+" "+route.path, a.handler(route))
 	}
@@ -99,6 +99,7 @@ func (a *api) routes() []route {
 		a.taskRoutes(),
 		a.eventRoutes(),
 		a.controlRoutes(),
+		a.undoRoutes(),
 		a.replayRoutes(),
 		a.scanRoutes(),
 		a.whyRoutes(),

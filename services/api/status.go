@@ -46,7 +46,7 @@ func (a *api) status(r *request, hubs []string) (status apiv1.Status, err error)
 	if err != nil {
 		return status, err
 	}
-	status.Hubs = []apiv1.HubStatus{}
+	status.Hubs, status.SnapshotsOff = []apiv1.HubStatus{}, a.Snapshots.Off
 	for _, name := range hubs {
 		hubStatus, reports, err := a.hubStatus(r.Context(), name)
 		if err != nil {

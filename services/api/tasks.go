@@ -134,6 +134,7 @@ func (a *api) getTask(r *request) (*apiv1.Task, error) {
 		return nil, err
 	}
 	t := record.View()
+	t.Undo = a.undoOf(r.Context(), record)
 	if !t.DryRun {
 		t.Followers = a.state().Rules.On(t.Hub).Watching(t.Owner.Resource).Following(t.Rule).Names()
 	}

@@ -85,7 +85,7 @@ func (s *Spec) build(r *rule.Rule, at yamlfile.Place) action.Action {
 		Cloud: s.Cloud, CloudsFile: string(s.CloudsFile),
 		Region: s.Region, Interface: s.Interface, CAFile: string(s.CAFile),
 	}}
-	does := action.Action{Run: s.attempt, Withdraw: s.withdraw}
+	does := action.Action{Run: s.attempt, Withdraw: s.withdraw, UndoByHand: undoByHand}
 	if s.Condition != "" {
 		for _, resource := range r.Watch.Resources {
 			does.Access = append(does.Access, resource.CanWriteStatus())

@@ -96,7 +96,9 @@ type ledger struct {
 	stopping <-chan struct{}
 }
 
-func (l ledger) Begin(context.Context, []events.Receipt, bool) error { return l.bus.Connected() }
+func (l ledger) Admit(context.Context, []events.Receipt, bool) error { return l.bus.Connected() }
+
+func (l ledger) Begin(context.Context, []events.Receipt) error { return nil }
 
 // Commit keeps trying, since nothing else remembers the change. Meanwhile this
 // worker makes no other.

@@ -85,6 +85,8 @@ func TestSignInAndWatchACleanupFinish(t *testing.T) {
 	b.see("h1", "done")
 	b.see(card("Receipts"), waves[0].String(), waves[1].String(), "remove-finalizer")
 	b.see(card("Timeline"), "object.deleting", "task.waiting", "task.done")
+	b.see(card("Undo"), "can be undone until", "sexton undo")
+	b.look("task-done")
 
 	b.keys("e")
 	b.see("a.row", "task.done", owner.Name)
@@ -149,6 +151,7 @@ func TestAnAdminSteersAndAViewerIsRefused(t *testing.T) {
 	for _, planned := range trouble.Planned {
 		b.see("dialog", planned.String())
 	}
+	b.see("dialog", "cannot be undone: snapshots are off")
 	b.look("approve")
 	b.confirm("Cancel")
 	lab.Untouched(trouble.Planned...)

@@ -148,8 +148,8 @@ var Streams = []string{"KV_sexton-state", "KV_sexton-inventory", "SEXTON_LOG", "
 
 // Replicated reports whether each of Sexton's streams has a leader, and a current
 // copy on every node.
-func (c *NATSCluster) Replicated(js jetstream.JetStream) bool {
-	return !slices.ContainsFunc(Streams, func(name string) bool {
+func (c *NATSCluster) Replicated(js jetstream.JetStream, more ...string) bool {
+	return !slices.ContainsFunc(slices.Concat(Streams, more), func(name string) bool {
 		stream, err := js.Stream(context.Background(), name)
 		if err != nil {
 			return true

@@ -115,6 +115,12 @@ var mutants = []mutant{
 		"cost.Objects = objects.Delete(r.seen.Owner.Ref).Len()", ""},
 	{"TestRule17WhatGoesWith", dependentPolicy,
 		"return namespace != nil && ", "return false && "},
+	{"TestRule18NoSnapshotNoDelete", "internal/safety/policy/snapshot.go",
+		"case f.Failure == nil, f.Approval.NoSnapshot:", "case true:"},
+	{"TestRule18NoFinalizerGoes", "internal/safety/guard/kubernetes.go",
+		"going = Going{Object: object, Finalizer: finalizer}", ""},
+	{"TestRule18TheCopyIsOf", "internal/safety/guard/kubernetes.go",
+		", ResourceVersion: &object.ResourceVersion", ""},
 }
 
 func TestEachSafetyTestFailsWithoutItsRule(t *testing.T) {

@@ -38,7 +38,7 @@ api:
 
 # The volume of all-in-one mode. Its claim outlives the release.
 persistence:
-  # The streams' bounds come to 16.1Gi with the default bus.maxLogSize.
+  # The streams' bounds come to 18.1Gi with the default bus.maxLogSize and snapshots.maxSize.
   size: 20Gi
   storageClass: ""
   existingClaim: ""

@@ -37,6 +37,15 @@ func (d Duration) String() string {
 	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.Duration.String())
 }
 
+// Days is String, but in days if it is a whole number of them.
+func (d Duration) Days() string {
+	const day = 24 * time.Hour
+	if d.Duration >= day && d.Duration%day == 0 {
+		return strconv.FormatInt(int64(d.Duration/day), 10) + "d"
+	}
+	return d.String()
+}
+
 // Size is a number of bytes, written as in Kubernetes: 512Mi, 10Gi.
 type Size int64
 

@@ -3,7 +3,6 @@ package explain
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -178,15 +177,11 @@ func (f *findings) conclusion() (nodes []apiv1.Node) {
 	return nodes
 }
 
-var plainWord = regexp.MustCompile(`^[\w./=:,-]+$`)
-
 // Command quotes a command's words, so that it is safe to paste into a shell.
 func Command(words ...string) string {
 	quoted := slices.Clone(words)
 	for i, word := range words {
-		if !plainWord.MatchString(word) {
-			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
+		quoted[i] = text.ShellWord(word)
 	}
 	return strings.Join(quoted, " ")
 }

@@ -73,7 +73,7 @@ func AdminToken(dir string) (string, error) {
 	token, err := ReadLine(filepath.Join(dir, TokenFile))
 	if token == "" && (err == nil || errors.Is(err, fs.ErrNotExist)) {
 		token = rand.Text() + rand.Text()
-		err = write(dir, TokenFile, token)
+		err = Write(dir, TokenFile, token)
 	}
 	if err != nil {
 		return "", fmt.Errorf("preparing the admin token: %w", err)
@@ -85,25 +85,26 @@ func AdminToken(dir string) (string, error) {
 func Advertise(dir, url string) error {
 	absolute, err := filepath.Abs(dir)
 	if err == nil {
-		err = write(dir, addressFile, url)
+		err = Write(dir, addressFile, url)
 	}
 	if err != nil {
 		return fmt.Errorf("writing to the data folder: %w", err)
 	}
 	if state := stateDir(); create(state) == nil {
-		_ = write(state, pointerFile, absolute) // A convenience; a pod's home is often read-only.
+		_ = Write(state, pointerFile, absolute) // A convenience; a pod's home is often read-only.
 	}
 	return nil
 }
 
-// Find returns the address and token of the server that uses dir. With no dir,
-// it is the one that this user started last.
+// Locate returns dir, or with none the data folder of the server that this user started last.
+func Locate(dir string) string {
+	latest, _ := ReadLine(filepath.Join(stateDir(), pointerFile))
+	return cmp.Or(dir, os.Getenv("SEXTON_DATA_DIR"), latest, stateDir())
+}
+
+// Find returns the address and token of the server whose folder Locate returns.
 func Find(dir string) (url, token string, err error) {
-	dir = cmp.Or(dir, os.Getenv("SEXTON_DATA_DIR"))
-	if dir == "" {
-		latest, _ := ReadLine(filepath.Join(stateDir(), pointerFile))
-		dir = cmp.Or(latest, stateDir())
-	}
+	dir = Locate(dir)
 	url, err = ReadLine(filepath.Join(dir, addressFile))
 	if err == nil {
 		token, err = ReadLine(filepath.Join(dir, TokenFile))
@@ -117,8 +118,8 @@ func ReadLine(path string) (string, error) {
 	return strings.TrimSpace(strings.TrimPrefix(string(content), "\ufeff")), err
 }
 
-// write replaces a file in one step, with mode 0600.
-func write(dir, name, line string) error {
+// Write replaces a file in one step, with mode 0600.
+func Write(dir, name, line string) error {
 	file, err := os.CreateTemp(dir, name+".*")
 	if err != nil {
 		return err

@@ -43,12 +43,16 @@ type Change struct {
 	// Sexton's own finalizer. removes says that it is meant to make the object disappear.
 	object  *hub.Object
 	removes bool
+	// going is what must be copied first, if anything.
+	going Going
 }
 
 // Ledger is where a guard's changes are accounted for.
 type Ledger interface {
-	// Begin is called before each batch, and may refuse it.
-	Begin(ctx context.Context, intended []events.Receipt, destructive bool) error
+	// Admit is called before each batch, and may refuse it.
+	Admit(ctx context.Context, intended []events.Receipt, destructive bool) error
+	// Begin follows once the batch has its snapshot, and may still refuse it.
+	Begin(ctx context.Context, intended []events.Receipt) error
 	// Commit records what became of the batch.
 	Commit(ctx context.Context, made []events.Receipt) error
 }
@@ -57,6 +61,8 @@ type Ledger interface {
 type HeldError struct {
 	Reason, Message string
 	Blockers        []events.Blocker
+	// Recheck is set for a refusal whose cause may also pass by itself.
+	Recheck time.Duration
 }
 
 func (e *HeldError) Error() string { return e.Message }
@@ -69,6 +75,8 @@ type Guard struct {
 	// Parallel is how many changes of a batch are made at once.
 	Parallel int
 	Ledger   Ledger
+	// Snapshot, if set, stands between the brakes and each batch.
+	Snapshot Snapshot
 	// Paused, if set, is asked before every single change, with where it is made, and may refuse it.
 	Paused func(where string) error
 	// Withheld, if set, is why no destructive change may be made, or even planned.
@@ -147,11 +155,18 @@ func (g *Guard) applyBatch(ctx context.Context, batch []Change) ([]error, error)
 		intended[i].Time = time.Now().UTC()
 	}
 	destructive := slices.ContainsFunc(batch, func(change Change) bool { return change.Destructive })
-	if err := g.Ledger.Begin(ctx, intended, destructive); err != nil {
+	if err := g.Ledger.Admit(ctx, intended, destructive); err != nil {
+		return nil, err
+	}
+	results, err := g.snapshot(ctx, batch, intended)
+	if err != nil {
+		return nil, err
+	}
+	if err := g.Ledger.Begin(ctx, intended); err != nil {
 		return nil, err
 	}
 
-	results, made := make([]error, len(batch)), make([]events.Receipt, len(batch))
+	made := make([]events.Receipt, len(batch))
 	var group errgroup.Group
 	group.SetLimit(max(g.Parallel, 1))
 	for i, change := range batch {
@@ -161,7 +176,7 @@ func (g *Guard) applyBatch(ctx context.Context, batch []Change) ([]error, error)
 					results[i] = fmt.Errorf("internal error: %v", cause)
 				}
 			}()
-			results[i] = errors.Join(ctx.Err(), change.refusal(), g.paused(change.Where))
+			results[i] = errors.Join(results[i], ctx.Err(), change.refusal(), g.paused(change.Where))
 			if results[i] != nil {
 				return nil
 			}
@@ -207,7 +222,10 @@ func (g *Guard) Spend(ctx context.Context) error {
 	if g.DryRun {
 		return nil
 	}
-	return g.Ledger.Begin(ctx, nil, true)
+	if err := g.Ledger.Admit(ctx, nil, true); err != nil {
+		return err
+	}
+	return g.Ledger.Begin(ctx, nil)
 }
 
 // Report makes a change that only tells people something, such as a condition.

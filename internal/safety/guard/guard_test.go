@@ -20,7 +20,9 @@ import (
 // book is a ledger that keeps the receipts.
 type book struct{ made []events.Receipt }
 
-func (*book) Begin(context.Context, []events.Receipt, bool) error { return nil }
+func (*book) Admit(context.Context, []events.Receipt, bool) error { return nil }
+
+func (*book) Begin(context.Context, []events.Receipt) error { return nil }
 
 func (b *book) Commit(_ context.Context, made []events.Receipt) error {
 	b.made = append(b.made, made...)

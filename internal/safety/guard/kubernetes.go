@@ -48,6 +48,7 @@ func deletion(object *hub.Object) Change {
 	return Change{
 		Receipt: receipt(ActionDelete, object, ""), Destructive: !object.GoingWithNamespace,
 		object: object, removes: true,
+		going: Going{Object: object},
 		Do: func(ctx context.Context) error {
 			// The resourceVersion also catches a protect label added since the list.
 			options := metav1.DeleteOptions{
@@ -71,8 +72,12 @@ func AddFinalizer(object *hub.Object, finalizer string) Change {
 
 // RemoveFinalizer is the change that takes a rule's own finalizer off.
 func RemoveFinalizer(object *hub.Object, finalizer string) Change {
+	var going Going
+	if object.Terminating() {
+		going = Going{Object: object, Finalizer: finalizer}
+	}
 	return Change{
-		Receipt: receipt(ActionRemoveFinalizer, object, finalizer),
+		Receipt: receipt(ActionRemoveFinalizer, object, finalizer), going: going,
 		Do: func(ctx context.Context) error {
 			if !object.HasFinalizer(finalizer) {
 				return ErrUnchanged

@@ -15,6 +15,8 @@ type Approval struct {
 	// SystemNamespace says that it was for objects in one, and WhilePaused for an owner that went while paused.
 	SystemNamespace bool `json:"approvedSystemNamespace,omitempty"`
 	WhilePaused     bool `json:"approvedWhilePaused,omitempty"`
+	// NoSnapshot says that it was for going on without copies.
+	NoSnapshot bool `json:"approvedNoSnapshot,omitempty"`
 	// Fence moves the task's fence up to the newest object that the person was shown.
 	Fence time.Time `json:"approvedFence,omitzero"`
 	// RuleDigest stands for the rule's selection and action as the person saw them. An
@@ -42,6 +44,8 @@ func (a Approval) Grant(by, reason string, newestFenced time.Time) Approval {
 		a.WhilePaused = true
 	case PredecessorSkipped, SkippedBefore:
 		a.After = true
+	case NoSnapshot:
+		a.NoSnapshot = true
 	case Fenced:
 		a.Fence = newestFenced
 	case Protected:

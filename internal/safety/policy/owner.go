@@ -40,6 +40,10 @@ type OwnerFacts struct {
 	Requested bool
 	// SkippedBy names whoever skipped the task.
 	SkippedBy string
+	// UndoneBy is set as well if an undo did. KeepsOwner says that the rule's finalizer holds
+	// the terminating owner, and nobody has asked to let that go.
+	UndoneBy   string
+	KeepsOwner bool
 	// SkippedBefore is a task for this deletion that a person skipped under another name of the rule or the hub.
 	SkippedBefore string
 	Approval      Approval
@@ -66,6 +70,8 @@ func Owner(f OwnerFacts) Decision {
 		return Decision{Verdict: Fail, Err: f.Unread}
 	case f.Superseded:
 		return decide(Skip, Superseded, "the name has passed to a newer "+f.Owner.Kind)
+	case f.UndoneBy != "":
+		return stoppedToUndo(f)
 	case f.SkippedBy != "":
 		return decide(Skip, SkippedByOperator, "skipped by "+f.SkippedBy+", with the work undone")
 	case f.Requested:

@@ -130,7 +130,9 @@ func (a applying) try(ctx context.Context, shown *hub.Object, around surrounding
 // receipts is the ledger of one change.
 type receipts []events.Receipt
 
-func (*receipts) Begin(context.Context, []events.Receipt, bool) error { return nil }
+func (*receipts) Admit(context.Context, []events.Receipt, bool) error { return nil }
+
+func (*receipts) Begin(context.Context, []events.Receipt) error { return nil }
 
 func (r *receipts) Commit(_ context.Context, made []events.Receipt) error {
 	*r = made

@@ -111,7 +111,9 @@ func (r Request) Apply(ctx context.Context, record func([]events.Receipt)) error
 
 type ledger func([]events.Receipt)
 
-func (ledger) Begin(context.Context, []events.Receipt, bool) error { return nil }
+func (ledger) Admit(context.Context, []events.Receipt, bool) error { return nil }
+
+func (ledger) Begin(context.Context, []events.Receipt) error { return nil }
 
 func (l ledger) Commit(_ context.Context, made []events.Receipt) error {
 	l(made)

@@ -4,6 +4,7 @@ package action
 
 import (
 	"context"
+	"encoding/json"
 
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
@@ -30,6 +31,9 @@ type Action struct {
 	// Serve starts work that has no tasks, on one of the rule's hubs. ctx ends when the
 	// rule or the hub changes or goes.
 	Serve func(ctx context.Context, host Host)
+	// UndoByHand returns the steps by which a person takes back what the action did outside
+	// Kubernetes. It is given what the task has saved.
+	UndoByHand func(saved json.RawMessage) []string
 	// CheckScope returns why the action does not fit an owner that is, or is not,
 	// namespaced. Only a hub can say which it is.
 	CheckScope func(namespacedOwner bool) error

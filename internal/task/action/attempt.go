@@ -44,6 +44,8 @@ type Attempt struct {
 	Remembered func(ctx context.Context, hub string, name events.Ref) (*events.Object, error)
 	// Observe, if set, is shown each object that Dependents returns.
 	Observe func(*hub.Object)
+	// KeepsCopies has Dependents read objects whole, so that a snapshot needs no read of its own.
+	KeepsCopies bool
 
 	kept, fenced blockerSet
 	newestFenced time.Time
@@ -89,6 +91,8 @@ type Query struct {
 	Content bool
 	// Where, if set, narrows the selection.
 	Where func(*hub.Object) (bool, error)
+
+	forCopies bool
 
 	// The rest is for Dependents; see policy.DependentFacts.
 
@@ -141,7 +145,7 @@ func (a *Attempt) List(ctx context.Context, query Query) ([]*hub.Object, error) 
 		return nil, nil
 	}
 	var found []*hub.Object
-	_, err = kind.List(ctx, query.Selection, query.Content, func(object *hub.Object) (err error) {
+	visit := func(object *hub.Object) (err error) {
 		empty = false
 		wanted := !a.Guard.AssumedGone(object)
 		if wanted && query.Where != nil {
@@ -151,7 +155,12 @@ func (a *Attempt) List(ctx context.Context, query Query) ([]*hub.Object, error) 
 			found = append(found, object)
 		}
 		return err
-	})
+	}
+	if query.forCopies {
+		err = kind.ListForCopies(ctx, query.Selection, visit)
+	} else {
+		_, err = kind.List(ctx, query.Selection, query.Content, visit)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -29,6 +29,7 @@ type knownNamespace struct {
 // blocks nothing. What lies behind the fence holds the task once the rest is done. Any other
 // objection ends the attempt, through the error.
 func (a *Attempt) Dependents(ctx context.Context, query Query) (dependents []*hub.Object, _ error) {
+	query.forCopies = a.KeepsCopies && !query.Content
 	found, err := a.List(ctx, query)
 	if err != nil {
 		return nil, err

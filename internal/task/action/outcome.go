@@ -95,7 +95,9 @@ var ErrOwnerChanged = errors.New("the owner changed during the attempt")
 // Interpret turns the errors that are no failures into outcomes.
 func Interpret(outcome Outcome, err error) (Outcome, error) {
 	if held, ok := errors.AsType[*guard.HeldError](err); ok {
-		return Hold(held.Reason, held.Message, held.Blockers...), nil
+		hold := Hold(held.Reason, held.Message, held.Blockers...)
+		hold.Recheck = held.Recheck
+		return hold, nil
 	}
 	if objection, ok := errors.AsType[*objectionError](err); ok {
 		return Decided(objection.Decision)

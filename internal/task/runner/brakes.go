@@ -17,8 +17,8 @@ import (
 	"github.com/sexton-hq/sexton/internal/task"
 )
 
-// admit applies the brakes to a batch of changes.
-func (r *run) admit(ctx context.Context, batch []events.Receipt, destructive bool) error {
+// Admit implements guard.Ledger. It applies the brakes to a batch of changes.
+func (r *run) Admit(ctx context.Context, batch []events.Receipt, destructive bool) error {
 	if err := r.checkPauses(ctx, batch); err != nil {
 		return err
 	}

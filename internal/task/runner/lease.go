@@ -61,7 +61,7 @@ func (r *runner) claim(ctx context.Context, id string) (*run, bus.Reply) {
 	t = row.Value
 	return &run{
 		runner: r, state: state, rule: current, claimed: t, started: now, seen: t.OwnerState, saved: t.Saved,
-		row: row, progress: task.Progress{Outbox: t.Outbox, Changes: t.Changes},
+		row: row, progress: task.Progress{Outbox: t.Outbox, Changes: t.Changes, Snapshots: t.Snapshots},
 	}, bus.Reply{}
 }
 

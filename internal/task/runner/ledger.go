@@ -16,10 +16,7 @@ import (
 // Begin implements guard.Ledger. It writes the batch into the task before any of
 // it is made. That write proves that the task is still ours and not skipped, and
 // it leaves the receipts behind if the process dies.
-func (r *run) Begin(ctx context.Context, intended []events.Receipt, destructive bool) error {
-	if err := r.admit(ctx, intended, destructive); err != nil {
-		return err
-	}
+func (r *run) Begin(ctx context.Context, intended []events.Receipt) error {
 	if err := r.publishIntended(ctx); err != nil {
 		return err
 	}

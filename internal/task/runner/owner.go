@@ -22,7 +22,7 @@ func (r *run) readOwner(ctx context.Context) (*action.Attempt, policy.OwnerFacts
 		Task: r.claimed.View(), Rule: r.rule.ForAttempt(), Hub: r.hub, Guard: r.Brakes.Guard(r.hub, r.rule),
 		Owner: r.seen.Owner, Approval: r.approval(), Runtime: r, Remembered: r.remembered,
 	}
-	r.current.Guard.Ledger = r
+	r.current.Guard.Ledger, r.current.Guard.Snapshot, r.current.KeepsCopies = r, r.snapshot, r.takesSnapshots()
 	if r.claimed.Force != nil {
 		r.current.Observe = func(dependent *hub.Object) {
 			if dependent.Terminating() {
@@ -57,7 +57,10 @@ func (r *run) gatherFacts(ctx context.Context, a *action.Attempt) policy.OwnerFa
 	a.FoundDeleting = holder.Entry != nil && holder.Entry.FoundDeleting
 
 	facts := r.rule.Facts(a, holder.LastLive)
-	facts.SkippedBy, facts.Requested = r.stored().SkippedBy, r.claimed.Request != nil
+	stored := r.stored()
+	facts.SkippedBy, facts.UndoneBy, facts.Requested = stored.SkippedBy, stored.UndoneBy, r.claimed.Request != nil
+	holding := a.Live != nil && a.Live.Terminating() && a.Live.HasFinalizer(r.rule.Finalizer)
+	facts.KeepsOwner = stored.KeepsOwner && holding
 	if facts.SkippedBy != "" || facts.Requested || facts.Unknown != nil {
 		return facts
 	}

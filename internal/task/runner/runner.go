@@ -18,6 +18,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/process/health"
 	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/safety/brake"
+	"github.com/sexton-hq/sexton/internal/safety/snapshot"
 	"github.com/sexton-hq/sexton/internal/task"
 )
 
@@ -32,11 +33,12 @@ type FindOrigin func(ctx context.Context, tasks *task.Store, changed events.Data
 
 // Options are what the runners of a process need.
 type Options struct {
-	Manager *manager.Manager
-	Bus     *bus.Bus
-	Brakes  *brake.Brakes
-	Health  *health.Board
-	Metrics prometheus.Registerer
+	Manager   *manager.Manager
+	Bus       *bus.Bus
+	Brakes    *brake.Brakes
+	Health    *health.Board
+	Snapshots *snapshot.Store
+	Metrics   prometheus.Registerer
 	// Runs reports whether this process runs a rule's worker.
 	Runs   func(*rule.Rule) bool
 	Origin FindOrigin

@@ -43,7 +43,7 @@ function ask({ title, body, verb, danger, act }) {
 
 // These two only decide what to offer. The server checks for itself.
 const approvable = (task) =>
-  task.state === "held" && !task.dryRun && task.reason !== "Paused" && (task.reason !== "Protected" || task.gone);
+  task.state === "held" && !task.dryRun && task.reason !== "Paused" && task.reason !== "Undone" && (task.reason !== "Protected" || task.gone);
 
 const releasable = (task) =>
   task.state === "waiting" && !task.dryRun ? task.blockers.filter((blocker) => blocker.since && blocker.uid !== task.owner.uid) : [];
@@ -115,7 +115,8 @@ function approve(tasks, note) {
       tasks.some((task) => task.reason === "Fenced") && h("p.notice", "This plan deletes objects that are newer than their owner's deletion. They may belong to something else."),
       tasks.map((task) =>
         h("section.boxed", h("h3", object(task.owner), h("span.muted", ` · ${task.hub} · ${task.rule}`)), h("p.muted", task.message, task.lastError && h("div", `Last error: ${task.lastError}`)),
-          task.planCount ? plan(task) : h("p.none", "No plan is known: the task goes on past this hold."))),
+          task.planCount ? plan(task) : h("p.none", "No plan is known: the task goes on past this hold."),
+          task.undo && h(task.undo.extent === "full" ? "p.muted" : "p.notice", `This ${task.undo.message}.`))),
     ],
   });
 }

@@ -8,7 +8,7 @@ import { badge, clock, count, describe, empty, filters, heading, object, toneOf 
 const types = [
   "object", "object.deleting", "object.deleted", "maintenance", "maintenance.changed", "maintenance.requested",
   "task", ...["pending", "waiting", "retrying", "held", "done", "skipped", "dead", "receipts"].map((word) => `task.${word}`),
-  "operator", ...["approve", "retry", "skip", "release", "pause", "resume", "replay", "scan", "rebind"].map((word) => `operator.${word}`),
+  "operator", ...["approve", "retry", "skip", "release", "pause", "resume", "replay", "scan", "rebind", "undo"].map((word) => `operator.${word}`),
 ].map((type) => [type, type.includes(".") ? type : `${type}.*`]);
 
 const spans = [["15m", "15 minutes ago"], ["1h", "An hour ago"], ["24h", "A day ago"], ["168h", "A week ago"]];

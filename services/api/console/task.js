@@ -57,6 +57,7 @@ export function taskPage(_, id) {
             receipts(task, batches.flat(), receiptPage, turnTo)),
           h("div",
             card("Details", null, details(task)),
+            task.undo && undo(task),
             card("Timeline", log.older > 0 && (log.full ? h("a", { href: link("events", { hub: task.hub, name: task.owner.name }) }, "All events") : button("Earlier", earlier, ".small")),
               timeline(story)))),
       ];
@@ -135,6 +136,18 @@ function details(task) {
       "Owner gone": task.gone && [ago(task.gone.fence), task.gone.inferred && " (inferred)"],
       "Owner UID": h("code", task.owner.uid),
     }).map(([name, value]) => value && [h("dt", name), h("dd", value)]));
+}
+
+/**
+ * Undoing needs the private key and the user's own kubeconfig, so the page only gives the command.
+ * @param {{id: string, copiedAt?: string, undoneBy?: string, undo: {extent: string, message: string, steps?: string[]}}} task
+ * @returns {HTMLElement}
+ */
+function undo(task) {
+  const { extent, message, steps = [] } = task.undo;
+  const command = task.copiedAt && extent !== "none" ? `sexton undo ${task.id}` : undefined;
+  const lines = [{ text: `This task ${message}.`, command }, ...steps.map((text) => ({ text }))];
+  return card("Undo", task.undoneBy && `stopped by ${task.undoneBy}`, h("ul.tree", lines.map((line) => branch(line, task))));
 }
 
 function timeline(story) {

@@ -196,9 +196,14 @@ func TestALateArrivalIsCollectedWhenTheClusterGoes(t *testing.T) {
 	late.WaitGone()
 }
 
-func TestListsArePagedAndMetadataOnlyAndDeletesParallel(t *testing.T) {
+func TestListsArePagedAndDeletesParallel(t *testing.T) {
+	t.Run("whole, for the copies", func(t *testing.T) { testPagedLists(t, "", "application/json") })
+	t.Run("as metadata, without snapshots", func(t *testing.T) { testPagedLists(t, "snapshots: none", "PartialObjectMetadataList") })
+}
+
+func testPagedLists(t *testing.T, config, accepted string) {
 	h := cluster.Use(t)
-	s := h.Run("", "--preset", "ocm")
+	s := h.Run(config, "--preset", "ocm")
 	owner := h.Managed()
 	const works = 520
 	h.CreateMany(lab.Work, works, func(i int) (string, []string) { return fmt.Sprint(owner.Name, "/work-", i), nil })
@@ -210,8 +215,8 @@ func TestListsArePagedAndMetadataOnlyAndDeletesParallel(t *testing.T) {
 
 	lists := h.Gateway.Requests(lab.Match(http.MethodGet, owner.Name+"/manifestworks"))
 	for _, list := range lists {
-		if list.Query.Get("limit") == "" || !strings.Contains(list.Accept, "PartialObjectMetadataList") {
-			t.Errorf("not a paged list of metadata: %+v", list)
+		if list.Query.Get("limit") == "" || !strings.Contains(list.Accept, accepted) {
+			t.Errorf("not a paged list of %s: %+v", accepted, list)
 		}
 	}
 	if !slices.ContainsFunc(lists, func(r lab.Request) bool { return r.Query.Has("continue") }) {

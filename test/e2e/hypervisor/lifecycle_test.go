@@ -21,6 +21,7 @@ func TestOnlyTerminationOfAManagedHostStartsATask(t *testing.T) {
 	s := newSite(t)
 	unmanaged := s.hub.Create(lab.Hypervisor, s.cloud.AddHost("unmanaged").Name, "spec: {lifecycleEnabled: false, maintenance: termination}")
 	host, owner := s.stopped()
+	s.cloud.Join("rack 7", host)
 	owner.Patch(condition("Ready"), "status")
 	for i, state := range []string{"manual", "auto", "ha"} {
 		owner.Patch(fmt.Sprintf("spec: {maintenance: %s, maintenanceReason: fans}", state))
@@ -38,6 +39,10 @@ func TestOnlyTerminationOfAManagedHostStartsATask(t *testing.T) {
 	host.Gone()
 	owner.WaitCondition("Ready", "Ready")
 	owner.WaitFinalizer(lab.HypervisorFinalizer)
+
+	steps, err := lab.Run(s.Env, "undo", s.WaitTask(owner, apiv1.Done, "").ID)
+	expectText(t, steps+fmt.Sprint(err), "restart nova-compute on "+owner.Name, "openstack aggregate add host 'rack 7' "+owner.Name,
+		"openstack compute service set --enable "+owner.Name, "cannot be undone: its changes are outside Kubernetes")
 }
 
 func TestADeletionOutsideTerminationLeavesTheHost(t *testing.T) {

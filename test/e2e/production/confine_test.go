@@ -40,6 +40,7 @@ func TestTheDocumentedPermissionsConfineAHubsParts(t *testing.T) {
 			confined := bus.User(documented(t))
 			// The other hub's kubeconfig does not exist here.
 			hubs := fmt.Sprintf("hubs: [{name: eu, kubeconfig: %s}, {name: us, kubeconfig: elsewhere}]\n", h.Gateway.Kubeconfig)
+			hubs += lab.NewKey(t).Config()
 			api := lab.NewSexton(t, bus.Config(bus.Credentials)+rules+hubs, "api")
 			parts := []*lab.Sexton{
 				lab.NewSexton(t, bus.Config(confined)+rules+hubs, "watcher", "--hub", "eu"),
@@ -58,7 +59,9 @@ func TestTheDocumentedPermissionsConfineAHubsParts(t *testing.T) {
 			owner, work := blocked(h)
 			work.Release()
 			owner.WaitGone()
-			api.WaitTask(owner, apiv1.Done, "")
+			if undo := api.WaitTask(owner, apiv1.Done, "").Undo; undo == nil || undo.Extent != apiv1.UndoFull {
+				t.Errorf("the confined worker has stored no copies: %+v", undo)
+			}
 			admin := bus.Connect(bus.Credentials)
 			lab.Eventually(t, "the worker's acknowledgements", func() bool {
 				queue, err := admin.Stream(t.Context(), "SEXTON_QUEUE")
@@ -90,6 +93,7 @@ func checkOtherHubIsOutOfReach(t *testing.T, admin, eu jetstream.JetStream) {
 		sexton.queue.us.gc.id
 		sexton.dead.us
 		$KV.sexton-tasks.us.id
+		$KV.sexton-snapshots.us.id.snapshot.0
 		$KV.sexton-inventory.us.tenants.=.a
 		$KV.sexton-state.us.brakes
 		$JS.API.DIRECT.GET.KV_sexton-tasks.$KV.sexton-tasks.us.id

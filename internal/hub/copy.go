@@ -1,0 +1,136 @@
+package hub
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	kubejson "k8s.io/apimachinery/pkg/util/json"
+)
+
+const (
+	// maxKept bounds the JSON that the objects of one list keep for Copy.
+	maxKept = 16 << 20
+	// maxCopy is far more than the JSON of anything that etcd takes by default.
+	maxCopy = 32 << 20
+)
+
+var errTooLarge = errors.New("the answer is too large")
+
+// Stored returns the type's group, the version that etcd holds, and its kind.
+func (t *Type) Stored() schema.GroupVersionKind {
+	return t.at(t.stored).GroupVersion().WithKind(t.Kind)
+}
+
+// ListForCopies is List without content, for objects that are about to be deleted. It reads
+// them whole and in the stored version, so that Copy needs no request of its own. Once that
+// would take too much memory, it goes on with metadata alone.
+func (t *Type) ListForCopies(ctx context.Context, selection Selection, visit func(*Object) error) error {
+	options, err := selection.options()
+	if err != nil {
+		return t.explain(ctx, "listing", err)
+	}
+	for room := maxKept; ; {
+		objects, next, err := t.storedPage(ctx, selection.Namespace, options, room)
+		if errors.Is(err, errTooLarge) {
+			_, err = t.listFrom(ctx, selection.Namespace, false, options, visit)
+			return err
+		}
+		if err != nil {
+			return t.explain(ctx, "listing", err)
+		}
+		for _, object := range objects {
+			room -= len(object.stored)
+			if err := visit(object); err != nil {
+				return err
+			}
+		}
+		if next == "" {
+			return nil
+		}
+		options.Continue = next
+	}
+}
+
+// Copy returns the JSON of this very version of the object, as it is stored, or nil if the
+// object has changed or gone since it was read. It needs only the right to list, and calls no
+// conversion webhook. The JSON may lack its apiVersion and kind.
+func (o *Object) Copy(ctx context.Context) (json.RawMessage, error) {
+	t := o.Type
+	if o.stored != nil {
+		return o.stored, nil
+	}
+	if o.Content != nil && t.Version == t.stored {
+		return json.Marshal(o.Content)
+	}
+	// The server's cache may answer, once it has seen this version.
+	found, _, err := t.storedPage(ctx, o.Namespace, metav1.ListOptions{
+		FieldSelector:   fields.OneTermEqualSelector("metadata.name", o.Name).String(),
+		ResourceVersion: o.ResourceVersion, ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan,
+	}, maxCopy)
+	if err != nil {
+		return nil, t.explain(ctx, "listing", err)
+	}
+	for _, now := range found {
+		if now.UID == o.UID && now.ResourceVersion == o.ResourceVersion {
+			return now.stored, nil
+		}
+	}
+	return nil, nil
+}
+
+// storedPage reads a page of at most limit bytes, and returns the token of the next one. Only
+// the metadata is decoded, which is why it does without the dynamic client.
+func (t *Type) storedPage(
+	ctx context.Context, namespace string, options metav1.ListOptions, limit int,
+) (objects []*Object, next string, _ error) {
+	root := "/apis/" + t.Resource.Group
+	if t.Resource.Group == "" {
+		root = "/api"
+	}
+	body, err := t.Hub.discovery.RESTClient().Get().AbsPath(root, t.stored).
+		NamespaceIfScoped(namespace, namespace != "").Resource(t.Resource.Plural).
+		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).
+		SetHeader("Accept", "application/json").Stream(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	defer body.Close()
+	encoded, err := io.ReadAll(io.LimitReader(body, int64(limit)+1))
+	if err != nil {
+		return nil, "", err
+	}
+	if len(encoded) > limit {
+		return nil, "", errTooLarge
+	}
+	var page struct {
+		Kind     string            `json:"kind"`
+		Metadata metav1.ListMeta   `json:"metadata"`
+		Items    []json.RawMessage `json:"items"`
+	}
+	if err := kubejson.Unmarshal(encoded, &page); err != nil {
+		return nil, "", err
+	}
+	// Whatever else a proxy answers with must not pass for an empty list.
+	if page.Kind == "" || page.Items == nil && page.Metadata.ResourceVersion == "" {
+		return nil, "", errors.New("the answer is no list")
+	}
+	for _, item := range page.Items {
+		read := &metav1.PartialObjectMetadata{}
+		if err := kubejson.Unmarshal(item, read); err != nil {
+			return nil, "", fmt.Errorf("reading the metadata of a %s: %w", t.Kind, err)
+		}
+		object, err := t.Wrap(read)
+		if err != nil {
+			return nil, "", err
+		}
+		object.stored = item
+		objects = append(objects, object)
+	}
+	return objects, page.Metadata.Continue, nil
+}
