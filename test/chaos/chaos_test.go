@@ -48,9 +48,14 @@ func TestChaos(t *testing.T) {
 	}
 	dismiss()
 
+	reading, stopReading := context.WithTimeout(t.Context(), patience)
+	defer stopReading()
+	_, err := w.readCopies(reading)
+	lab.Check(t, err)
+
 	var total audit.Report
 	for i, f := range w.fleets {
-		report := judges[i](audit.Run{User: f.Gateway.User, Losses: w.losses})
+		report := judges[i](audit.Run{User: f.Gateway.User, Losses: w.losses, Copies: w.copies, LastRead: w.lastRead})
 		report.Violations = slices.DeleteFunc(report.Violations, func(v audit.Violation) bool {
 			return cutShort != nil && v.Rule == audit.Unfinished // They were not given the time.
 		})
@@ -59,6 +64,7 @@ func TestChaos(t *testing.T) {
 		}
 		total.Cleaned, total.Deletes = total.Cleaned+report.Cleaned, total.Deletes+report.Deletes
 		total.Inherited, total.Lost = total.Inherited+report.Inherited, total.Lost+report.Lost
+		total.Copied, total.CopyLost = total.Copied+report.Copied, total.CopyLost+report.CopyLost
 		total.Violations = append(total.Violations, report.Violations...)
 	}
 	if total.Cleaned < cleanups {
@@ -73,12 +79,13 @@ func TestChaos(t *testing.T) {
 		summary += fmt.Sprintf("%11d %s\n", counts[f.name], f.name)
 	}
 	t.Logf(`%s%7d cleanups, with %d deletes
+%7d deletes and releases with a copy, and %d more whose copies would have gone with the whole bus
 %7d owners re-created before their cleanup ended; the successor's cleanup took the rest
 %7d owners not cleaned up because they were already gone when the whole bus was lost
 %7d tasks held by a fence until they were approved
 %7d violations
 %6.1fs from a killed worker to its task going on`,
-		summary, total.Cleaned, total.Deletes, total.Inherited, total.Lost, <-fenced, len(total.Violations), resumed.Seconds())
+		summary, total.Cleaned, total.Deletes, total.Copied, total.CopyLost, total.Inherited, total.Lost, <-fenced, len(total.Violations), resumed.Seconds())
 	if !t.Failed() {
 		for _, p := range w.parts {
 			p.Stop()

@@ -131,6 +131,11 @@ func killBus(ctx context.Context, w *world, _ int, random *rand.Rand) error {
 }
 
 func wipeBus(ctx context.Context, w *world, _ int, random *rand.Rand) error {
+	read, err := w.readCopies(ctx)
+	if err != nil {
+		return err
+	}
+	w.lastRead = append(w.lastRead, read)
 	w.intact.Lock()
 	w.bus.Kill()
 	w.losses = append(w.losses, time.Now())
@@ -148,7 +153,7 @@ func wipeBus(ctx context.Context, w *world, _ int, random *rand.Rand) error {
 func (w *world) waitReplicated(ctx context.Context) error {
 	sleep(ctx, 2*time.Second)
 	return until(ctx, func() error {
-		if !w.bus.Replicated(w.js) {
+		if !w.bus.Replicated(w.js, lab.SnapshotStream) {
 			return fmt.Errorf("the streams are not on all %d nodes again", len(w.bus.Nodes))
 		}
 		return nil

@@ -20,6 +20,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
 	"github.com/sexton-hq/sexton/internal/safety/policy"
+	"github.com/sexton-hq/sexton/test/chaos/audit"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -37,6 +38,10 @@ type world struct {
 	// intact is held for writing while the whole bus is being lost.
 	intact sync.RWMutex
 	losses []time.Time
+	// copies holds what has been read of the snapshots, and lastRead how far that was at each loss.
+	key      lab.Key
+	copies   map[audit.Version]bool
+	lastRead []time.Time
 
 	mu sync.Mutex
 	// facts are the events about owners so far, also those that the bus has lost.
@@ -49,9 +54,9 @@ type part struct {
 }
 
 func newWorld(t *testing.T) *world {
-	w := &world{t: t, bus: lab.NewNATSCluster(t, lab.CurrentNATS, 3)}
+	w := &world{t: t, bus: lab.NewNATSCluster(t, lab.CurrentNATS, 3), key: lab.NewKey(t), copies: map[audit.Version]bool{}}
 	w.bus.Start()
-	config := w.bus.Config(w.bus.Credentials) + rules + "hubs:\n"
+	config := w.bus.Config(w.bus.Credentials) + w.key.Config() + rules + "hubs:\n"
 	for _, c := range clusters {
 		f := newFleet(t, c, &w.cleaned)
 		f.memory, w.fleets = w, append(w.fleets, f)

@@ -76,7 +76,9 @@ func newRig(b *testing.B) *rig {
 }
 
 // start runs Sexton, straight against the API server.
-func (r *rig) start() *lab.Sexton {
+func (r *rig) start() *lab.Sexton { return r.startWith(config) }
+
+func (r *rig) startWith(config string) *lab.Sexton {
 	s := lab.NewSexton(r.b, config, "run", "--log-level", "info")
 	s.Env = append(s.Env, "KUBECONFIG="+r.DirectKubeconfig())
 	r.Grant(lab.Roles(r.b, "--config", s.ConfigFile)...)

@@ -11,6 +11,7 @@
 package audit
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -27,6 +28,7 @@ const (
 	EarlyWave      Rule = "began a wave early"
 	EarlyFinalizer Rule = "removed a finalizer before its work was done"
 	Unfinished     Rule = "left a cleanup unfinished"
+	NoCopy         Rule = "removed what it had no copy of"
 	// Unexplained is a log that the checker cannot vouch for.
 	Unexplained Rule = "the log has a request that cannot be judged"
 )
@@ -48,7 +50,14 @@ type Run struct {
 	User string
 	// Losses are the times at which the whole bus was lost.
 	Losses []time.Time
+	// Copies holds each version of an object that was found copied on the bus. With nil, none is required.
+	Copies map[Version]bool
+	// LastRead holds, for each loss, the time up to which the copies had been read before it.
+	LastRead []time.Time
 }
+
+// Version is one version of an object.
+type Version struct{ UID, ResourceVersion string }
 
 // Report accounts for every owner that was deleted: each is counted once, or is
 // the subject of an Unfinished violation.
@@ -61,8 +70,11 @@ type Report struct {
 	// Lost owners were already gone when the whole bus was lost.
 	Lost int
 	// Deletes counts the product's deletes that were judged.
-	Deletes    int
-	Violations []Violation
+	Deletes int
+	// Copied counts its deletes and removals of finalizers that have a copy, and CopyLost those
+	// whose copy would have gone with the whole bus before it could be read.
+	Copied, CopyLost int
+	Violations       []Violation
 }
 
 type object struct {
@@ -131,6 +143,7 @@ func (c *checker) replay(r request) {
 	case target != nil && r.Verb == "delete":
 		if judged {
 			c.judgeDelete(target, r.Received)
+			c.judgeCopy(target, r)
 		}
 		c.delete(target, r.Received)
 	case target != nil && r.Verb == "patch":
@@ -191,12 +204,32 @@ func (c *checker) judgeDelete(o *object, at time.Time) {
 	}
 }
 
+// judgeCopy requires a copy of the very version that a request names.
+func (c *checker) judgeCopy(o *object, r request) {
+	owner, mayBeLost := cmp.Or(o.owner, o), false
+	for i, read := range c.LastRead {
+		mayBeLost = mayBeLost || r.Received.After(read) && owner.deletedAt.Before(c.Losses[i])
+	}
+	switch {
+	case c.Copies == nil:
+	case c.Copies[Version{r.uid(), r.resourceVersion()}]:
+		c.Copied++
+	case mayBeLost:
+		c.CopyLost++
+	default:
+		c.violate(NoCopy, r.Received, "%s at version %q", o.name, r.resourceVersion())
+	}
+}
+
 func (c *checker) patch(o *object, r request, judged bool) {
 	after, stated := r.RequestObject.finalizers()
 	if !stated {
 		return
 	}
 	removes := slices.ContainsFunc(o.finalizers, func(name string) bool { return !slices.Contains(after, name) })
+	if judged && removes {
+		c.judgeCopy(o, r)
+	}
 	switch left := remaining(o.had); {
 	case !judged || !removes:
 	case o.owner != nil || o.deletedAt.IsZero():

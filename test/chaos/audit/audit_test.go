@@ -34,7 +34,7 @@ func story(steps string) (string, Run) {
 		if strings.ContainsAny(name, "ot") {
 			namespace, name = "", "c"
 		}
-		object := fmt.Sprintf(`{"metadata": {"name": %q, "uid": %q, "finalizers": %s}}`, name, uid, finalizers)
+		object := fmt.Sprintf(`{"metadata": {"name": %q, "uid": %q, "resourceVersion": "7", "finalizers": %s}}`, name, uid, finalizers)
 		lines = append(lines, fmt.Sprintf(`{"verb": %q, "requestReceivedTimestamp": %q, "impersonatedUser": {"username": %q}, "responseStatus": {"code": %d},
 			"objectRef": {"resource": %q, "namespace": %q, "name": %q}, "requestObject": %s, "responseObject": %[8]s}`,
 			verb, at.Format(time.RFC3339), user, code, resource, namespace, name, object))
@@ -76,6 +76,29 @@ func TestVerdicts(t *testing.T) {
 		}
 		if got.Violations = nil; err != nil || !slices.Equal(broken, c.broken) || !reflect.DeepEqual(got, c.want) {
 			t.Errorf("%s: got %+v, %q, %v; want %+v, %q", name, got, broken, err, c.want, c.broken)
+		}
+	}
+}
+
+func TestEveryRemovalNeedsACopyOfItsVersion(t *testing.T) {
+	const deleted, cleaned = "we create o1, we create a1, we delete o1, ", "sexton delete a1, sexton patch o1"
+	for name, c := range map[string]struct {
+		steps                 string
+		copies                map[Version]bool
+		copied, lost, missing int
+	}{
+		"both copied":           {deleted + cleaned, map[Version]bool{{"a1", "7"}: true, {"o1", "7"}: true}, 2, 0, 0},
+		"not the owner":         {deleted + cleaned, map[Version]bool{{"a1", "7"}: true}, 1, 0, 1},
+		"another version":       {deleted + cleaned, map[Version]bool{{"a1", "6"}: true, {"o1", "7"}: true}, 1, 0, 1},
+		"under way at a loss":   {deleted + "loss, " + cleaned, map[Version]bool{}, 0, 2, 0},
+		"ended before the read": {deleted + cleaned + ", loss", map[Version]bool{}, 0, 0, 2},
+		"begun after the loss":  {"loss, " + deleted + cleaned, map[Version]bool{}, 0, 0, 2},
+	} {
+		log, run := story(c.steps)
+		run.Copies, run.LastRead = c.copies, run.Losses
+		got, err := Check(strings.NewReader(log), run)
+		if err != nil || got.Copied != c.copied || got.CopyLost != c.lost || len(got.Violations) != c.missing {
+			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}
 }

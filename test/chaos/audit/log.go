@@ -39,12 +39,12 @@ type request struct {
 // body has the fields that matter in an object, a patch, a Status and DeleteOptions.
 type body struct {
 	Metadata struct {
-		Name, UID   string
-		Annotations map[string]string
+		Name, UID, ResourceVersion string
+		Annotations                map[string]string
 		// Finalizers is raw, because in a patch null differs from absent.
 		Finalizers json.RawMessage
 	}
-	Details, Preconditions struct{ UID string }
+	Details, Preconditions struct{ UID, ResourceVersion string }
 }
 
 func (b body) finalizers() (names []string, stated bool) {
@@ -61,6 +61,11 @@ func (r request) succeeded() bool { return r.ResponseStatus.Code/100 == 2 }
 // uid is that of the object which the request met, or else the one it was meant for.
 func (r request) uid() string {
 	return cmp.Or(r.ResponseObject.Metadata.UID, r.ResponseObject.Details.UID, r.RequestObject.Preconditions.UID, r.RequestObject.Metadata.UID)
+}
+
+// resourceVersion is the one that the request was made on condition of.
+func (r request) resourceVersion() string {
+	return cmp.Or(r.RequestObject.Preconditions.ResourceVersion, r.RequestObject.Metadata.ResourceVersion)
 }
 
 // read returns the requests in the order of their arrival. The log has them in the
