@@ -245,3 +245,18 @@ func TestANamespaceThatAnotherControllerDeletedIsMadeAnew(t *testing.T) {
 	expectText(t, s.undo(done.ID), namespace.String()+" has no copy", "Restored 3, present 0, failed 0.")
 	data.Again()
 }
+
+func TestAnObjectThatWasOnlyForcedComesBackWithoutThatFinalizer(t *testing.T) {
+	s := newSite(t)
+	s.start(s.rule(lab.ConfigMap))
+	owner := s.tenant()
+	stuck := s.hub.Create(lab.ConfigMap, owner.Name+"/stuck", "data: {a: b}", lab.Held)
+	stuck.Delete()
+	owner.Delete()
+	s.CLI("release", s.WaitTask(owner, apiv1.Waiting, "ResourceRemaining").ID, "--finalizer", lab.AgentFinalizer, "--yes")
+	owner.WaitGone()
+	expectText(t, s.undo("tenant/"+owner.Name), "Restored 2, present 0, failed 0.")
+	if field(stuck, "data", "a") != "b" || len(stuck.Get().GetFinalizers()) > 0 {
+		t.Errorf("got %v", stuck.Get())
+	}
+}
