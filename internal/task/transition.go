@@ -352,6 +352,9 @@ func (r *Record) noteHang(res Result, now time.Time) {
 }
 
 func (c OwnerChecked) apply(r *Record, now time.Time) error {
+	if !r.exists() {
+		return ErrNotFound
+	}
 	if r.Hang == nil || c.Hanging == "" {
 		r.Hang = nil
 		return nil

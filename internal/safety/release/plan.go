@@ -16,7 +16,6 @@ import (
 	"github.com/sexton-hq/sexton/internal/safety/policy"
 )
 
-
 // Request says which finalizer to remove on a hub, and why.
 type Request struct {
 	Hub       *hub.Hub
