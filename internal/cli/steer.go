@@ -40,7 +40,8 @@ func skipCommand() *cobra.Command {
 			"Skipping releases the rule's finalizer with the work undone: what is left stays behind.")
 		for _, t := range tasks {
 			if len(t.Followers) > 0 {
-				say(cmd.OutOrStdout(), "After task %s comes the work of %s, which is then held, if it applies, until you approve or skip it.",
+				say(cmd.OutOrStdout(), "After task %s comes the work of %s, which is then held, "+
+					"if it applies, until you approve or skip it.",
 					t.ID, strings.Join(t.Followers, ", "))
 			}
 		}

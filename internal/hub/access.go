@@ -35,7 +35,9 @@ func CanRecordEvents() Access { return Resource{Plural: "events"}.Can("create") 
 // Allows asks the hub whether this client has a permission on one type, for its first verb.
 // Every user may ask that, and nothing is stored.
 func (h *Hub) Allows(ctx context.Context, access Access) (bool, error) {
-	reviews := schema.GroupVersionResource{Group: "authorization.k8s.io", Version: "v1", Resource: "selfsubjectaccessreviews"}
+	reviews := schema.GroupVersionResource{
+		Group: "authorization.k8s.io", Version: "v1", Resource: "selfsubjectaccessreviews",
+	}
 	question := &unstructured.Unstructured{Object: map[string]any{
 		"apiVersion": reviews.GroupVersion().String(), "kind": "SelfSubjectAccessReview",
 		"spec": map[string]any{"resourceAttributes": map[string]any{

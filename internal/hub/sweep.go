@@ -93,7 +93,8 @@ func (h *Hub) Sweep(ctx context.Context, selection Selection, visit func(*Object
 	if err != nil {
 		unread = append(unread, Unread{Err: err})
 	}
-	return append(unread, sweep(ctx, Swept(types, selection.Namespace), (*Type).listMetadata, selection, visit, func() {})...)
+	types = Swept(types, selection.Namespace)
+	return append(unread, sweep(ctx, types, (*Type).listMetadata, selection, visit, func() {})...)
 }
 
 // Swept returns those of the types that a sweep of a namespace, or with "" of the hub, lists.

@@ -32,7 +32,8 @@ func (p *process) grantsJob(hubName string, rules rule.Set) manager.Job {
 		for len(wanted) > 0 {
 			missing, err := p.lacking(ctx, wanted)
 			if err == nil && len(missing) > 0 && !slices.Equal(missing, before) {
-				slog.Warn("without these permissions, some safety rules are not checked", "hub", hubName, "missing", missing)
+				slog.Warn("without these permissions, some safety rules are not checked",
+					"hub", hubName, "missing", missing)
 			}
 			if err == nil {
 				before = missing

@@ -150,7 +150,9 @@ func (r *Rule) Facts(a *action.Attempt, last *policy.LastLive) policy.OwnerFacts
 
 // ForAttempt returns what an attempt needs of the rule.
 func (r *Rule) ForAttempt() action.Rule {
-	return action.Rule{Action: r.Action, Finalizer: r.Finalizer, OnMissedDelete: r.OnMissedDelete, SameOwner: r.sameOwner}
+	return action.Rule{
+		Action: r.Action, Finalizer: r.Finalizer, OnMissedDelete: r.OnMissedDelete, SameOwner: r.sameOwner,
+	}
 }
 
 func (r *Rule) sameOwner(before, now *hub.Object) bool {

@@ -179,3 +179,8 @@ func (s Set) Digest() string {
 	}
 	return digest.String()
 }
+
+// Lacks returns those of the names that no rule has.
+func (s Set) Lacks(names []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return s.Get(name) != nil })
+}

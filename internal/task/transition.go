@@ -359,7 +359,9 @@ func (c OwnerChecked) apply(r *Record, now time.Time) error {
 		r.Hang = nil
 		return nil
 	}
-	r.Hang = &Hang{Cause: text.Clip(c.Hanging, maxMessage), Since: r.Hang.Since, CheckAt: now.Add(c.Recheck), Stuck: true}
+	r.Hang = &Hang{
+		Cause: text.Clip(c.Hanging, maxMessage), Since: r.Hang.Since, CheckAt: now.Add(c.Recheck), Stuck: true,
+	}
 	return nil
 }
 

@@ -27,8 +27,8 @@ func (a *api) unseen(who caller, hubName, ruleName string, recorded []string) []
 	reached := slices.Concat(recorded, r.OtherHubs(hubName))
 	if r != nil && r.Parent != nil { // A request starts, and reports on, the work of its state.
 		for _, work := range rules.On(hubName) {
-			sameType := slices.ContainsFunc(r.Watch.Resources, func(t hub.Resource) bool { return work.Watches(t.String()) })
-			if sameType && len(work.Trigger.Maintenance) > 0 {
+			watched := func(resource hub.Resource) bool { return work.Watches(resource.String()) }
+			if slices.ContainsFunc(r.Watch.Resources, watched) && len(work.Trigger.Maintenance) > 0 {
 				reached = append(reached, work.OtherHubs(hubName)...)
 			}
 		}
@@ -54,7 +54,7 @@ func (a *api) shownTask(who caller, t *apiv1.Task) *apiv1.Task {
 	shown := *t
 	shown.Message, shown.Warning, shown.LastError = hiddenMessage, "", ""
 	shown.Blockers, shown.Kept = []events.Blocker{}, nil
-	shown.Plan = slices.DeleteFunc(slices.Clone(t.Plan), func(r events.Receipt) bool { return slices.Contains(unseen, r.Where) })
+	shown.Plan = madeOn(t.Plan, func(where string) bool { return !slices.Contains(unseen, where) })
 	return &shown
 }
 
@@ -68,19 +68,17 @@ func (a *api) shownEvent(who caller, hubName string, event events.Event) (_ even
 	}
 	t := *data.Task
 	data.Task = &t
-	keep := func(pass func(where string) bool) {
-		data.Receipts = slices.DeleteFunc(slices.Clone(data.Receipts), func(r events.Receipt) bool { return !pass(r.Where) })
-	}
 	if !wanted(data.Hub) {
 		reached := slices.Concat(t.OtherHubs, a.state().Rules.Get(t.Rule).OtherHubs(data.Hub))
-		keep(func(where string) bool { return wanted(where) && slices.Contains(reached, where) })
+		here := func(where string) bool { return wanted(where) && slices.Contains(reached, where) }
+		data.Receipts = madeOn(data.Receipts, here)
 		if !who.sees(data.Hub) && data.Object != nil {
 			data.Object = &events.Object{Ref: events.Ref{Resource: data.Object.Resource, Kind: data.Object.Kind}}
 		}
 		return event, len(data.Receipts) > 0
 	}
 	if unseen := a.unseen(who, data.Hub, t.Rule, t.OtherHubs); len(unseen) > 0 {
-		keep(func(where string) bool { return !slices.Contains(unseen, where) })
+		data.Receipts = madeOn(data.Receipts, func(where string) bool { return !slices.Contains(unseen, where) })
 		if t.Message != "" {
 			t.Message, t.Blockers = hiddenMessage, nil
 		}
@@ -88,10 +86,16 @@ func (a *api) shownEvent(who caller, hubName string, event events.Event) (_ even
 	return event, event.Type != events.TaskReceipts || len(data.Receipts) > 0
 }
 
+// madeOn returns the receipts whose place passes.
+func madeOn(receipts []events.Receipt, pass func(where string) bool) []events.Receipt {
+	return slices.DeleteFunc(slices.Clone(receipts), func(r events.Receipt) bool { return !pass(r.Where) })
+}
+
 // hubFilter returns the hub by which the log can be narrowed for one hub's events: none, if other
 // hubs' rules make changes there.
 func (a *api) hubFilter(hubName string) string {
-	if slices.ContainsFunc(a.state().Rules, func(r *rule.Rule) bool { return slices.Contains(r.OtherHubs(""), hubName) }) {
+	reachesIn := func(r *rule.Rule) bool { return slices.Contains(r.OtherHubs(""), hubName) }
+	if slices.ContainsFunc(a.state().Rules, reachesIn) {
 		return ""
 	}
 	return hubName

@@ -89,7 +89,8 @@ func (f *Flux) claimant(ctx context.Context, p *pass, release *hub.Object) (stri
 	}
 	for _, resource := range f.owners {
 		for _, name := range names {
-			if len(validation.IsDNS1123Subdomain(name)) > 0 || name == p.Owner.Name && resource.String() == p.Owner.Resource {
+			itself := name == p.Owner.Name && resource.String() == p.Owner.Resource
+			if itself || len(validation.IsDNS1123Subdomain(name)) > 0 {
 				continue
 			}
 			live, err := p.Hub.Find(ctx, resource, release.Namespace, name, true)

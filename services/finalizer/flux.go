@@ -153,12 +153,11 @@ func (f *Flux) advance(ctx context.Context, p *pass, releases []*hub.Object) err
 	if err := p.save(ctx); err != nil {
 		return err
 	}
-	fate := f.Live
-	if pause := policy.OwnerPause(p.Owner, p.Live == nil, p.Approval); fate != liveLeave && len(live) > 0 && !pause.Allows() {
-		// The rule's own unpausing comes after the releases, so it lifts the delay.
-		if !f.Unpause || p.Live == nil {
-			fate, p.delayed = liveLeave, pause
-		}
+	fate, pause := f.Live, policy.OwnerPause(p.Owner, p.Live == nil, p.Approval)
+	// The rule's own unpausing comes after the releases, so they cannot wait for it.
+	unpauses := f.Unpause && p.Live != nil
+	if fate != liveLeave && len(live) > 0 && !pause.Allows() && !unpauses {
+		fate, p.delayed = liveLeave, pause
 	}
 	switch fate {
 	case liveDelete:

@@ -239,7 +239,9 @@ func (p *pass) checkInUse(ctx context.Context, object *hub.Object, finalizers []
 func (p *pass) leave(objects []*hub.Object) {
 	ownerIsNamespace := p.Live != nil && p.Live.Terminating() && p.Owner.Resource == hub.Namespaces.String()
 	for _, object := range objects {
-		p.inNamespace = p.inNamespace || ownerIsNamespace && object.Type.Hub == p.Hub && object.Namespace == p.Owner.Name
+		if ownerIsNamespace && object.Type.Hub == p.Hub && object.Namespace == p.Owner.Name {
+			p.inNamespace = true
+		}
 		p.live = append(p.live, object.Blocker("not deleted; released if it sticks once it is"))
 	}
 }

@@ -55,7 +55,7 @@ func (s *Spec) warnOfAnotherCollector(a *action.Attempt) {
 	condition := a.Live.Condition(s.Condition)
 	collecting := condition.Reason == "ResourceRemaining" || condition.Reason == "NoResource"
 	if collecting && !ownMessage.MatchString(condition.Message) {
-		a.Warn("another collector has written the owner's " + s.Condition + " condition, and obeys no pause, budget or " +
-			"protect label; if it is OCM's, turn the feature gate ResourceCleanup off")
+		a.Warn("another collector has written the owner's " + s.Condition + " condition, and obeys no pause, " +
+			"budget or protect label; if it is OCM's, turn the feature gate ResourceCleanup off")
 	}
 }

@@ -17,7 +17,8 @@ import (
 // is the owner's. It returns nil if so.
 func (d *decommission) checkService(ctx context.Context) (_ *action.Outcome, err error) {
 	facts := policy.ServiceFacts{
-		Host: d.saved.Host, Recorded: d.status("serviceId"), AwaitedCondition: d.awaitedCondition(), Approval: d.a.Approval,
+		Host: d.saved.Host, Recorded: d.status("serviceId"), AwaitedCondition: d.awaitedCondition(),
+		Approval: d.a.Approval,
 	}
 	var blockers []events.Blocker
 	if d.service != nil {
@@ -64,7 +65,8 @@ func (d *decommission) claimant(ctx context.Context) (name string, unasked error
 			if err == nil {
 				_, err = kind.List(ctx, d.namesakes(), true, func(other *hub.Object) error {
 					host, _ := d.Host.Render(expr.Owner{Hub: hubName, Object: other.Summary()})
-					if host == d.saved.Host && policy.IsClaim(other.Summary(), false, d.a.Owner.UID) && !d.rule.InMaintenance(other) {
+					stays := policy.IsClaim(other.Summary(), false, d.a.Owner.UID) && !d.rule.InMaintenance(other)
+					if host == d.saved.Host && stays {
 						name = other.Ref().String() + " on hub " + hubName
 					}
 					return nil

@@ -159,7 +159,9 @@ func (s *Spec) targetName(a *action.Attempt) (string, error) {
 // find returns the target, or nil. One that belongs to an earlier object of the
 // owner's name is another machine.
 func (s *Spec) find(ctx context.Context, a *action.Attempt, wanted savedTarget) (*hub.Object, error) {
-	query := action.Query{Resource: s.Resource, Selection: hub.Selection{Name: wanted.Name}, Content: true, HandlesPause: true}
+	query := action.Query{
+		Resource: s.Resource, Selection: hub.Selection{Name: wanted.Name}, Content: true, HandlesPause: true,
+	}
 	kind, err := a.Resolve(ctx, query)
 	if err != nil {
 		return nil, err

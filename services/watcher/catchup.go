@@ -3,7 +3,6 @@ package watcher
 import (
 	"context"
 	"log/slog"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -72,7 +71,7 @@ func (t *tracker) readHistory(ctx context.Context, kind *hub.Type, cluster, unti
 		return nil
 	}
 	// If a rule has gone, any new one may be that rule renamed, and must not miss its deletions.
-	if slices.ContainsFunc(from.Rules, func(name string) bool { return t.rules().Get(name) == nil }) {
+	if len(t.rules().Lacks(from.Rules)) > 0 {
 		from.Rules = nil
 	}
 	err := kind.History(ctx, t.needsContent(), from.Version, until, func(object *hub.Object, deleted bool) {

@@ -104,7 +104,7 @@ func (t *tracker) markGone(entry *inventory.Entry, seen sighting, inferred bool)
 	}
 	entry.Gone = &inventory.Gone{Fence: fence.Truncate(time.Second).UTC(), Inferred: inferred}
 	data := events.Data{Fence: entry.Gone.Fence, Inferred: inferred, Rules: t.starting(entry, true, nil)}
-	if len(data.Rules) == 0 && slices.ContainsFunc(entry.Rules, func(name string) bool { return t.rules().Get(name) == nil }) {
+	if len(data.Rules) == 0 && len(t.rules().Lacks(entry.Rules)) > 0 {
 		slog.Warn("an owner has gone whose rule was removed or renamed; \"sexton replay\" can clean up after it",
 			"hub", t.hub.Name, "owner", entry.Object.String(), "rules", entry.Rules)
 	}

@@ -76,7 +76,9 @@ func (c *claims) findRivals(ctx context.Context) error {
 			return err
 		}
 		for _, name := range hubs {
-			owners := &directory{a: c.a, hub: name, kind: kind, live: map[nameKey]*hub.Object{}, claims: map[nameKey][]expr.Owner{}}
+			owners := &directory{
+				a: c.a, hub: name, kind: kind, live: map[nameKey]*hub.Object{}, claims: map[nameKey][]expr.Owner{},
+			}
 			for _, sibling := range c.target.siblings {
 				if equations, _ := sibling.equations(c.kind, kind); !sibling.LooseTie {
 					c.rivals = append(c.rivals, rival{target: sibling, equations: equations, owners: owners})

@@ -76,8 +76,9 @@ func (t *Target) check(r *rule.Rule) {
 		t.at.Key("namespace").Errorf("%q is not a namespace, \"*\" or a template like ${owner.name}", namespace)
 	}
 	if t.Namespace.ReadsEditable() || t.Resource.HoldsObjects() && t.Name.ReadsEditable() {
-		r.Warnings = append(r.Warnings, t.at.Wrap(errors.New("the namespace comes from the owner's labels or annotations, "+
-			"so whoever may edit an owner can aim this target at any other namespace")).Error())
+		risk := errors.New("the namespace comes from the owner's labels or annotations, " +
+			"so whoever may edit an owner can aim this target at any other namespace")
+		r.Warnings = append(r.Warnings, t.at.Wrap(risk).Error())
 	}
 	for _, key := range slices.Sorted(maps.Keys(t.MatchLabels)) {
 		at := t.at.Key("matchLabels").Key(key)
@@ -138,7 +139,9 @@ func (t *Target) Find(ctx context.Context, a *action.Attempt) ([]*hub.Object, er
 }
 
 // FindToRelease is Find for an action that changes only terminating objects, and only those that pass.
-func (t *Target) FindToRelease(ctx context.Context, a *action.Attempt, pass func(*hub.Object) bool) ([]*hub.Object, error) {
+func (t *Target) FindToRelease(
+	ctx context.Context, a *action.Attempt, pass func(*hub.Object) bool,
+) ([]*hub.Object, error) {
 	return t.find(ctx, a, action.Query{HandlesPause: true}, pass)
 }
 

@@ -197,7 +197,8 @@ func (b *Brakes) change(ctx context.Context, hubName string, edit func(*record) 
 		r.Pauses, r.Breakers = orEmpty(r.Pauses), orEmpty(r.Breakers)
 		before := State{Pauses: maps.Clone(r.Pauses), Breakers: maps.Clone(r.Breakers)}
 		store, err := edit(r)
-		if !maps.EqualFunc(before.Pauses, r.Pauses, Stop.same) || !maps.EqualFunc(before.Breakers, r.Breakers, Stop.same) {
+		if !maps.EqualFunc(before.Pauses, r.Pauses, Stop.same) ||
+			!maps.EqualFunc(before.Breakers, r.Breakers, Stop.same) {
 			// It only ever advances, as it tells which of two copies is newer.
 			store = true
 			r.ChangedAt = r.ChangedAt.Add(time.Millisecond)

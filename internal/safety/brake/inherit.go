@@ -82,8 +82,9 @@ func (b *Brakes) readClusters(ctx context.Context) (map[string]string, error) {
 func (b *Brakes) Twins(ctx context.Context) (map[string][]string, error) {
 	clusters, err := b.readClusters(ctx)
 	served, twins := b.manager.Current().Served, map[string][]string{}
+	removed := func(name string) bool { return !slices.Contains(served, name) }
 	for _, name := range served {
-		twins[name] = slices.DeleteFunc(twinsIn(clusters, name), func(twin string) bool { return !slices.Contains(served, twin) })
+		twins[name] = slices.DeleteFunc(twinsIn(clusters, name), removed)
 	}
 	return twins, err
 }

@@ -60,7 +60,8 @@ func after(predecessors []Predecessor, approval Approval) Decision {
 	if i := slices.IndexFunc(predecessors, Predecessor.declined); i >= 0 {
 		p := predecessors[i]
 		return decide(Skip, PredecessorDeclined,
-			fmt.Sprintf("rule %s, which comes first, left the owner alone (%s, in task %s)", p.Rule, p.SkippedAs, p.TaskID))
+			fmt.Sprintf("rule %s, which comes first, left the owner alone (%s, in task %s)",
+				p.Rule, p.SkippedAs, p.TaskID))
 	}
 	for _, p := range predecessors {
 		skipped := p.SkippedBy != "" || p.WasSkipped && !p.HasTask

@@ -20,7 +20,7 @@ type StopFacts struct {
 
 // TakesOverStop reports whether a rule is stopped because it may be the stopped one, renamed.
 func TakesOverStop(f StopFacts) bool {
-	sameType := slices.ContainsFunc(f.Watches, func(resource string) bool { return slices.Contains(f.Stopped, resource) })
+	sameType := slices.ContainsFunc(f.Watches, func(kind string) bool { return slices.Contains(f.Stopped, kind) })
 	return f.RuleGone && sameType && !slices.Contains(f.Beside, f.Rule)
 }
 

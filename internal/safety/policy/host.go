@@ -44,12 +44,14 @@ type ServiceFacts struct {
 func Service(f ServiceFacts) Decision {
 	switch {
 	case f.Found == "" && f.AwaitedCondition != "":
-		return decide(Wait, "AgentsRemaining", fmt.Sprintf("host %s has no compute service, but an agent that is starting "+
-			"has none yet either; waiting for the condition %s, or for a skip", f.Host, f.AwaitedCondition))
+		return decide(Wait, "AgentsRemaining", fmt.Sprintf("host %s has no compute service, "+
+			"but an agent that is starting has none yet either; waiting for the condition %s, or for a skip",
+			f.Host, f.AwaitedCondition))
 	case f.Found == "" || f.Found == f.Recorded:
 	case f.Recorded != "":
-		return decide(Hold, "OtherService", fmt.Sprintf("host %s has the service %s, but the owner's status.serviceId is %s; "+
-			"if it is the same machine, correct that field; if not, skip this task", f.Host, f.Found, f.Recorded))
+		return decide(Hold, "OtherService", fmt.Sprintf("host %s has the service %s, "+
+			"but the owner's status.serviceId is %s; if it is the same machine, correct that field; "+
+			"if not, skip this task", f.Host, f.Found, f.Recorded))
 	case f.Approval.Hold:
 	case f.Claimant != "":
 		return decide(Hold, "Claimed", fmt.Sprintf("host %s is also that of %s, which is not in termination; "+

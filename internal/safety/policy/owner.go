@@ -100,8 +100,8 @@ func Owner(f OwnerFacts) Decision {
 	case !kept.Allows() && !f.RunsWhenKept:
 		return kept
 	case f.SkippedBefore != "" && !f.Approval.After:
-		return decide(Hold, SkippedBefore, "task "+f.SkippedBefore+" for this owner was skipped, under what may be another "+
-			"name of this rule or hub; approve this task to run it all the same, or skip it too")
+		return decide(Hold, SkippedBefore, "task "+f.SkippedBefore+" for this owner was skipped, under what "+
+			"may be another name of this rule or hub; approve this task to run it all the same, or skip it too")
 	case f.Refused != nil:
 		return decide(Wait, RuleRefused, "the rule does not fit this hub: "+f.Refused.Error())
 	case !f.RunsWhenKept && !f.PausesByObject && (!f.Live || !f.Owner.DeletingAt.IsZero()):

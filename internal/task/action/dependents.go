@@ -119,7 +119,9 @@ func (a *Attempt) NamespaceOf(ctx context.Context, object *hub.Object) (*metav1.
 
 // Claim returns the other owner that has a name on a hub, if that keeps what the rule selects for
 // it. live is the object that has the name, or nil if none does.
-func (a *Attempt) Claim(ctx context.Context, hubName string, name events.Ref, live *hub.Object) (*events.Object, error) {
+func (a *Attempt) Claim(
+	ctx context.Context, hubName string, name events.Ref, live *hub.Object,
+) (*events.Object, error) {
 	var other *events.Object
 	if a.Remembered != nil && (live == nil || live.Terminating()) {
 		var err error

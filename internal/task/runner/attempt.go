@@ -149,7 +149,8 @@ func (r *run) explain(
 	r.result.Kept, r.result.NewestFenced, r.result.Plan = a.Kept(), a.NewestFenced(), a.Guard.Plan()
 	r.result.Warning = a.Warning()
 	if a.Warning() != "" && a.Warning() != r.claimed.Warning {
-		slog.Warn("a task has a warning", "task", r.claimed.ID, "hub", r.hub.Name, "rule", r.rule.Name, "warning", a.Warning())
+		slog.Warn("a task has a warning",
+			"task", r.claimed.ID, "hub", r.hub.Name, "rule", r.rule.Name, "warning", a.Warning())
 	}
 	if err != nil || r.claimed.DryRun || outcome.State.Ended() {
 		return r.noteHanging(outcome), err

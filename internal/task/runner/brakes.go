@@ -50,7 +50,8 @@ func (r *run) passOnApproval(ctx context.Context, destructive bool) error {
 // checkPauses reads the brakes of the owner's hub, and of any other on which the batch is made.
 func (r *run) checkPauses(ctx context.Context, batch []events.Receipt) error {
 	for _, name := range append([]string{r.hub.Name}, r.rule.OtherHubs(r.hub.Name)...) {
-		if name != r.hub.Name && !slices.ContainsFunc(batch, func(change events.Receipt) bool { return change.Where == name }) {
+		there := func(change events.Receipt) bool { return change.Where == name }
+		if name != r.hub.Name && !slices.ContainsFunc(batch, there) {
 			continue
 		}
 		client, err := r.Manager.Clients.Get(name)

@@ -88,6 +88,7 @@ func (r *run) publishPlan(ctx context.Context, plan []events.Receipt) error {
 func (r *run) publishReceipts(ctx context.Context, receipts []events.Receipt, fact string) error {
 	t := r.claimed
 	event := t.Event(events.TaskReceipts, fact)
-	event.Data.Task, event.Data.Receipts = &events.Task{ID: t.ID, Rule: t.Rule, DryRun: t.DryRun, OtherHubs: t.OtherHubs}, receipts
+	event.Data.Task = &events.Task{ID: t.ID, Rule: t.Rule, DryRun: t.DryRun, OtherHubs: t.OtherHubs}
+	event.Data.Receipts = receipts
 	return r.Bus.Publish(ctx, event)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -22,8 +21,7 @@ type earlier struct {
 
 // underOtherNames keeps a rename, or a second name for the cluster, from undoing a "keep it".
 func (r *run) underOtherNames(ctx context.Context, entry *inventory.Entry) (found earlier, err error) {
-	removed := slices.DeleteFunc(slices.Clone(entry.Rules), func(name string) bool { return r.state.Rules.Get(name) != nil })
-	found.skippedTask, err = r.skippedUnder(ctx, r.hub.Name, removed)
+	found.skippedTask, err = r.skippedUnder(ctx, r.hub.Name, r.state.Rules.Lacks(entry.Rules))
 	if err != nil || !r.seen.Deleting {
 		return found, err
 	}
@@ -35,13 +33,12 @@ func (r *run) underOtherNames(ctx context.Context, entry *inventory.Entry) (foun
 		if row.Value == nil || row.Value.Object.UID != entry.Object.UID {
 			continue
 		}
-		skipped, err := r.skippedUnder(ctx, name, slices.DeleteFunc(slices.Clone(row.Value.Rules), func(other string) bool {
-			return other != r.rule.Name && r.state.Rules.Get(other) != nil
-		}))
+		skipped, err := r.skippedUnder(ctx, name, append(r.state.Rules.Lacks(row.Value.Rules), r.rule.Name))
 		if err != nil {
 			return found, err
 		}
-		found = earlier{orphaning: found.orphaning || row.Value.Object.Orphaning, skippedTask: cmp.Or(found.skippedTask, skipped)}
+		found.orphaning = found.orphaning || row.Value.Object.Orphaning
+		found.skippedTask = cmp.Or(found.skippedTask, skipped)
 	}
 	return found, nil
 }
@@ -55,7 +52,8 @@ func (r *run) skippedUnder(ctx context.Context, hubName string, rules []string) 
 			return "", err
 		}
 		t := row.Value
-		if t != nil && t.SkippedBy != "" && t.Worker == r.worker && (name == r.rule.Name || t.UpdatedAt.Before(r.claimed.CreatedAt)) {
+		skipped := t != nil && t.SkippedBy != "" && t.Worker == r.worker
+		if skipped && (name == r.rule.Name || t.UpdatedAt.Before(r.claimed.CreatedAt)) {
 			return t.ID, nil
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
@@ -124,4 +126,15 @@ rules:
 	waitSeries(1)
 	blocker.Release()
 	waitSeries(0)
+}
+
+func TestTheMetricsOfAnOwnerThatOrphansStillGo(t *testing.T) {
+	h := cluster.Use(t)
+	owner := h.Create(lab.Terraform, "a/network")
+	gateway, deletes := stubbornGateway(t, func() string { return listing(owner) })
+	h.Run(terraformRule(fmt.Sprintf("pushgateways: [%q]", gateway)))
+	orphan := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)}
+	lab.Check(t, owner.Client().Delete(t.Context(), owner.Name, orphan))
+	owner.Release()
+	lab.Eventually(t, "its group to be deleted", func() bool { return deletes.Load() > 0 })
 }

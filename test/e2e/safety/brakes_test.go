@@ -53,6 +53,7 @@ func TestRule16APauseStopsTheChangesThatAnotherHubsRuleMakesThere(t *testing.T) 
 	if left := len(us.List(lab.ConfigMap, owner.Name)); left < 18 {
 		t.Errorf("two deletes were under way, and %d of 20 objects are left", left)
 	}
+	expectSays(t, s.CLI("why", waitResting(s, owner).ID), "sexton resume --hub us")
 	s.CLI("resume", "--hub", "us")
 	s.WaitTask(owner, apiv1.Done, "")
 }
@@ -185,4 +186,20 @@ func TestRule16ARenamedHubKeepsWhatWasOrphanedOrSkipped(t *testing.T) {
 	expectTask(t, waitResting(s, orphaning), apiv1.Skipped, policy.CascadeOrphan)
 	expectTask(t, waitResting(s, skipped), apiv1.Held, policy.SkippedBefore)
 	lab.Untouched(orphans, spared)
+}
+
+func TestRule16AnOpenBreakerOutlastsItsRulesName(t *testing.T) {
+	h, before := cluster.Use(t), tenantRule("budget: {tasks: 1}, "+ownConfigMaps)
+	s := h.Run(before)
+	first, _ := newTenant(h)
+	first.Delete()
+	s.WaitTask(first, apiv1.Done, "")
+	second, data := newTenant(h, lab.Held)
+	second.Delete()
+	s.WaitTask(second, apiv1.Held, policy.BreakerOpen)
+
+	s.Reload(strings.Replace(before, "name: tenants", "name: renamed", 1))
+	task := waitSettled(s, second, "renamed")
+	lab.Untouched(data)
+	expectTask(t, task, apiv1.Held, policy.BreakerOpen, "the removed rule tenants")
 }

@@ -182,6 +182,20 @@ func TestRule11ANamespaceWithAProtectedObjectStays(t *testing.T) {
 	namespace.WaitTerminating()
 }
 
+func TestRule11ACRDWithAProtectedInstanceStays(t *testing.T) {
+	h := cluster.Use(t)
+	s := h.Prepare(tenantRule(`gc: {targets: [{resource: customresourcedefinitions.apiextensions.k8s.io, name: "${owner.name}.example.com"}]}`))
+	h.Grant(lab.Roles(t, "--config", s.ConfigFile, "--list-all")...)
+	s.Start()
+	widget := lab.Kind{Group: "example.com", Version: "v1", Plural: "widgets", Kind: "Widget"}
+	h.Install(widget.StandIn())
+	owner, instance := h.Create(lab.Tenant, widget.Plural), h.Create(widget, "precious", protect)
+	owner.Delete()
+	task := waitResting(s, owner)
+	lab.Untouched(instance)
+	expectTask(t, task, apiv1.Done, "NoResource", "would also delete Widget precious")
+}
+
 func TestRule11WithoutTheNewRightTheWorkGoesOnAndStatusSaysSo(t *testing.T) {
 	h := cluster.Use(t)
 	s := h.Prepare(tenantRule(ownConfigMaps))

@@ -29,6 +29,7 @@ func TestRule19AnOwnerThatHangsAfterItsTaskIsListedAsStuck(t *testing.T) {
 		t.Errorf("the stuck task: %+v", stuck.TaskStatus)
 	}
 	s.WaitEvent(owner, events.TaskStuck)
+	expectSays(t, s.CLI("why", stuck.ID), "stuck", lab.RegistrationFinalizer, kept.Name)
 	ordinary.WaitGone()
 
 	kept.Delete()
@@ -50,7 +51,10 @@ func TestAnotherCollectorIsNoticed(t *testing.T) {
 
 	owner.Patch(`status: {conditions: [{type: Deleting, status: "False", reason: ResourceRemaining,
     message: "manifestworks remain: 1", lastTransitionTime: "2026-01-01T00:00:00Z"}]}`, "status")
-	s.WaitTaskThat(owner, "warns", func(t *apiv1.Task) bool { return strings.Contains(t.Warning, "ResourceCleanup") })
+	warned := s.WaitTaskThat(owner, "warns", func(t *apiv1.Task) bool { return t.Warning != "" })
+	for _, command := range []string{"tasks", "why"} {
+		expectSays(t, s.CLI(command, warned.ID), "ResourceCleanup")
+	}
 }
 
 func TestADeleteTakesTheChildrenOfAnyType(t *testing.T) {
