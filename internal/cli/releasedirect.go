@@ -31,7 +31,7 @@ func (f *releaseFlags) releaseDirectly(cmd *cobra.Command, args []string) error 
 	if err != nil {
 		return err
 	}
-	request := release.Request{Hub: planner.Hub, Finalizer: f.finalizer, Reason: f.reason}
+	request := release.Request{Hub: planner.Hub, Finalizer: f.finalizer, Reason: f.reason, Wholesale: f.contents}
 	objects, err := f.choose(ctx, out, request, named)
 	if err != nil {
 		return err
@@ -138,6 +138,9 @@ func printReleasePlan(out io.Writer, plan release.Plan) {
 		say(out, "That skips the work of %s, and can leave behind %s.", known.Controller, known.Leaks)
 	default:
 		say(out, "That skips whatever its controller still had to do. What this leaves behind is unknown.")
+	}
+	if slices.ContainsFunc(plan.Free, finalizers.IsPaused) {
+		say(out, "It is paused. If its controller runs, lifting the pause lets it finish, and skips nothing.")
 	}
 	for _, unchecked := range plan.Unchecked {
 		say(out, "Not checked, as you may not read it: %s.", unchecked)

@@ -28,7 +28,7 @@ func (o *Object) Summary() events.Object {
 		summary.DeletingAt = o.DeletionTimestamp.UTC()
 		summary.Orphaning = o.HasFinalizer(metav1.FinalizerOrphanDependents)
 	}
-	summary.Paused = o.paused()
+	summary.Paused = o.Paused()
 	size := 0
 	for _, key := range slices.Sorted(maps.Keys(o.Annotations)) {
 		value := o.Annotations[key]
@@ -53,7 +53,8 @@ const PausedAnnotation = "cluster.x-k8s.io/paused"
 // PausesBySpec reports whether only a whole object of this type shows that it is paused.
 func (r Resource) PausesBySpec() bool { return r.String() == "clusters.cluster.x-k8s.io" }
 
-func (o *Object) paused() bool {
+// Paused reports whether Cluster API leaves the object alone.
+func (o *Object) Paused() bool {
 	_, annotated := o.Annotations[PausedAnnotation]
 	inSpec, _, _ := unstructured.NestedBool(o.Content, "spec", "paused")
 	return annotated || inSpec && o.Type.Resource.PausesBySpec()

@@ -112,7 +112,12 @@ func Survey(ctx context.Context, types []*Type, selection Selection, visit func(
 
 type lister func(*Type, context.Context, Selection, func(*Object) error) error
 
+// listMetadata reads whole objects only where their metadata would hide a pause.
 func (t *Type) listMetadata(ctx context.Context, selection Selection, visit func(*Object) error) error {
+	if t.Resource.PausesBySpec() {
+		_, err := t.AsStored().List(ctx, selection, true, visit)
+		return err
+	}
 	_, err := t.List(ctx, selection, false, visit)
 	return err
 }
@@ -120,6 +125,9 @@ func (t *Type) listMetadata(ctx context.Context, selection Selection, visit func
 // listCached spares etcd, and the server its decoding. The server's cache answers in one piece,
 // so it is asked only for a type that a first list has shown to be small.
 func (t *Type) listCached(ctx context.Context, selection Selection, visit func(*Object) error) error {
+	if t.Resource.PausesBySpec() {
+		return t.listMetadata(ctx, selection, visit)
+	}
 	options, err := selection.options()
 	if err != nil {
 		return t.explain(ctx, "listing", err)

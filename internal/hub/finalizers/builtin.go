@@ -131,6 +131,21 @@ func Awaited(ctx context.Context, object *hub.Object, finalizer string) (reasons
 	return reasons, err
 }
 
+// protections are the finalizers that stay for as long as an object is in use.
+var protections = []string{
+	"kubernetes.io/pvc-protection", "kubernetes.io/pv-protection", "resource.kubernetes.io/delete-protection",
+}
+
+// Users returns what still uses a claim, a volume or a device. Its other finalizers are not
+// stuck then: their controllers wait too, and have yet to detach or delete what it stands for.
+func Users(ctx context.Context, object *hub.Object) (Reasons, error) {
+	i := slices.IndexFunc(protections, object.HasFinalizer)
+	if i < 0 {
+		return Reasons{}, nil
+	}
+	return Awaited(ctx, object, protections[i])
+}
+
 // ListedFor returns the types that Awaited lists for a finalizer, besides the object's own.
 func ListedFor(finalizer string) []hub.Resource { return builtIns[finalizer].lists }
 

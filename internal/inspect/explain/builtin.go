@@ -2,6 +2,7 @@ package explain
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -36,6 +37,8 @@ func (e *Explainer) builtInFinalizer(ctx context.Context, object *hub.Object, na
 	for _, user := range reasons.Objects {
 		if !user.Terminating() {
 			node.Children = append(node.Children, e.undeleted(ctx, object, name, user)...)
+		} else if name == metav1.FinalizerDeleteDependents && slices.Contains(e.chain, user.UID) {
+			e.breakRing(object, user)
 		}
 	}
 	switch {
@@ -49,6 +52,10 @@ func (e *Explainer) builtInFinalizer(ctx context.Context, object *hub.Object, na
 		e.blame(object, about.WaitsFor+", which could not be read")
 	default:
 		node.Children = append(node.Children, e.stalled(ctx, object, name)...)
+		if left := awaited.undeleted(); left != nil && name == metav1.FinalizerDeleteDependents {
+			e.advise(looking, "see whether an admission policy or webhook denies the deletion; this deletes nothing",
+				deleteCommand(left, "--dry-run=server")...)
+		}
 	}
 	return node
 }
@@ -62,19 +69,38 @@ func (e *Explainer) undeleted(
 		return e.refusals(ctx, user, admissionv1.Update)
 	case finalizer == metav1.FinalizerDeleteDependents || is(object, hub.CRDs):
 		// Kubernetes deletes these itself.
+	case (is(user, pods) || is(user, claims)) && e.isProtected(ctx, user):
+		e.blame(object, user.Ref().String()+", which uses it and is protected")
+		e.adviseOnProtection(user)
 	case is(user, pods):
 		e.blame(object, user.Ref().String()+", which uses it")
 		e.advise(deleting, podDeletion(user), deleteCommand(user)...)
 		e.unfinished = e.unfinished || !hasFinished(user)
 	case is(user, claims) && object.Type.Kind == "PersistentVolume":
 		e.blame(object, user.Ref().String()+", which is bound to it")
-		e.advise(deleting, "the volume keeps working as it is; only if its data is no longer needed, delete the claim",
-			deleteCommand(user)...)
+		purpose := "the volume keeps working as it is; only if its data is no longer needed, delete the claim"
+		mounts, err := finalizers.Users(ctx, user)
+		e.Missed(pods, err)
+		if mounts.Exist() {
+			purpose += ", which is used by " + mounts.String()
+		}
+		e.advise(deleting, purpose, deleteCommand(user)...)
 		e.unfinished = true
 	default:
 		e.blame(object, user.Ref().String())
 	}
 	return nil
+}
+
+// breakRing deals with an owner and a dependent that wait for each other. Both are being
+// deleted, so it changes only the order in which they go.
+func (e *Explainer) breakRing(owner, dependent *hub.Object) {
+	e.blame(owner, dependent.Ref().String()+", which waits for it in turn")
+	i := slices.IndexFunc(dependent.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == owner.UID })
+	const patch = `[{"op":"test","path":"/metadata/ownerReferences/%[1]d/uid","value":%[2]q},` +
+		`{"op":"replace","path":"/metadata/ownerReferences/%[1]d/blockOwnerDeletion","value":false}]`
+	e.advise(repairing, "the owner references form a ring; let "+owner.Ref().String()+" go first",
+		patchCommand(dependent.Ref(), "json", patch, i, owner.UID)...)
 }
 
 // stalled explains a finalizer whose controller has nothing to wait for. The garbage
@@ -134,7 +160,10 @@ type kubeletWait struct {
 }
 
 func podWait(pod *hub.Object, nodeName string, node *hub.Object, nodeKnown bool, now time.Time) kubeletWait {
-	const twice = "; if it still runs, the Pod's replacement would run beside it"
+	twice := "; if it still runs, the Pod's replacement would run beside it"
+	if owner := metav1.GetControllerOf(pod); owner != nil && owner.Kind == "StatefulSet" {
+		twice += ", with the same name and disks, as it belongs to StatefulSet " + owner.Name
+	}
 	switch {
 	case node == nil && nodeKnown:
 		return kubeletWait{

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/hub/finalizers"
 	"github.com/sexton-hq/sexton/internal/safety/brake"
 	"github.com/sexton-hq/sexton/internal/text"
 )
@@ -186,7 +187,7 @@ func (c *Cluster) lingering(ctx context.Context, owner *hub.Object) []*hub.Objec
 			if len(object.OwnerReferences) == 0 || kept == maxOwned {
 				return
 			}
-			if object.Terminating() || slices.ContainsFunc(markersOn(object), marker.blocks) {
+			if object.Terminating() || finalizers.IsPaused(object) {
 				kept++
 				for _, ref := range object.OwnerReferences {
 					byOwner[ref.UID] = append(byOwner[ref.UID], object)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/hub/finalizers"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -50,7 +51,7 @@ func (c *crowd) add(object *hub.Object) {
 	if object.Terminating() {
 		key = "terminating " + object.Type.Resource.String() + " " + strings.Join(object.Finalizers, " ")
 	}
-	if isMoving(object) || slices.ContainsFunc(markersOn(object), marker.blocks) {
+	if isMoving(object) || finalizers.IsPaused(object) {
 		key = "paused " + key // These must not pass for like the others.
 	}
 	if c.groups[key] == nil {
@@ -114,9 +115,11 @@ func (e *Explainer) crowd(ctx context.Context, c *crowd, total int) (nodes []api
 			continue
 		}
 		node := Node(apiv1.NodeBlocker, "%s, such as", g)
+		before := slices.Clone(e.causes)
 		for _, object := range g.first[:samples] {
 			node.Children = append(node.Children, e.link(ctx, object))
 		}
+		e.sampled(before)
 		if g.first[0].Terminating() {
 			e.blameAlike(g.count-samples, g.first[0].Finalizers)
 		}

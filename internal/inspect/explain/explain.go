@@ -28,6 +28,8 @@ type Explainer struct {
 
 	// swept holds the Namespaces of which all the contents could be read.
 	explained, swept map[types.UID]bool
+	// chain leads from the first object down to the one that is being explained.
+	chain []types.UID
 	// shown holds the evidence that the answer has already, which is not repeated.
 	shown map[string]bool
 	findings
@@ -119,8 +121,9 @@ func (e *Explainer) follow(ctx context.Context, object *hub.Object) []apiv1.Node
 // holds returns everything that keeps one object from going.
 func (e *Explainer) holds(ctx context.Context, object *hub.Object, rules []apiv1.RuleWork) (nodes []apiv1.Node) {
 	e.explained[object.UID] = true
+	e.chain = append(e.chain, object.UID)
+	defer func() { e.chain = e.chain[:len(e.chain)-1] }()
 	obstacles := e.obstacles(ctx, object)
-	markers := markersOn(object)
 
 	byFinalizer := map[string]apiv1.RuleWork{}
 	var others []apiv1.RuleWork
@@ -139,7 +142,7 @@ func (e *Explainer) holds(ctx context.Context, object *hub.Object, rules []apiv1
 		case finalizers.IsBuiltIn(name):
 			nodes = append(nodes, e.builtInFinalizer(ctx, object, name))
 		default:
-			nodes = append(nodes, e.foreignFinalizer(ctx, object, name, markers))
+			nodes = append(nodes, e.foreignFinalizer(ctx, object, name))
 		}
 	}
 	if object.Terminating() {
@@ -147,7 +150,7 @@ func (e *Explainer) holds(ctx context.Context, object *hub.Object, rules []apiv1
 	}
 	nodes = append(nodes, e.rules(ctx, others)...)
 	nodes = append(nodes, obstacles...)
-	for _, marker := range markers {
+	for _, marker := range markersOn(object) {
 		nodes = append(nodes, note("%s", marker.text))
 	}
 	return append(nodes, e.symptoms(ctx, object)...)

@@ -34,12 +34,18 @@ type fix struct {
 	task      string
 }
 
+func (x fix) repeats(earlier fix) bool {
+	return earlier.command == x.command && (x.command != "" || earlier.text == x.text)
+}
+
 // cause is the end of a chain, with the objects that wait for it directly.
 type cause struct {
 	what      string
 	finalizer string
 	first     events.Ref
 	count     int
+	// more is set if objects that were not looked into may wait for it too.
+	more bool
 }
 
 // findings gathers the causes and the fixes while the chains are followed. It reads nothing.
@@ -72,6 +78,15 @@ func (f *findings) blameAlike(count int, finalizers []string) {
 	for _, name := range finalizers {
 		if i := slices.IndexFunc(f.causes, func(c cause) bool { return c.finalizer == name }); i >= 0 {
 			f.causes[i].count += count
+		}
+	}
+}
+
+// sampled marks the causes that a group's samples have added to, and that no finalizer ties the others to.
+func (f *findings) sampled(before []cause) {
+	for i, c := range f.causes {
+		if c.finalizer == "" && (i >= len(before) || c.count > before[i].count) {
+			f.causes[i].more = true
 		}
 	}
 }
@@ -143,7 +158,7 @@ func (f *findings) ordered() (fixes []fix) {
 	}
 	for _, x := range f.fixes {
 		switch {
-		case slices.ContainsFunc(fixes, func(earlier fix) bool { return earlier.command == x.command }):
+		case slices.ContainsFunc(fixes, x.repeats):
 		case f.refused && x.stage >= deleting:
 		case x.task != "" && !byTask(x.finalizer):
 		case x.task == "" && x.finalizer != "" && x.object != f.root && byTask(x.finalizer):
@@ -164,6 +179,9 @@ func (f *findings) conclusion() (nodes []apiv1.Node) {
 		subject := c.first.String() + " waits"
 		if c.count > 1 {
 			subject = text.Count(c.count, "object") + " wait"
+		}
+		if c.more {
+			subject = "at least " + subject
 		}
 		nodes = append(nodes, Node(apiv1.NodeCause, "%s for %s", subject, c.what))
 	}

@@ -3,7 +3,6 @@ package explain
 import (
 	"cmp"
 	"context"
-	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,9 +14,7 @@ import (
 )
 
 // foreignFinalizer says who should remove a finalizer, and what keeps that controller from it.
-func (e *Explainer) foreignFinalizer(
-	ctx context.Context, object *hub.Object, name string, markers []marker,
-) apiv1.Node {
+func (e *Explainer) foreignFinalizer(ctx context.Context, object *hub.Object, name string) apiv1.Node {
 	known := finalizers.LookupOn(name, object.Type.Resource)
 	if IsSextons(object, name) {
 		return e.ruleless(object, name)
@@ -45,16 +42,19 @@ func (e *Explainer) foreignFinalizer(
 		children.Children = e.crowd(ctx, crowdOf(owned), len(owned))
 		node.Children = append(node.Children, e.once(children)...)
 	}
-	paused := slices.DeleteFunc(slices.Clone(markers), func(m marker) bool { return !m.blocks() })
+	paused := finalizers.IsPaused(object)
+	users, _ := finalizers.Users(ctx, object) // Kubernetes' own finalizer reports what cannot be read.
 	what := "finalizer " + name + ", " + controller.Health.Clause()
 
 	// In each case but the last, forcing would fail or do needless harm.
 	switch gone := controller.Health == Gone; {
 	case isMoving(object):
 		e.blame(object, "clusterctl move to finish; do not unpause it, or what it stands for is destroyed")
-	case len(paused) > 0 && !gone:
-		e.blame(object, "the end of its pause")
+	case paused && !gone:
+		e.blame(object, PauseCause)
 		e.adviseUnpausing(object)
+	case users.Exist():
+		node.Children = append(node.Children, note("its work comes once the object is no longer in use"))
 	case len(controller.stopped) > 0:
 		e.blameFinalizer(object, name, what)
 		for _, w := range controller.stopped {
@@ -70,6 +70,7 @@ func (e *Explainer) foreignFinalizer(
 	case e.isProtected(ctx, object):
 		e.blameFinalizer(object, name, what)
 		node.Children = append(node.Children, note("the label %s forbids forcing it", policy.ProtectLabel))
+		e.adviseOnProtection(object)
 	case e.paused(ctx) != nil:
 		e.blameFinalizer(object, name, what)
 		pause := note("nothing can be forced now: %s", quote(e.paused(ctx).Error()))
@@ -79,13 +80,19 @@ func (e *Explainer) foreignFinalizer(
 		for _, w := range controller.running {
 			e.fixes = append(e.fixes, w.inspect())
 		}
-		e.adviseRelease(object.Ref(), name, forcingPurpose(known, name, controller.Health))
+		e.adviseRelease(object.Ref(), name, forcingPurpose(known, name, controller.Health, paused))
+		if paused {
+			e.spare(name) // A release of a Namespace's contents would leave it.
+		}
 		return node
 	}
 	e.spare(name)
 	e.unfinished = true
 	return node
 }
+
+// PauseCause is what a paused object waits for.
+const PauseCause = "the end of its pause"
 
 // IsSextons reports whether the object itself shows that a finalizer is for one of Sexton's rules.
 func IsSextons(object *hub.Object, finalizer string) bool {
@@ -119,6 +126,12 @@ func (e *Explainer) adviseUnpausing(object *hub.Object) {
 	}
 }
 
+// adviseOnProtection gives no command, as lifting the label is for whoever set it.
+func (e *Explainer) adviseOnProtection(object *hub.Object) {
+	e.advise(looking, "ask whoever put the label "+policy.ProtectLabel+" on "+object.Ref().String()+
+		", or on its Namespace, whether it may go")
+}
+
 func (e *Explainer) isProtected(ctx context.Context, object *hub.Object) bool {
 	return !policy.Object(&object.ObjectMeta).Allows() ||
 		!policy.Object(&metav1.ObjectMeta{Labels: e.namespaceOf(ctx, object).labels}).Allows()
@@ -135,11 +148,14 @@ func whose(known finalizers.Known) string {
 }
 
 // forcingPurpose says when a finalizer may be forced, and at what price.
-func forcingPurpose(known finalizers.Known, finalizer string, health Health) string {
+func forcingPurpose(known finalizers.Known, finalizer string, health Health, paused bool) string {
 	condition := "if the controller behind " + finalizer + " is gone for good, force it"
 	switch health {
 	case Gone:
 		condition = "install the controller again, and it will finish; or else force " + finalizer
+		if paused {
+			condition = "install the controller again and lift the pause, and it will finish; or else force " + finalizer
+		}
 	case Alive, Down:
 		condition = "as a last resort, if the controller can never finish, force " + finalizer
 	}

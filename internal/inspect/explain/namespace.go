@@ -43,7 +43,7 @@ func (e *Explainer) emptying(ctx context.Context, namespace *hub.Object) (nodes 
 	}
 
 	before := len(e.causes)
-	obstacles := slices.Concat(e.DeadAPIs(ctx), e.reportedWebhooks(ctx, failure.Message),
+	obstacles := slices.Concat(e.DeadAPIs(ctx), e.reportedWebhooks(ctx, failure.Message), reportedPolicies(failure.Message),
 		e.DeadConversions(ctx, e.unconverted(ctx, unread, failure.Message)))
 	for _, obstacle := range obstacles {
 		nodes = append(nodes, e.obstructed(namespace, obstacle)...)

@@ -47,6 +47,11 @@ func (e *Explainer) obstacles(ctx context.Context, object *hub.Object) (nodes []
 			nodes = append(nodes, e.obstructed(object, obstacle)...)
 		}
 	}
+	if is(object, hub.CRDs) {
+		for _, obstacle := range e.DeadConversions(ctx, []hub.Resource{hub.DefinedBy(object)}) {
+			nodes = append(nodes, e.obstructed(object, obstacle)...)
+		}
+	}
 	operation := admissionv1.Delete
 	if object.Terminating() && len(object.Finalizers) > 0 {
 		operation = admissionv1.Update

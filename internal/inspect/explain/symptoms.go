@@ -14,6 +14,7 @@ import (
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/hub/finalizers"
 	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/text"
 )
@@ -114,20 +115,13 @@ type marker struct {
 
 func (m marker) blocks() bool { return m.lift != nil }
 
-// blockingAnnotations stop a deletion if they have the value, or with "" any value.
-var blockingAnnotations = map[string]string{
-	"cluster.x-k8s.io/paused":           "",
-	"crossplane.io/paused":              "true",
-	"argocd.argoproj.io/skip-reconcile": "true",
-}
-
 var pausingKey = regexp.MustCompile(`(?i)(^|[/.-])(paused?|suspend(ed)?)($|-)`)
 
 func markersOn(object *hub.Object) (markers []marker) {
 	for _, key := range slices.Sorted(maps.Keys(object.Annotations)) {
 		value := object.Annotations[key]
-		wanted, listed := blockingAnnotations[key]
-		if listed && cmp.Or(wanted, value) == value {
+		stops, listed := finalizers.IsPause(key, value)
+		if stops {
 			lift := Kubectl("annotate", object.Ref(), key+"-")
 			markers = append(markers, marker{text: "it is paused by the annotation " + key, lift: lift})
 		} else if !listed && pausingKey.MatchString(key) && value != "false" {
@@ -139,7 +133,7 @@ func markersOn(object *hub.Object) (markers []marker) {
 			continue
 		}
 		m := marker{text: "it has spec." + field + " set"}
-		if field == "paused" && object.Type.Resource.Group == "cluster.x-k8s.io" && object.Type.Kind == "Cluster" {
+		if field == "paused" && object.Type.Resource.PausesBySpec() {
 			m.lift = patchCommand(object.Ref(), "merge", `{"spec":{"paused":false}}`)
 		}
 		markers = append(markers, m)

@@ -59,7 +59,7 @@ func releaseByTask(task, finalizer string, blockers []events.Blocker) fix {
 	}
 	return fix{
 		stage: forcing, task: task, finalizer: finalizer,
-		text:    forcingPurpose(finalizers.LookupOn(finalizer, on), finalizer, Unknown),
+		text:    forcingPurpose(finalizers.LookupOn(finalizer, on), finalizer, Unknown, false),
 		command: Command("sexton", "release", task, "--finalizer", finalizer),
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -115,6 +116,7 @@ func (w webhook) obstacle(b backend) Obstacle {
 	}
 	if len(w.MatchConditions) > 0 {
 		obstacle.Text += "; it is called only if its matchConditions hold"
+		obstacle.name += ", if its matchConditions hold"
 	}
 	return obstacle
 }
@@ -151,6 +153,26 @@ func (c *Cluster) reportedWebhooks(ctx context.Context, complaint string) (found
 			b.problem = cmp.Or(b.problem, "Kubernetes could not call it")
 			found = append(found, w.obstacle(b))
 		}
+	}
+	return found
+}
+
+var policyDenial = regexp.MustCompile(`ValidatingAdmissionPolicy '([^']+)' with binding '[^']+' denied`)
+
+// reportedPolicies returns the admission policies that a controller's complaint names.
+func reportedPolicies(complaint string) (found []Obstacle) {
+	for _, match := range policyDenial.FindAllStringSubmatch(complaint, -1) {
+		policy := events.Ref{
+			Resource: "validatingadmissionpolicies." + admissionv1.GroupName,
+			Kind:     "ValidatingAdmissionPolicy", Name: match[1],
+		}
+		found = append(found, Obstacle{
+			Object: policy, Text: policy.String() + " denies a deletion", name: policy.String() + ", which objects",
+			fixes: []fix{{
+				stage: looking, text: "see what the policy asks for",
+				command: Command(Kubectl("get", policy, "-o", "yaml")...),
+			}},
+		})
 	}
 	return found
 }

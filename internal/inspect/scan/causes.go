@@ -146,6 +146,10 @@ func (s *scanner) diagnose(ctx context.Context) diagnosis {
 				causes = append(causes, explain.SextonsCause(name))
 				continue
 			}
+			if finalizers.IsPaused(object) {
+				causes = append(causes, explain.PauseCause)
+				continue
+			}
 			key := [2]string{name, object.Type.Resource.Group}
 			if verdicts[key] == "" && len(verdicts) < maxControllers {
 				verdicts[key] = s.cluster.Controller(ctx, object, name).Health
@@ -153,7 +157,7 @@ func (s *scanner) diagnose(ctx context.Context) diagnosis {
 			causes = append(causes, "finalizer "+name+", "+cmp.Or(verdicts[key], explain.Unknown).Clause())
 		}
 		if len(causes) > 0 || waits {
-			return causes
+			return slices.Compact(slices.Sorted(slices.Values(causes)))
 		}
 		if left[isNamespace(object)] > 0 {
 			left[isNamespace(object)]--

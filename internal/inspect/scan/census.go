@@ -2,6 +2,7 @@ package scan
 
 import (
 	"hash/maphash"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/hub/finalizers"
 )
 
 // Bounds on what a census keeps. Besides, it takes one number for each object.
@@ -83,7 +85,11 @@ func (c *census) add(object *hub.Object) {
 func (c *census) addStuck(object *hub.Object) {
 	c.stuckCount++
 	if len(c.stuck) < maxStuck {
-		object.Annotations = nil // They can be larger than all the rest.
+		// Annotations can be larger than all the rest, and only a pause is needed.
+		maps.DeleteFunc(object.Annotations, func(key, value string) bool {
+			stops, _ := finalizers.IsPause(key, value)
+			return !stops
+		})
 		c.stuck = append(c.stuck, object)
 	}
 }

@@ -19,6 +19,11 @@ type ByHandFacts struct {
 	// set, that could not be read.
 	Awaited string
 	Unknown error
+	// Users describes what still uses a claim, a volume or a device.
+	Users string
+	// Paused says that the object's controller was told to leave it alone, and Wholesale
+	// that the person named only its Namespace.
+	Paused, Wholesale bool
 }
 
 // ByHand decides whether a person may have a finalizer forced off an object.
@@ -37,6 +42,11 @@ func ByHand(f ByHandFacts) Decision {
 		return decide(Keep, "HeldByRule", "the finalizer belongs to one of Sexton's rules; "+instead)
 	case f.Awaited != "":
 		return decide(Keep, "StillAwaited", "the finalizer is Kubernetes' own, and still waits for "+f.Awaited)
+	case f.Users != "":
+		return decide(Keep, "StillInUse", "it is still used by "+f.Users+", so the finalizer's work is yet to come")
+	case f.Paused && f.Wholesale:
+		return decide(Keep, "PausedObject", "it is paused, which may be all that holds it; "+
+			"lift the pause, or release it by its own name")
 	case f.Unknown != nil:
 		message := "the finalizer is Kubernetes' own, and what it waits for could not be read: " + f.Unknown.Error()
 		return Decision{Verdict: Fail, Reason: "Unread", Message: message, Err: f.Unknown}

@@ -23,6 +23,9 @@ func TestByHand(t *testing.T) {
 		"a known rule's":        {func(f *ByHandFacts) { f.Rule = "ocm" }, Keep, "HeldByRule"},
 		"an unknown rule's":     {func(f *ByHandFacts) { f.Own = true }, Keep, "HeldByRule"},
 		"a claim in use":        {func(f *ByHandFacts) { f.Awaited = "Pod a/b" }, Keep, "StillAwaited"},
+		"a bound volume":        {func(f *ByHandFacts) { f.Users = "claim a/b" }, Keep, "StillInUse"},
+		"paused, and named":     {func(f *ByHandFacts) { f.Paused = true }, Allow, ""},
+		"paused, in a crowd":    {func(f *ByHandFacts) { f.Paused, f.Wholesale = true, true }, Keep, "PausedObject"},
 		"Pods cannot be listed": {func(f *ByHandFacts) { f.Unknown = errors.New("forbidden") }, Fail, "Unread"},
 	} {
 		facts := ByHandFacts{

@@ -21,6 +21,8 @@ type Request struct {
 	Hub       *hub.Hub
 	Finalizer string
 	Reason    string
+	// Wholesale says that the person named a Namespace, and not each object.
+	Wholesale bool
 	// HeldBy names the rule that is known to hold the finalizer on an object, or returns "".
 	HeldBy func(*hub.Object) string
 }
@@ -107,6 +109,7 @@ func (r Request) decide(ctx context.Context, object *hub.Object, around surround
 	facts := policy.ByHandFacts{
 		Object: &object.ObjectMeta, Finalizer: r.Finalizer, NamespaceLabels: around.namespaceLabels,
 		Rule: r.HeldBy(object), Own: policy.IsOwn(r.Finalizer, object.Added(r.Finalizer)),
+		Paused: finalizers.IsPaused(object), Wholesale: r.Wholesale,
 	}
 	// What the finalizer waits for may take a sweep to find, so it is read last.
 	if decision := policy.ByHand(facts); !decision.Allows() {
@@ -116,6 +119,10 @@ func (r Request) decide(ctx context.Context, object *hub.Object, around surround
 	facts.Unknown = err
 	if reasons.Exist() {
 		facts.Awaited = reasons.String()
+	}
+	// Users that cannot be read stop nothing: Kubernetes' own finalizer keeps the object for them.
+	if users, _ := finalizers.Users(ctx, object); users.Exist() {
+		facts.Users = users.String()
 	}
 	return policy.ByHand(facts)
 }

@@ -1,10 +1,12 @@
 package stuck
 
 import (
+	"fmt"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -37,10 +39,7 @@ func TestAVolumeIsFollowedThroughItsClaimToAGracePeriod(t *testing.T) {
 	h.Create(lab.Node, "worker").Patch("status: {conditions: [{type: Ready, status: 'True'}]}", "status")
 	disk := h.Create(volume, "disk", "spec: {storageClassName: disks}")
 	bound := h.Create(claim, "store/db", "spec: {storageClassName: disks, volumeName: disk}")
-	bound.WaitFor("is bound", func(o *unstructured.Unstructured) bool {
-		phase, _, _ := unstructured.NestedString(o.Object, "status", "phase")
-		return phase == "Bound"
-	})
+	waitBound(bound)
 	database := h.Create(pod, "store/db-0", podOn("worker", "db"), "spec: {terminationGracePeriodSeconds: 3600}")
 	disk.Delete()
 
@@ -103,4 +102,65 @@ func TestAnObjectWhoseNamespaceWasForcedAway(t *testing.T) {
 	says(t, answer, "its Namespace is gone", "$ kubectl create namespace forced", "$ sexton release")
 	u.obey(answer)
 	stranded.WaitGone()
+}
+
+func TestAVolumeInUseKeepsItsDriversFinalizers(t *testing.T) {
+	h, u := use(t)
+	const attacher = "external-attacher/disks-example-com"
+	disk := h.Create(volume, "attached", "spec: {storageClassName: attached}", lab.Finalizers(attacher))
+	bound := h.Create(claim, "ledger/db", "spec: {storageClassName: attached, volumeName: attached}")
+	waitBound(bound)
+	h.Create(pod, "ledger/db-0", podOn("worker", "db"))
+	disk.Delete()
+
+	answer := u.run("sexton why pv/attached")
+	says(t, answer, attacher, "no longer in use", "delete the claim", "Pod ledger/db-0")
+	omits(t, answer, "sexton release")
+	_, err := u.try("sexton release pv/attached --direct --finalizer " + attacher)
+	says(t, fmt.Sprint(err), "still used by PersistentVolumeClaim ledger/db")
+
+	bound.Patch(lab.Label(policy.ProtectLabel, "true"))
+	answer = u.run("sexton why pv/attached")
+	says(t, answer, "ledger/db, which uses it and is protected", "ask whoever put the label")
+	omits(t, answer, "$ ")
+}
+
+func TestARingOfOwnersIsBroken(t *testing.T) {
+	h, u := use(t)
+	a, b := h.Create(lab.ConfigMap, "ring/a"), h.Create(lab.ConfigMap, "ring/b")
+	// The collector breaks a ring that it sees in time, so this one closes while both wait for another child.
+	var children []lab.Object
+	for _, owner := range []lab.Object{a, b} {
+		child := h.Create(lab.ConfigMap, "ring/of-"+owner.Name, ownedBy(owner), lab.Held)
+		u.run("kubectl delete configmap/" + owner.Name + " -n ring --cascade=foreground --wait=false")
+		child.WaitTerminating()
+		children = append(children, child)
+	}
+	a.Patch(ownedBy(b))
+	b.Patch(ownedBy(a))
+	for _, child := range children {
+		child.Patch("metadata: {finalizers: null}")
+	}
+
+	answer := u.run("sexton why cm/a -n ring")
+	says(t, answer, "ConfigMap ring/b waits for ConfigMap ring/a, which waits for it in turn", "form a ring")
+	u.obey(answer)
+	a.WaitGone()
+	b.WaitGone()
+}
+
+func waitBound(claim lab.Object) {
+	claim.WaitFor("is bound", func(o *unstructured.Unstructured) bool {
+		phase, _, _ := unstructured.NestedString(o.Object, "status", "phase")
+		return phase == "Bound"
+	})
+}
+
+func TestSamplesAreNotPassedOffAsACount(t *testing.T) {
+	h, u := use(t)
+	for i := range 7 {
+		h.Create(pod, fmt.Sprintf("outage/web-%d", i), podOn("burnt-node", "none")).Delete()
+	}
+	h.Object(lab.Namespace, "outage").Delete()
+	says(t, u.run("sexton why ns/outage"), "7 Pod objects", "at least 3 objects wait for Node burnt-node, which is gone")
 }

@@ -111,3 +111,21 @@ func TestAServersTasksJoinWhatTheKubeconfigSees(t *testing.T) {
 	u.obey(answer)
 	owner.WaitGone()
 }
+
+func TestAClusterPausedByItsSpecIsNotForcedWithTheOthers(t *testing.T) {
+	h, u := use(t)
+	for i := range 7 {
+		h.Create(lab.CAPICluster, fmt.Sprintf("herd/c%d", i), lab.Held)
+	}
+	paused := h.Create(lab.CAPICluster, "herd/last", lab.Held, "spec: {paused: true}")
+	deleteNamespace(h, "herd", finalizersRemain)
+
+	answer := u.run("sexton why ns/herd")
+	says(t, answer, "Cluster herd/last waits for the end of its pause")
+	omits(t, answer, "--contents")
+	says(t, u.run("sexton scan -n herd"), "7 objects wait for finalizer", "1 object waits for the end of its pause", "herd/last")
+
+	finalizer := paused.Get().GetFinalizers()[0]
+	says(t, u.run("sexton release ns/herd --direct --contents --finalizer "+finalizer), "Left alone", "herd/last", "it is paused")
+	says(t, u.run("sexton release cluster/last -n herd --direct --finalizer "+finalizer), "It is paused", "herd/last: removed")
+}

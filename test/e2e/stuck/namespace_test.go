@@ -103,6 +103,28 @@ func TestAWebhookIsRepairedBeforeAnythingIsForced(t *testing.T) {
 	app.WaitGone()
 }
 
+func TestANamespaceThatAnAdmissionPolicyHolds(t *testing.T) {
+	h, u := use(t)
+	h.Create(lab.Secret, "audited/trail")
+	h.Create(lab.Kind{
+		Group: validating.Group, Version: "v1", Plural: "validatingadmissionpolicies", Kind: "ValidatingAdmissionPolicy",
+	}, "keep-trails", `spec: {validations: [{expression: "request.namespace != 'audited'"}],
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [DELETE]}]}}`)
+	h.Create(lab.Kind{
+		Group: validating.Group, Version: "v1", Plural: "validatingadmissionpolicybindings",
+		Kind: "ValidatingAdmissionPolicyBinding",
+	}, "keep-trails", "spec: {policyName: keep-trails, validationActions: [Deny]}")
+	lab.Eventually(t, "the policy is in force", func() bool {
+		_, err := u.try("kubectl delete secret/trail -n audited --dry-run=server")
+		return err != nil
+	})
+	deleteNamespace(h, "audited", contentFailure)
+
+	answer := u.run("sexton why ns/audited")
+	says(t, answer, "Namespace audited waits for ValidatingAdmissionPolicy keep-trails, which objects")
+	u.obey(answer)
+}
+
 // These faults stop every Namespace, so they have a cluster of their own.
 func TestDeadAPIsAndConversionWebhooks(t *testing.T) {
 	t.Parallel()
@@ -141,6 +163,7 @@ func TestDeadAPIsAndConversionWebhooks(t *testing.T) {
 	nudge(u, empty)
 
 	says(t, u.run("sexton why gadget/one -n legacy"), "conversion webhook of gadgets.old.example.com fails")
+	says(t, u.run("sexton why crd/"+gadget.String()), "conversion webhook of gadgets.old.example.com fails")
 	legacy := deleteNamespace(h, "legacy", contentFailure)
 	answer = u.run("sexton why ns/legacy")
 	says(t, answer, "conversion webhook of gadgets.old.example.com fails", "Service operators/converter does not exist")
