@@ -48,9 +48,10 @@ func undoCommand() *cobra.Command {
 		Use: "undo [TASK | RESOURCE/NAME]", Short: "Put back what a cleanup deleted", Args: cobra.MaximumNArgs(2),
 		Long: "Put back what one task, the tasks of an owner, or a rule's recent tasks deleted.\n" +
 			"It shows what it will create, asks, and stops those tasks. The copies are decrypted here, and created\n" +
-			"with your own kubeconfig. It overwrites nothing, so it can always be run again.",
+			"with your own kubeconfig. It overwrites nothing, so it can always be run again.\n" +
+			`Give what -o yaml prints to "kubectl create", as "kubectl apply" would overwrite what exists.`,
 		Example: "  sexton undo managedcluster/prod-1 --reason \"wrong cluster\"\n" +
-			"  sexton undo --rule previews --since 2h --dry-run\n  sexton undo k3vq -o yaml > restored.yaml",
+			"  sexton undo --rule previews --since 2h --dry-run\n  sexton undo k3vq -o yaml | kubectl create -f -",
 	}
 	connection := &configFlags{cmd: cmd}
 	u := &undoRun{

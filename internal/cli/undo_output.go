@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 
+	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/text"
 	"github.com/sexton-hq/sexton/internal/undo"
@@ -107,12 +108,17 @@ func reportUndo(out io.Writer, plan *undo.Plan, dryRun bool) error {
 		return itemName(item) + ": " + item.Err.Error()
 	})
 	printWayForward(out, plan, dryRun)
+	printKept(out, plan)
 	printSteps(out, plan)
 	verb := "Restored"
 	if dryRun {
 		verb = "Dry run: would restore"
 	}
-	say(out, "%s %d, present %d, failed %d.", verb, len(restored), len(plan.With(undo.Present)), len(failed))
+	counts := fmt.Sprintf("%d, present %d, failed %d", len(restored), len(plan.With(undo.Present)), len(unexplained))
+	if untried := len(failed) - len(unexplained); untried > 0 {
+		counts += fmt.Sprintf(", not tried yet %d", untried)
+	}
+	say(out, "%s %s.", verb, counts)
 	problems := unrestorable(plan)
 	if terminating := terminatingOwners(plan); len(terminating) > 0 {
 		problems = append(problems, fmt.Errorf("still terminating: %s", text.List(terminating, 3)))
@@ -165,6 +171,17 @@ func printWayForward(out io.Writer, plan *undo.Plan, dryRun bool) {
 	say(out, "  3. Run this command again.")
 }
 
+// printKept names what the tasks left alone, and so have no copy of. Another owner's cleanup may have taken it since.
+func printKept(out io.Writer, plan *undo.Plan) {
+	for _, t := range plan.Tasks {
+		kept := slices.DeleteFunc(slices.Clone(t.Kept), func(b events.Blocker) bool { return plan.Has(b.UID) })
+		title := "Task " + t.ID + " kept these, and has no copy. If one has gone since, undo the task that deleted it"
+		printList(out, title, kept, len(kept)+t.KeptCount-len(t.Kept), func(b events.Blocker) string {
+			return b.Ref.String() + ": " + b.Detail
+		})
+	}
+}
+
 func printSteps(out io.Writer, plan *undo.Plan) {
 	for _, t := range plan.Tasks {
 		if t.Undo != nil {
@@ -197,7 +214,10 @@ func printManifests(cmd *cobra.Command, plan *undo.Plan) error {
 			say(aside, `Task %s may delete these again. "sexton undo %[1]s" stops it first.`, t.ID)
 		}
 	}
+	printKept(aside, plan)
 	printSteps(aside, plan)
+	say(aside, `Create these with "kubectl create -f -". "kubectl apply" would overwrite an object `+
+		"that has been created again since.")
 	say(aside, "The manifests have no ownerReferences, and Secrets in them are not encrypted. %s", undoLimits)
 	return errors.Join(unrestorable(plan)...)
 }

@@ -45,11 +45,9 @@ func (i *Item) clean(ownStatus bool, removed []string, now time.Time) {
 		i.cleanJob()
 	case "pods":
 		i.cleanPod()
-	case "persistentvolumeclaims":
+	case claims:
 		i.cleanClaim()
-	case "persistentvolumes":
-		// It stays reserved for the claim's name. Under the old UID it would be released, and reclaimed.
-		i.drop("spec", "claimRef", "uid")
+	case volumes:
 		i.drop("spec", "claimRef", "resourceVersion")
 	case "secrets":
 		i.cleanSecret()

@@ -39,6 +39,8 @@ const (
 
 const (
 	namespaces  = "namespaces"
+	claims      = "persistentvolumeclaims"
+	volumes     = "persistentvolumes"
 	definitions = "customresourcedefinitions.apiextensions.k8s.io"
 )
 
@@ -62,6 +64,8 @@ type Item struct {
 	// needs holds the items that must exist first. They are all in earlier steps.
 	needs []*Item
 	step  int
+	// claim is the item that a volume was bound to, and is freed for.
+	claim *Item
 	// liveUID is that of the object which has the name now.
 	liveUID types.UID
 }
@@ -128,6 +132,7 @@ func NewPlan(tasks []*Task, now time.Time) *Plan {
 	}
 	for at, c := range candidates {
 		p.recoverOwners(p.byPlace[at], c.owners)
+		p.freeForClaim(p.byPlace[at])
 	}
 	p.sort() // So that a cycle is always broken at the same place.
 	for _, item := range slices.Clone(p.Items) {
@@ -254,6 +259,9 @@ func (p *Plan) link(item *Item, visiting, visited map[*Item]bool) {
 func (p *Plan) With(result Result) []*Item {
 	return slices.DeleteFunc(slices.Clone(p.Items), func(item *Item) bool { return item.Result != result })
 }
+
+// Has reports whether the plan has a copy of the object with this UID.
+func (p *Plan) Has(uid string) bool { return p.byUID[uid] != nil }
 
 // Copied returns the items that have a copy and are worth creating.
 func (p *Plan) Copied() []*Item {

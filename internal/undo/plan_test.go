@@ -66,7 +66,9 @@ func TestWhatIsDropped(t *testing.T) {
 		{"pods", "metadata: {ownerReferences: [{kind: Job, name: j, controller: true}]}", "", "left out, as Job j"},
 		{"persistentvolumeclaims", `metadata: {annotations: {pv.kubernetes.io/bind-completed: "yes", volume.kubernetes.io/selected-node: node, a: b}}, spec: {volumeName: v}`,
 			"metadata: {annotations: {a: b}}, spec: {volumeName: v}", ""},
-		{"persistentvolumes", `spec: {claimRef: {name: c, uid: u, resourceVersion: "1"}}`, "spec: {claimRef: {name: c}}", ""},
+		{"persistentvolumes", `spec: {claimRef: {name: c, uid: u, resourceVersion: "1"}}`, "spec: {claimRef: {name: c, uid: u}}", "stays tied to its old claim"},
+		{"persistentvolumes", "spec: {claimRef: {uid: u}, persistentVolumeReclaimPolicy: Delete}",
+			"spec: {claimRef: {uid: u}, persistentVolumeReclaimPolicy: Retain}", "Retain instead of Delete"},
 		{"secrets", "type: kubernetes.io/service-account-token, metadata: {annotations: {kubernetes.io/service-account.uid: u, a: b}}, data: {token: t, c: d}",
 			"type: kubernetes.io/service-account-token, metadata: {annotations: {a: b}}, data: {c: d}", "new token"},
 	} {

@@ -101,57 +101,67 @@ func isNewNamespace(item *Item) bool { return item.Resource == namespaces && ite
 
 // checkElsewhere is the dry run of an item whose namespace does not exist yet.
 func checkElsewhere(ctx context.Context, kind *hub.Type, item *Item) error {
-	moved := item.Manifest.DeepCopy()
-	moved.SetNamespace(metav1.NamespaceDefault)
-	if _, err := guard.Restore(ctx, kind, moved, true); err != nil && !apierrors.IsAlreadyExists(err) {
-		return fmt.Errorf("checked in the namespace default, as its own does not exist yet: %w", err)
+	for {
+		moved := item.Manifest.DeepCopy()
+		moved.SetNamespace(metav1.NamespaceDefault)
+		_, refusal := guard.Restore(ctx, kind, moved, true)
+		if refusal == nil || apierrors.IsAlreadyExists(refusal) {
+			item.Result, item.liveUID = Restored, types.UID(item.UID)
+			return nil
+		}
+		if !item.dropTakenAddress(refusal) {
+			return fmt.Errorf("checked in the namespace default, as its own does not exist yet: %w", refusal)
+		}
 	}
-	item.Result, item.liveUID = Restored, types.UID(item.UID)
-	return nil
 }
 
 // pointAtOwners gives the manifest those of its ownerReferences that lead to a living object.
 // With only others, Kubernetes would delete it again at once.
-func (r *restorer) pointAtOwners(ctx context.Context, item *Item) (err error) {
+func (r *restorer) pointAtOwners(ctx context.Context, item *Item) error {
 	var kept []metav1.OwnerReference
 	for _, reference := range item.owners {
-		reference.UID, err = r.ownerNow(ctx, item, reference)
+		uid, lost, err := r.ownerNow(ctx, item, reference)
 		if err != nil {
 			return fmt.Errorf("reading its owner %s %s: %w", reference.Kind, reference.Name, err)
 		}
-		if reference.UID == "" {
-			item.note("has lost its ownerReference to %s %s, which did not exist", reference.Kind, reference.Name)
+		if uid == "" {
+			item.note("has lost its ownerReference to %s %s, which %s", reference.Kind, reference.Name, lost)
 			continue
 		}
+		reference.UID = uid
 		kept = append(kept, reference)
 	}
 	item.Manifest.SetOwnerReferences(kept)
 	return nil
 }
 
-// ownerNow returns the UID that a reference should have, or "". A namesake takes the place of
-// an owner only if that was itself copied, or is the one whose cleanup is undone.
-func (r *restorer) ownerNow(ctx context.Context, item *Item, reference metav1.OwnerReference) (types.UID, error) {
+// ownerNow returns the UID that a reference should have, or else why it is lost. A namesake takes the
+// place of an owner only if that was itself copied, or is the one whose cleanup is undone.
+func (r *restorer) ownerNow(
+	ctx context.Context, item *Item, reference metav1.OwnerReference,
+) (_ types.UID, lost string, _ error) {
 	copied := r.byUID[string(reference.UID)]
 	if slices.Contains(item.needs, copied) {
-		return copied.liveUID, nil
+		return copied.liveUID, "", nil
 	}
 	group := schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind).GroupKind()
 	at := place{hub: item.Hub, resource: group.String()}
 	kind, err := r.ownerTypes.get(at, func() (*hub.Type, error) { return r.hubs[item.Hub].TypeOfKind(ctx, group) })
 	if kind == nil {
-		return "", err
+		return "", "did not exist", err
 	}
 	at.name = reference.Name
 	if kind.Namespaced {
 		at.namespace = item.Namespace
 	}
 	live, err := r.owners.get(at, func() (*hub.Object, error) { return kind.GetMetadata(ctx, at.namespace, at.name) })
-	if live == nil || live.Terminating() {
-		return "", err
+	switch {
+	case live == nil:
+		return "", "did not exist", err
+	case live.UID != reference.UID && copied == nil && string(reference.UID) != item.Task.Owner.UID:
+		return "", "is now another object of that name", nil
+	case live.Terminating():
+		return "", "is terminating", nil
 	}
-	if live.UID != reference.UID && copied == nil && string(reference.UID) != item.Task.Owner.UID {
-		return "", nil
-	}
-	return live.UID, nil
+	return live.UID, "", nil
 }

@@ -60,6 +60,11 @@ func (p *Plan) Survey(ctx context.Context, hubs Hubs) error {
 			item.found(now.object)
 		}
 	}
+	for _, item := range p.With(Missing) {
+		if err := item.checkClaim(ctx, hubs); err != nil {
+			item.fail(err)
+		}
+	}
 	// A Namespace without a copy is of interest only where it is to be created.
 	p.Items = slices.DeleteFunc(p.Items, func(item *Item) bool { return item.uncopied && item.Result != Missing })
 	return ctx.Err()

@@ -1,15 +1,11 @@
 package undo
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
-	"github.com/sexton-hq/sexton/internal/hub"
 )
 
 // dropTakenAddress drops the address or port of a Service that the API server has refused, so
@@ -45,32 +41,4 @@ func (i *Item) dropTakenAddress(refusal error) (dropped bool) {
 		drop(spec, "healthCheckNodePort")
 	}
 	return dropped
-}
-
-// checkVolume lets go of a claim's volume if that is gone, and says what a person must do if it
-// is still tied to the old claim. Undo changes no object that exists.
-func (r *restorer) checkVolume(ctx context.Context, item *Item) error {
-	const volumes = "persistentvolumes"
-	name := item.text("spec", "volumeName")
-	if item.Resource != "persistentvolumeclaims" || name == "" {
-		return nil
-	}
-	if r.byPlace[place{item.Hub, volumes, "", name}] != nil {
-		return nil
-	}
-	volume, err := r.hubs[item.Hub].Find(ctx, hub.Resource{Plural: volumes}, "", name, true)
-	if err != nil {
-		return fmt.Errorf("finding out whether its volume is still there: %w", err)
-	}
-	if volume == nil || volume.Terminating() {
-		item.drop("spec", "volumeName")
-		item.note("gets a new, empty volume, as %s is gone", name)
-		return nil
-	}
-	boundTo, _, _ := unstructured.NestedString(volume.Content, "spec", "claimRef", "uid")
-	if boundTo == item.UID {
-		item.note(`binds to its old volume once you run: kubectl patch pv %s -p '{"spec":{"claimRef":{"uid":null}}}'`,
-			name)
-	}
-	return nil
 }

@@ -87,7 +87,8 @@ func TestAnOwnerThatIsStillTerminating(t *testing.T) {
 	owner.Delete()
 	waiting := s.WaitTask(owner, apiv1.Waiting, "ResourceRemaining")
 
-	expectText(t, s.undoFails(name), "Kubernetes cannot take a deletion back", `"sexton skip `+waiting.ID+`"`, "Restored 0,")
+	expectText(t, s.undoFails(name), "Kubernetes cannot take a deletion back", `"sexton skip `+waiting.ID+`"`,
+		"Restored 0, present 0, failed 0, not tried yet 3.")
 	s.WaitTask(owner, apiv1.Held, policy.Undone)
 	expectText(t, s.CLI("why", name), "so that the undo can create it again")
 	if _, err := lab.Run(s.Env, "approve", waiting.ID, "--yes"); err == nil {
@@ -181,7 +182,8 @@ func TestNothingThatComesBackGoesAgain(t *testing.T) {
 	s.WaitTask(owner, apiv1.Done, "")
 	other.Remove()
 	s.hub.Create(lab.Tenant, other.Name)
-	expectText(t, s.undo("tenant/"+owner.Name), "has lost sexton.dev/expires", "has lost its ownerReference to Tenant "+other.Name)
+	expectText(t, s.undo("tenant/"+owner.Name), "has lost sexton.dev/expires",
+		"has lost its ownerReference to Tenant "+other.Name+", which is now another object of that name")
 	data = data.Again()
 	s.waitCollected()
 	s.Stop()
@@ -233,16 +235,19 @@ func TestWhatCannotBeSetAgain(t *testing.T) {
 
 func TestANamespaceThatAnotherControllerDeletedIsMadeAnew(t *testing.T) {
 	s := newSite(t)
-	s.start(s.rule(lab.ConfigMap))
+	s.start(s.rule(lab.ConfigMap, service))
 	owner := s.tenant()
 	data := s.hub.Create(lab.ConfigMap, owner.Name+"/data")
+	const port = "spec: {type: NodePort, ports: [{port: 80, nodePort: 30007}]}"
+	s.hub.Create(service, owner.Name+"/web", port)
 	done := s.cleanUp(owner)
+	s.hub.Create(service, "default/"+lab.Name("squatter"), port)
 	namespace := s.hub.Object(lab.Namespace, owner.Name)
 	namespace.Delete()
 	namespace.WaitGone()
-	expectText(t, s.undo(done.ID, "--dry-run"), "would restore 3, present 0, failed 0.")
+	expectText(t, s.undo(done.ID, "--dry-run"), "has another nodePort", "would restore 4, present 0, failed 0.")
 	lab.Gone(namespace)
-	expectText(t, s.undo(done.ID), namespace.String()+" has no copy", "Restored 3, present 0, failed 0.")
+	expectText(t, s.undo(done.ID), namespace.String()+" has no copy", "Restored 4, present 0, failed 0.")
 	data.Again()
 }
 
