@@ -59,6 +59,9 @@ type Object struct {
 	// Orphaning says that it was deleted with the propagation policy Orphan, as by
 	// "kubectl delete --cascade=orphan", so its dependents are meant to stay.
 	Orphaning bool `json:"orphaning,omitempty"`
+	// Foreground says that it was deleted with the propagation policy Foreground, so Kubernetes
+	// deletes what it owns at once.
+	Foreground bool `json:"foreground,omitempty"`
 	// Paused says that it is paused for Cluster API.
 	Paused bool `json:"paused,omitempty"`
 }

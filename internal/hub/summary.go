@@ -27,6 +27,7 @@ func (o *Object) Summary() events.Object {
 	if o.Terminating() {
 		summary.DeletingAt = o.DeletionTimestamp.UTC()
 		summary.Orphaning = o.HasFinalizer(metav1.FinalizerOrphanDependents)
+		summary.Foreground = o.HasFinalizer(metav1.FinalizerDeleteDependents)
 	}
 	summary.Paused = o.Paused()
 	size := 0

@@ -40,6 +40,7 @@ func (a *api) assess(ctx context.Context, stored *bus.Snapshots, record *task.Re
 	of := cmp.Or(a.state().Rules.Get(record.Rule), &rule.Rule{Snapshots: true})
 	facts := snapshot.Facts{
 		Summary: record.Snapshots, Changed: record.Changes > 0, OwnerGone: record.Gone != nil,
+		Foreground: record.Owner.Foreground,
 		// An undo needs the task as well as its copies.
 		Retention: min(cmp.Or(stored.MaxAge, a.Snapshots.Retention), a.Bus.Retention),
 	}

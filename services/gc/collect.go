@@ -25,8 +25,9 @@ func (s *Spec) run(ctx context.Context, a *action.Attempt) (action.Outcome, erro
 // top. So a wave starts only when fresh lists show every earlier one gone, even
 // if an earlier one has gained an object meanwhile.
 func (s *Spec) collect(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
+	copiedAhead := map[*hub.Hub]bool{}
 	for round := 0; ; round++ {
-		remaining, err := s.firstRemaining(ctx, a)
+		remaining, later, err := s.firstRemaining(ctx, a)
 		if err != nil {
 			return action.Outcome{}, err
 		}
@@ -37,7 +38,14 @@ func (s *Spec) collect(ctx context.Context, a *action.Attempt) (action.Outcome, 
 		if round == maxRounds && !a.Guard.DryRun {
 			return waitFor(wave, remaining).Within(10 * time.Second), nil
 		}
+		if on := wave[0].Type.Hub; !copiedAhead[on] {
+			a.Ahead = func(ctx context.Context) ([]*hub.Object, error) {
+				copiedAhead[on] = true
+				return ownedAhead(ctx, a, wave, remaining, later)
+			}
+		}
 		progress, err := a.Guard.Delete(ctx, wave...)
+		a.Ahead = nil
 		if err != nil {
 			return action.Outcome{}, err
 		}
@@ -47,20 +55,20 @@ func (s *Spec) collect(ctx context.Context, a *action.Attempt) (action.Outcome, 
 	}
 }
 
-// firstRemaining returns the objects of the first target that has any.
-func (s *Spec) firstRemaining(ctx context.Context, a *action.Attempt) ([]*hub.Object, error) {
+// firstRemaining returns the objects of the first target that has any, and the targets after that.
+func (s *Spec) firstRemaining(ctx context.Context, a *action.Attempt) ([]*hub.Object, target.List, error) {
 	for i, target := range s.Targets {
 		// What a later target must leave alone would go with its Namespace, so that is found first.
 		if target.Resource.HoldsObjects() {
 			if err := findKept(ctx, a, s.Targets[i+1:]); err != nil {
-				return nil, err
+				return nil, nil, err
 			}
 		}
 		if found, err := target.Find(ctx, a); err != nil || len(found) > 0 {
-			return found, err
+			return found, s.Targets[i+1:], err
 		}
 	}
-	return nil, nil
+	return nil, nil, nil
 }
 
 // findKept has the attempt note what these targets must leave alone.

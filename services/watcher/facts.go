@@ -41,8 +41,9 @@ func (t *tracker) update(entry *inventory.Entry, seen sighting) {
 	if seen.object.DeletingAt.IsZero() {
 		entry.LastLive, entry.FoundDeleting = nil, false
 	} else {
-		// Kubernetes takes the orphan finalizer off within moments, so one sight of it stands.
+		// Kubernetes takes these finalizers off within moments, so one sight of them stands.
 		seen.object.Orphaning = seen.object.Orphaning || entry.Object.Orphaning
+		seen.object.Foreground = seen.object.Foreground || entry.Object.Foreground
 		entry.FoundDeleting = entry.FoundDeleting || !wasDeleting && seen.listed
 		if !wasDeleting && !seen.listed {
 			entry.LastLive = seen.lastLive // Asking for a deletion changes nothing else.

@@ -71,7 +71,7 @@ func (t *tracker) stamp(seen sighting) sighting {
 // in which it began, and the duties that follow a list, are never dropped for one.
 func supersedes(newer, older sighting) bool {
 	return newer.object.UID == older.object.UID && !newer.deleted && !older.deleted && newer.listed == older.listed &&
-		(newer.object.Orphaning || !older.object.Orphaning) &&
+		(newer.object.Orphaning || !older.object.Orphaning) && (newer.object.Foreground || !older.object.Foreground) &&
 		(older.lastLive == nil || reflect.DeepEqual(newer.lastLive, older.lastLive))
 }
 
@@ -81,6 +81,7 @@ func (s sighting) confirmedBy(fresh sighting, knownDeleting bool) sighting {
 	s.states, s.deleted = fresh.states, false
 	if knownDeleting || !s.object.DeletingAt.IsZero() || fresh.object.DeletingAt.IsZero() {
 		fresh.object.Orphaning = fresh.object.Orphaning || s.object.Orphaning && !fresh.object.DeletingAt.IsZero()
+		fresh.object.Foreground = fresh.object.Foreground || s.object.Foreground && !fresh.object.DeletingAt.IsZero()
 		s.object, s.rules = fresh.object, fresh.rules
 	}
 	return s

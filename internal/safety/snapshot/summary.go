@@ -22,9 +22,11 @@ const (
 	Definition Gap = "Definition"
 	Volume     Gap = "Volume"
 	Outside    Gap = "Outside"
-	// These two are worked out when they are asked for.
-	expired Gap = "Expired"
-	noOwner Gap = "NoOwner"
+	Collected  Gap = "Collected"
+	// These are worked out when they are asked for.
+	expired    Gap = "Expired"
+	noOwner    Gap = "NoOwner"
+	foreground Gap = "Foreground"
 )
 
 var gapTexts = map[Gap]string{
@@ -33,6 +35,8 @@ var gapTexts = map[Gap]string{
 	Definition: "what Kubernetes deletes with a CRD",
 	Volume:     "data on disks",
 	Outside:    "anything outside Kubernetes",
+	Collected:  "any targets that Kubernetes deleted with an earlier wave, as they could not be read before it",
+	foreground: "what Kubernetes deleted first, targets included, as the owner was deleted with --cascade=foreground",
 	expired:    "objects whose copies have expired",
 	noOwner:    "the owner, which went before it could be copied",
 }
@@ -104,6 +108,8 @@ type Facts struct {
 	Changed, Ahead bool
 	// OwnerGone says that the owner no longer exists.
 	OwnerGone bool
+	// Foreground says that Kubernetes deletes what the owner owns without waiting for the task.
+	Foreground bool
 	// Planned holds the gaps of the changes that are ahead.
 	Planned []Gap
 }
@@ -156,6 +162,9 @@ func (f Facts) lost() (texts []string) {
 	}
 	if f.First != "" && f.FirstAt.IsZero() {
 		all = all.WithGap(expired)
+	}
+	if f.Foreground {
+		all = all.WithGap(foreground)
 	}
 	if f.OwnerGone && !f.Owner {
 		all = all.WithGap(noOwner)

@@ -46,6 +46,9 @@ type Attempt struct {
 	Observe func(*hub.Object)
 	// KeepsCopies has Dependents read objects whole, so that a snapshot needs no read of its own.
 	KeepsCopies bool
+	// Ahead may be set by an action before it deletes. It returns the dependents that have their turn
+	// later, and that Kubernetes may take sooner. It is called, and unset, when the next batch is copied.
+	Ahead func(context.Context) ([]*hub.Object, error)
 
 	kept, fenced blockerSet
 	newestFenced time.Time
@@ -99,6 +102,16 @@ type Query struct {
 	// Claimant, if set, names a living owner for which the rule selects an object too, or returns "".
 	Claimant                             func(*hub.Object) (string, error)
 	Steered, OwnerIsTarget, HandlesPause bool
+}
+
+// Aside returns an attempt for reading ahead. What it finds, keeps or would watch leaves this one as it is.
+func (a *Attempt) Aside() *Attempt {
+	return &Attempt{
+		Task: a.Task, Rule: a.Rule, Hub: a.Hub, Guard: &guard.Guard{DryRun: true}, Approval: a.Approval,
+		Owner: a.Owner, Live: a.Live, Fence: a.Fence, Inferred: a.Inferred, FoundDeleting: a.FoundDeleting,
+		Remembered: a.Remembered, KeepsCopies: a.KeepsCopies,
+		Runtime: &Scratch{Hubs: a.Runtime.OtherHub, Watched: func(Interest) {}},
+	}
 }
 
 // Vars returns the owner as expressions see it.

@@ -100,6 +100,7 @@ func (r *run) stateOf(live *hub.Object, entry *inventory.Entry) task.OwnerState 
 	state.Deleting = recorded || r.claimed.Deleting || needless
 	state.Owner.Orphaning = state.Owner.Orphaning || recorded && entry.Object.Orphaning ||
 		r.seen.Owner.Orphaning && r.seen.Owner.DeletingAt.Equal(state.Owner.DeletingAt)
+	state.Owner.Foreground = state.Owner.Foreground || r.seen.Owner.Foreground || recorded && entry.Object.Foreground
 	return state
 }
 

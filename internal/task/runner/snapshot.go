@@ -28,8 +28,11 @@ func (r *run) snapshot(ctx context.Context, intended []events.Receipt, going []g
 	var failure error
 	if len(going) > 0 && r.takesSnapshots() {
 		going = r.withOwner(going)
-		saved, failure = r.Snapshots.Save(ctx, r.hub.Name, r.claimed.ID, going)
-		summary = summary.With(saved, time.Now())
+		summary, failure = r.copyAhead(ctx, summary)
+		if failure == nil {
+			saved, failure = r.Snapshots.Save(ctx, r.hub.Name, r.claimed.ID, going)
+			summary = summary.With(saved, time.Now())
+		}
 	}
 	if err := r.refuseUncopied(ctx, failure); err != nil {
 		return nil, err
@@ -46,6 +49,26 @@ func (r *run) snapshot(ctx context.Context, intended []events.Receipt, going []g
 		summary = summary.WithGap(snapshot.GapOfDeleting(object.Type.Resource.String()))
 	}
 	return saved.Outdated, nil
+}
+
+// copyAhead stores the dependents that Kubernetes may take along with the batch. One that cannot be
+// read does not hold the batch up, as a later target never does.
+func (r *run) copyAhead(ctx context.Context, summary snapshot.Summary) (snapshot.Summary, error) {
+	find := r.current.Ahead
+	if find == nil {
+		return summary, nil
+	}
+	r.current.Ahead = nil
+	objects, unread := find(ctx)
+	var going []guard.Going
+	for _, object := range objects {
+		going = append(going, guard.Going{Object: object})
+	}
+	saved, err := r.Snapshots.Save(ctx, r.hub.Name, r.claimed.ID, going)
+	if ctx.Err() == nil && (unread != nil || len(saved.Outdated) > 0) {
+		summary = summary.WithGap(snapshot.Collected)
+	}
+	return summary.With(saved, time.Now()), err
 }
 
 func (r *run) isOwner(object guard.Going) bool { return string(object.UID) == r.seen.Owner.UID }
