@@ -25,6 +25,11 @@ type Undo struct {
 	Steps []string `json:"steps,omitempty"`
 }
 
+// ConcernsUndo reports whether a task has changed something, or may yet.
+func (t *Task) ConcernsUndo() bool {
+	return !t.DryRun && t.Request == nil && (t.Changes > 0 || !t.CopiedAt.IsZero() || !t.State.Ended())
+}
+
 // UndoRequest is the body of POST /v1/tasks/{id}/undo.
 type UndoRequest struct {
 	Reason string `json:"reason,omitempty"`

@@ -15,7 +15,6 @@ import (
 
 	"filippo.io/age"
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/config/yamlfile"
@@ -91,6 +90,10 @@ func (u *undoRun) run(ctx context.Context, args []string) error {
 	if len(tasks) == 0 {
 		return errors.New(`no task that Sexton remembers has anything to undo; see "sexton tasks"`)
 	}
+	tasks, err = u.follow(ctx, tasks)
+	if err != nil {
+		return err
+	}
 	if u.output.name != "" {
 		return printManifests(u.cmd, undo.NewPlan(tasks, time.Now()))
 	}
@@ -153,6 +156,35 @@ func (u *undoRun) fetch(ctx context.Context, query url.Values) ([]*undo.Task, er
 	return tasks, nil
 }
 
+// fetchTask returns one task as it is now.
+func (u *undoRun) fetchTask(ctx context.Context, id string) (*undo.Task, error) {
+	tasks, err := u.fetch(ctx, url.Values{"task": {id}})
+	if err != nil {
+		return nil, err
+	}
+	if len(tasks) != 1 {
+		return nil, fmt.Errorf("the server sent %s for the ID %s", text.Count(len(tasks), "task"), id)
+	}
+	return tasks[0], nil
+}
+
+// follow adds the tasks of the owners that these have deleted.
+func (u *undoRun) follow(ctx context.Context, tasks []*undo.Task) ([]*undo.Task, error) {
+	var all []*apiv1.Task
+	for _, name := range undo.HubsOf(tasks) {
+		list, err := apiv1.Get[apiv1.TaskList](ctx, u.client, "/v1/tasks", url.Values{"hub": {name}})
+		if err != nil {
+			return nil, fmt.Errorf("looking for the tasks of what was deleted on hub %s: %w", name, err)
+		}
+		all = append(all, list.Items...)
+	}
+	followed, err := undo.Follow(tasks, all, func(id string) (*undo.Task, error) { return u.fetchTask(ctx, id) })
+	if err != nil || len(undo.HubsOf(followed)) == len(undo.HubsOf(tasks)) {
+		return followed, err
+	}
+	return u.follow(ctx, followed)
+}
+
 // survey plans the undo, and compares the plan with the hubs.
 func (u *undoRun) survey(ctx context.Context, tasks []*undo.Task) (*undo.Plan, error) {
 	plan := undo.NewPlan(tasks, time.Now())
@@ -185,53 +217,4 @@ func (u *undoRun) openHub(ctx context.Context, name, cluster string) error {
 	}
 	u.hubs[name] = client
 	return nil
-}
-
-// stop asks, and stops the plan's tasks. It returns the plan as it is once they have stopped.
-func (u *undoRun) stop(ctx context.Context, plan *undo.Plan) (*undo.Plan, error) {
-	missing := len(plan.With(undo.Missing))
-	running := func(t *undo.Task) bool { return t.UndoneBy == "" && !t.State.Ended() }
-	if missing == 0 && !slices.ContainsFunc(plan.Tasks, running) {
-		return plan, nil
-	}
-	question := "Stop " + text.Count(len(plan.Tasks), "task") + ", and create " + text.Count(missing, "object") + "?"
-	if err := confirm(u.cmd, *u.yes, question); err != nil {
-		return nil, err
-	}
-	tasks := slices.Clone(plan.Tasks)
-	moved := make([]bool, len(tasks))
-	request := apiv1.UndoRequest{Reason: u.reason}
-	var stopping errgroup.Group
-	stopping.SetLimit(undo.InFlight)
-	for i, shown := range tasks {
-		stopping.Go(func() error {
-			now, err := apiv1.Post[apiv1.Task](ctx, u.client, taskPath(shown.ID)+"/undo", request)
-			moved[i] = now.Changes != shown.Changes || !now.CopiedAt.Equal(shown.CopiedAt)
-			shown.UndoneBy, shown.State = now.UndoneBy, now.State
-			return err
-		})
-	}
-	if err := stopping.Wait(); err != nil {
-		return nil, fmt.Errorf("nothing was created, as not every task could be stopped: %w", err)
-	}
-	if !slices.Contains(moved, true) {
-		return plan, nil
-	}
-	for i, shown := range tasks {
-		if !moved[i] {
-			continue
-		}
-		again, err := u.fetch(ctx, url.Values{"task": {shown.ID}})
-		if err != nil {
-			return nil, err
-		}
-		tasks[i] = again[0]
-	}
-	plan, err := u.survey(ctx, tasks)
-	if err != nil || len(plan.With(undo.Missing)) <= missing {
-		return plan, err
-	}
-	say(u.cmd.OutOrStdout(), "More was deleted before the work stopped. The plan is now:")
-	printUndoPlan(u.cmd.OutOrStdout(), plan)
-	return plan, confirm(u.cmd, *u.yes, "Create "+text.Count(len(plan.With(undo.Missing)), "object")+"?")
 }

@@ -35,6 +35,9 @@ func printItems(out io.Writer, title string, items []*undo.Item, describe func(*
 func printUndoPlan(out io.Writer, plan *undo.Plan) {
 	for _, t := range plan.Tasks {
 		say(out, "%s  %s  %s  %s: %s", t.ID, t.Hub, t.Rule, t.Owner, undoMessage(&t.Task))
+		if t.Cause != nil {
+			say(out, "  It is undone too, as task %s deleted its owner.", t.Cause.ID)
+		}
 		if len(t.Unfinished) > 0 {
 			say(out, "  Its owner's other tasks go on: %s. Name the owner to stop them too.",
 				text.List(t.Unfinished, 5))
@@ -134,6 +137,10 @@ func reportUndo(out io.Writer, plan *undo.Plan, dryRun bool) error {
 func unrestorable(plan *undo.Plan) (problems []error) {
 	for _, t := range plan.Tasks {
 		problems = append(problems, t.Unopened...)
+		if len(t.Unfollowed) > 0 {
+			problems = append(problems, fmt.Errorf("the chain of cleanups goes on after task %s; undo these next: %s",
+				t.ID, text.List(t.Unfollowed, 10)))
+		}
 		switch {
 		case t.Undo == nil:
 		case t.Undo.Extent == apiv1.UndoNone && t.Changes > 0:

@@ -24,6 +24,10 @@ type Task struct {
 	Unopened []error
 	// Terminating is set by a survey if the owner, or a newer one of its name, is terminating.
 	Terminating bool
+	// Cause is the task that deleted this one's owner, if this one was chosen for that.
+	Cause *Task
+	// Unfollowed names the tasks that this one caused, and that lie too deep to be chosen.
+	Unfollowed []string
 
 	order []string
 	parts map[string][]apiv1.SnapshotPart

@@ -113,6 +113,11 @@ type candidate struct {
 func NewPlan(tasks []*Task, now time.Time) *Plan {
 	p := &Plan{Tasks: tasks, byPlace: map[place]*Item{}, byUID: map[string]*Item{}}
 	candidates, waves := choose(tasks)
+	// The steps of a task come after all those of the task that deleted its owner.
+	steps := firstWaveStep
+	for _, count := range waves {
+		steps = max(steps, firstWaveStep+count)
+	}
 	for at, c := range candidates {
 		item := &Item{Hub: at.hub, Ref: c.copy.Ref, Task: c.task, Manifest: c.object}
 		item.owners = c.object.GetOwnerReferences()
@@ -120,9 +125,9 @@ func NewPlan(tasks []*Task, now time.Time) *Plan {
 		case at.resource == namespaces || at.resource == definitions:
 			item.step = containerStep
 		case item.UID == c.task.Owner.UID:
-			item.step = ownerStep
+			item.step = c.task.depth()*steps + ownerStep
 		default:
-			item.step = firstWaveStep + waves[c.task.Owner.UID] - c.wave
+			item.step = c.task.depth()*steps + firstWaveStep + waves[c.task.Owner.UID] - c.wave
 		}
 		item.clean(c.copy.OwnStatus, c.removed, now)
 		p.add(item)

@@ -115,17 +115,12 @@ func (a *api) namedTask(r *request, hubs []string) ([]*apiv1.Task, error) {
 	return []*apiv1.Task{record.View()}, nil
 }
 
-// concernsUndo reports whether a task has changed something, or may yet.
-func concernsUndo(t *apiv1.Task) bool {
-	return !t.DryRun && t.Request == nil && (t.Changes > 0 || !t.CopiedAt.IsZero() || !t.State.Ended())
-}
-
 func (a *api) tasksOfLatestOwner(r *request, hubs []string) ([]*apiv1.Task, error) {
 	pass, err := a.taskFilter(r, hubs)
 	if err != nil {
 		return nil, err
 	}
-	found, err := a.selectTasks(hubs, func(t *apiv1.Task) bool { return pass(t) && concernsUndo(t) })
+	found, err := a.selectTasks(hubs, func(t *apiv1.Task) bool { return pass(t) && t.ConcernsUndo() })
 	if err != nil || len(found) == 0 {
 		return nil, err
 	}
@@ -154,7 +149,7 @@ func (a *api) tasksSince(r *request, hubs []string) ([]*apiv1.Task, error) {
 	namespace := r.param("namespace")
 	return slices.DeleteFunc(found, func(t *apiv1.Task) bool {
 		recent := !t.CreatedAt.Before(since) || !t.CopiedAt.Before(since)
-		return !recent || !concernsUndo(t) || namespace != "" && namespace != t.Owner.Namespace
+		return !recent || !t.ConcernsUndo() || namespace != "" && namespace != t.Owner.Namespace
 	}), err
 }
 
@@ -165,7 +160,7 @@ func (a *api) describeForUndo(r *request, stored *bus.Snapshots, records []*task
 	}
 	unfinished := map[string][]string{}
 	a.index.Each(func(t *apiv1.Task) {
-		if !selected[t.ID] && !t.State.Ended() && concernsUndo(t) && r.caller.sees(t.Hub) {
+		if !selected[t.ID] && !t.State.Ended() && t.ConcernsUndo() && r.caller.sees(t.Hub) {
 			unfinished[t.Owner.UID] = append(unfinished[t.Owner.UID], t.ID)
 		}
 	})
