@@ -25,7 +25,7 @@ func TestCheckerCatchesABrokenBuild(t *testing.T) {
 		// Either of these two rules alone would nearly always protect a successor.
 		{"no successor check and no fence", audit.WrongDelete, []lab.Edit{
 			{File: "internal/hub/inventory/inventory.go", Old: "return Holder{Live: live, Entry: row.Value}, err", New: "_ = row; return Holder{}, err"},
-			{File: "internal/safety/policy/object.go", Old: "object.CreationTimestamp.After(fence)", New: "false"},
+			{File: "internal/safety/policy/dependent.go", Old: "f.Object.CreationTimestamp.After(f.Fence)", New: "false"},
 		}},
 		{"all waves go at once", audit.EarlyWave, []lab.Edit{{File: "services/gc/collect.go", Old: "s.firstWave(remaining)", New: "remaining"}}},
 		{"the finalizer goes during a wait", audit.EarlyFinalizer, []lab.Edit{{File: "internal/safety/policy/finalizer.go", Old: "return ended && ", New: "return "}}},
