@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"time"
 )
 
@@ -72,4 +73,16 @@ exec "$@"`
 // Command returns a command for a server that cannot outlive this process.
 func Command(program string, args ...string) *exec.Cmd {
 	return exec.CommandContext(context.Background(), "sh", append([]string{"-c", tether, "sh", program}, args...)...)
+}
+
+// Says fails the test unless the output has each part, in this order.
+func Says(t T, output string, parts ...string) {
+	t.Helper()
+	rest := output
+	for _, part := range parts {
+		var found bool
+		if _, rest, found = strings.Cut(rest, part); !found {
+			t.Fatalf("%q is missing, or out of order, in:\n%s", part, output)
+		}
+	}
 }

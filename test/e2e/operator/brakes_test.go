@@ -70,11 +70,11 @@ func TestOf200ClustersDeletedAtOnce25AreCleanedUntilApproved(t *testing.T) {
 			t.Errorf("replica %d ran no task", i)
 		}
 	}
-	says(t, s.CLI("status"), "the breaker of rule ocm opened", "more than 25 tasks in 10m")
+	lab.Says(t, s.CLI("status"), "the breaker of rule ocm opened", "more than 25 tasks in 10m")
 	_, metrics := s.Fetch("/metrics")
-	says(t, metrics, `sexton_breaker_open{hub="default",rule="ocm"} 1`)
+	lab.Says(t, metrics, `sexton_breaker_open{hub="default",rule="ocm"} 1`)
 
-	says(t, s.CLI("approve", "--rule", "ocm", "--yes"), "delete ManifestWork", "remove-finalizer", "Approved 175 tasks")
+	lab.Says(t, s.CLI("approve", "--rule", "ocm", "--yes"), "delete ManifestWork", "remove-finalizer", "Approved 175 tasks")
 	waitCounts(t, s, 200, 0)
 	left(0)
 	logged(t, s, events.OperatorApprove, 175)
@@ -96,7 +96,7 @@ func TestAnApprovalCoversWhatWasShownAndResumeOnlyWhatIsNew(t *testing.T) {
 	s := h.Run(budgetOfOne)
 	shown, work := trip(h, s)
 	held := s.WaitTask(shown, apiv1.Held, policy.BreakerOpen)
-	says(t, s.CLI("why", held.ID), "breaker opened", "$ sexton approve "+held.ID)
+	lab.Says(t, s.CLI("why", held.ID), "breaker opened", "$ sexton approve "+held.ID)
 	refuses(t, s.Env, "nothing was changed", "approve", "--all")
 	refuses(t, s.Env, "name tasks", "approve")
 	lab.Untouched(work)
@@ -115,7 +115,7 @@ func TestAnApprovalCoversWhatWasShownAndResumeOnlyWhatIsNew(t *testing.T) {
 	waitFinished(s, shown)
 	sameChanges(t, held.Plan, s.Receipts(shown))
 
-	says(t, s.CLI("resume"), "no brake is on", "1 task")
+	lab.Says(t, s.CLI("resume"), "no brake is on", "1 task")
 	s.CLI("retry", "managedcluster/"+later.Name)
 	fresh, _ := withWork(h)
 	fresh.Delete()
@@ -157,20 +157,20 @@ func TestAPauseStopsTheNextChangeAndEventsAreStillLogged(t *testing.T) {
 
 	refuses(t, s.Env, `did you mean "ocm"`, "pause", "--rule", "ocn")
 	refuses(t, s.Env, "no hub", "pause", "--hub", "mars")
-	says(t, s.CLI("pause", "--rule", "ocm", "--reason", "audit"), "rule ocm is paused, by admin", "audit")
+	lab.Says(t, s.CLI("pause", "--rule", "ocm", "--reason", "audit"), "rule ocm is paused, by admin", "audit")
 	first.Release()
 	paused := s.WaitTask(owner, apiv1.Held, policy.Paused)
 	if paused.PlanCount != 2 {
 		t.Errorf("the paused task's plan: %+v", paused.Plan)
 	}
-	says(t, s.CLI("why", paused.ID), "paused by admin (audit)", "$ sexton resume --hub default --rule ocm")
+	lab.Says(t, s.CLI("why", paused.ID), "paused by admin (audit)", "$ sexton resume --hub default --rule ocm")
 	refuses(t, s.Env, "is paused", "approve", paused.ID, "--yes")
 
 	s.CLI("pause")
 	tenant.Delete()
 	s.WaitEvent(tenant, events.ObjectDeleted)
 	s.WaitTask(tenant, apiv1.Held, policy.Paused)
-	says(t, s.CLI("resume", "--rule", "ocm"), "every rule is paused")
+	lab.Says(t, s.CLI("resume", "--rule", "ocm"), "every rule is paused")
 	lab.Untouched(second, settings)
 
 	s.CLI("resume", "--hub", "default")
@@ -201,7 +201,7 @@ func TestAPauseAndABreakerSurviveTheLossOfTheDataFolder(t *testing.T) {
 	mirrored("to hold the pause", func(data string) bool { return strings.Contains(data, "restore") })
 	loseTheBus()
 	s.WaitTask(caught, apiv1.Held, policy.Paused)
-	says(t, s.CLI("status"), "every rule is paused, by admin", "restore", "the breaker of rule ocm opened")
+	lab.Says(t, s.CLI("status"), "every rule is paused, by admin", "restore", "the breaker of rule ocm opened")
 	lab.Untouched(work)
 
 	s.CLI("resume")
@@ -224,7 +224,7 @@ func TestDeletingTheOwnersCRDOpensTheBreakerEvenWithoutABudget(t *testing.T) {
 	s.WaitInventory(h, kind)
 
 	crd.Delete()
-	says(t, s.WaitTask(owner, apiv1.Held, policy.BreakerOpen).Message, "the CRD of teams.example.com was deleted")
+	lab.Says(t, s.WaitTask(owner, apiv1.Held, policy.BreakerOpen).Message, "the CRD of teams.example.com was deleted")
 	lab.Untouched(settings)
 	s.CLI("approve", "--all", "--yes")
 	settings.WaitGone()
@@ -241,9 +241,9 @@ func TestAFencedTaskIsApprovedOnlyByName(t *testing.T) {
 	old.Release()
 	fenced := s.WaitTask(owner, apiv1.Held, policy.Fenced)
 
-	says(t, s.CLI("approve", "--all", "--yes"), "nothing to approve")
+	lab.Says(t, s.CLI("approve", "--all", "--yes"), "nothing to approve")
 	lab.Untouched(newer)
-	says(t, s.CLI("approve", fenced.ID, "--yes"), "delete ConfigMap default/"+newer.Name)
+	lab.Says(t, s.CLI("approve", fenced.ID, "--yes"), "delete ConfigMap default/"+newer.Name)
 	newer.WaitGone()
 }
 
@@ -259,7 +259,7 @@ func TestReleaseForcesOneFinalizerOffOneWave(t *testing.T) {
 
 	refuses(t, s.Env, `did you mean "`+lab.AgentFinalizer, "release", id, "--finalizer", "example.com/agnet", "--yes")
 	refuses(t, s.Env, "nothing was changed", "release", id, "--finalizer", lab.AgentFinalizer)
-	says(t, s.CLI("release", "managedcluster/"+owner.Name, "--finalizer", lab.AgentFinalizer, "--yes"), "w0, terminating for", "and 6 more")
+	lab.Says(t, s.CLI("release", "managedcluster/"+owner.Name, "--finalizer", lab.AgentFinalizer, "--yes"), "w0, terminating for", "and 6 more")
 	s.WaitTaskThat(owner, "waits for one", func(t *apiv1.Task) bool { return t.State == apiv1.Waiting && t.BlockerCount == 1 })
 	lab.Gone(wave...)
 	if left := shared.Get().GetFinalizers(); len(left) != 1 || left[0] != "example.com/other" {
@@ -291,7 +291,7 @@ func TestADeadTaskIsRetriedOrSkipped(t *testing.T) {
 	h.Gateway.Intercept(nil)
 
 	out, err := lab.RunWithInput("n\n", s.Env, "skip", second.ID)
-	if says(t, out, "releases the rule's finalizer with the work undone"); err == nil {
+	if lab.Says(t, out, "releases the rule's finalizer with the work undone"); err == nil {
 		t.Error("skip took no for an answer")
 	}
 	s.CLI("retry", first.ID)
@@ -309,5 +309,5 @@ func TestRebindNeedsAHubAndAsks(t *testing.T) {
 	s.CLI("pause")
 	refuses(t, s.Env, "pass --hub", "resume", "--rebind", "--yes")
 	refuses(t, s.Env, "nothing was changed", "resume", "--rebind", "--hub", "default")
-	says(t, s.CLI("status"), "is paused")
+	lab.Says(t, s.CLI("status"), "is paused")
 }

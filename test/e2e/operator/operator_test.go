@@ -8,7 +8,6 @@ import (
 	"io"
 	"os/exec"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -65,18 +64,6 @@ func decode[T any](t *testing.T, printed string) (document T) {
 	return document
 }
 
-// says fails the test unless the output has each part, in this order.
-func says(t *testing.T, output string, parts ...string) {
-	t.Helper()
-	rest := output
-	for _, part := range parts {
-		var found bool
-		if _, rest, found = strings.Cut(rest, part); !found {
-			t.Fatalf("%q is missing, or out of order, in:\n%s", part, output)
-		}
-	}
-}
-
 // refuses fails the test unless the command fails, and gives this reason.
 func refuses(t *testing.T, env []string, reason string, args ...string) {
 	t.Helper()
@@ -84,7 +71,7 @@ func refuses(t *testing.T, env []string, reason string, args ...string) {
 	if err == nil {
 		t.Fatalf("sexton %v succeeded:\n%s", args, out)
 	}
-	says(t, err.Error(), "\n", reason)
+	lab.Says(t, err.Error(), "\n", reason)
 }
 
 // logged fails the test unless the log has this many events of a type, all by admin.

@@ -33,7 +33,7 @@ func TestAPlanEqualsTheReceiptsOfTheRunThatFollows(t *testing.T) {
 	h.Grant(lab.Roles(t, "--preset", "ocm", "--read-only")...)
 
 	name := "managedcluster/" + owner.Name
-	says(t, run(t, alone(t, h), "plan", name), "Rule ocm: 26 changes", "1.  delete ManagedClusterAddOn", "2.  delete ManifestWork",
+	lab.Says(t, run(t, alone(t, h), "plan", name), "Rule ocm: 26 changes", "1.  delete ManagedClusterAddOn", "2.  delete ManifestWork",
 		"6.  remove-finalizer", "Left alone", "audit")
 	plan := decode[inspect.Plan](t, run(t, alone(t, h), "plan", "--preset", "ocm", name, "-o", "json")).Rules[0]
 	var sizes []int
@@ -75,7 +75,7 @@ func TestPlanFollowsTriggersOrderAndProtection(t *testing.T) {
 	h.Create(lab.ConfigMap, owner.Name+"/settings")
 	plan := []string{"plan", "-c", s.ConfigFile, "tenant", owner.Name}
 
-	says(t, s.CLI(plan...), "Rule first: 1 change", "cache", "Rule second (after first): 1 change", "settings", "Rule others: 0", "leaves this object out")
+	lab.Says(t, s.CLI(plan...), "Rule first: 1 change", "cache", "Rule second (after first): 1 change", "settings", "Rule others: 0", "leaves this object out")
 	for state, want := range map[string]int{"drain": 1, "other": 0} {
 		rules := decode[inspect.Plan](t, s.CLI(append(plan, "--maintenance", state, "-o", "json")...)).Rules
 		if len(rules[0].Changes()) != want || cmp.Or(len(rules[1].Changes()), len(rules[2].Changes())) != 0 {
@@ -86,6 +86,6 @@ func TestPlanFollowsTriggersOrderAndProtection(t *testing.T) {
 	h.Gateway.Fail(http.StatusForbidden, lab.Match(http.MethodGet, "/configmaps"))
 	refuses(t, s.Env, "the plan of rule first is incomplete", plan...)
 	owner.Patch(lab.Label(policy.ProtectLabel, "true"))
-	says(t, s.CLI(plan...), "Rule first: 0 changes", "Then held", policy.ProtectLabel)
+	lab.Says(t, s.CLI(plan...), "Rule first: 0 changes", "Then held", policy.ProtectLabel)
 	noWrites(t, h)
 }

@@ -35,9 +35,9 @@ func TestTheFluxPreset(t *testing.T) {
 	owner.Delete()
 	s.WaitTask(owner, apiv1.Done, "")
 	sameChanges(t, plan, s.Receipts(owner))
-	says(t, s.CLI("why", "cluster/"+owner.Name), lab.CAPIFinalizer+": removed by Cluster API", "rule capi-flux is done")
+	lab.Says(t, s.CLI("why", "cluster/"+owner.Name), lab.CAPIFinalizer+": removed by Cluster API", "rule capi-flux is done")
 
-	says(t, s.CLI("scan", "-c", s.ConfigFile, "--apply"), "Cluster org/handmade is in doubt", "Opened 1 held task")
+	lab.Says(t, s.CLI("scan", "-c", s.ConfigFile, "--apply"), "Cluster org/handmade is in doubt", "Opened 1 held task")
 	adopted := waitOrphan(t, s, lost.Name, apiv1.Held, policy.Orphaned)
 	held := s.WaitTask(adopted, apiv1.Held, policy.Orphaned)
 	s.CLI("approve", "--all", "--yes")
@@ -53,11 +53,11 @@ func TestTheStuckNamespacePreset(t *testing.T) {
 	owner := h.Create(lab.Namespace, lab.Name("doomed"))
 	app := h.Create(lab.App, owner.Name+"/shop", lab.Held)
 	app.Delete()
-	says(t, s.CLI("plan", "-c", s.ConfigFile, "ns/"+owner.Name), "remove-finalizer App "+owner.Name+"/shop", "(forced)")
+	lab.Says(t, s.CLI("plan", "-c", s.ConfigFile, "ns/"+owner.Name), "remove-finalizer App "+owner.Name+"/shop", "(forced)")
 	owner.Delete()
 	waitBlockedBy(s, owner, app)
-	says(t, s.CLI("why", "ns/"+owner.Name), "has been terminating", "shop", "to be forced at")
-	says(t, s.CLI("scan", "-c", s.ConfigFile), "Stuck terminating", "Namespace "+owner.Name)
+	lab.Says(t, s.CLI("why", "ns/"+owner.Name), "has been terminating", "shop", "to be forced at")
+	lab.Says(t, s.CLI("scan", "-c", s.ConfigFile), "Stuck terminating", "Namespace "+owner.Name)
 }
 
 func TestTheHypervisorPreset(t *testing.T) {
@@ -69,19 +69,19 @@ func TestTheHypervisorPreset(t *testing.T) {
 	owner := h.Create(lab.Hypervisor, host.Name)
 	name := "hypervisor/" + owner.Name
 
-	says(t, s.CLI("plan", "-c", s.ConfigFile, name), "1 change", "remove-finalizer", "its host is left alone")
-	says(t, s.CLI("plan", "-c", s.ConfigFile, name, "--maintenance", "termination"), "1.  disable", "Then waiting", "database")
+	lab.Says(t, s.CLI("plan", "-c", s.ConfigFile, name), "1 change", "remove-finalizer", "its host is left alone")
+	lab.Says(t, s.CLI("plan", "-c", s.ConfigFile, name, "--maintenance", "termination"), "1.  disable", "Then waiting", "database")
 	plan := planned(t, s, name, "--maintenance", "termination")
 	if changes := cloud.Gateway.Changes(); len(changes) > 0 {
 		t.Fatalf("a plan changed the cloud: %v", changes)
 	}
 	owner.Patch(lab.Termination)
 	s.WaitTask(owner, apiv1.Waiting, "ServersRemaining")
-	says(t, s.CLI("why", name), `maintenance state "termination"`, "Server database", "next attempt")
+	lab.Says(t, s.CLI("why", name), `maintenance state "termination"`, "Server database", "next attempt")
 	server.Delete()
 	s.WaitTask(owner, apiv1.Done, "")
 	sameChanges(t, plan, s.Receipts(owner))
-	says(t, s.CLI("replay", "--since", "1h", "--apply", "--yes"), "maintenance.changed", "nothing", "Opened 0 tasks")
+	lab.Says(t, s.CLI("replay", "--since", "1h", "--apply", "--yes"), "maintenance.changed", "nothing", "Opened 0 tasks")
 }
 
 func TestTheMetricsPreset(t *testing.T) {
@@ -108,10 +108,10 @@ func TestTheMetricsPreset(t *testing.T) {
 	owner.Delete()
 	waitFinished(s, owner)
 	sameChanges(t, plan, s.Receipts(owner))
-	says(t, s.CLI("why", "terraform/network"), "is gone since", "no group is left")
+	lab.Says(t, s.CLI("why", "terraform/network"), "is gone since", "no group is left")
 
 	pushed.Store(true)
-	says(t, s.CLI("replay", "--since", "1h", "--name", "network", "--apply", "--yes"), "delete MetricGroup", "1 done")
+	lab.Says(t, s.CLI("replay", "--since", "1h", "--name", "network", "--apply", "--yes"), "delete MetricGroup", "1 done")
 	if pushed.Load() {
 		t.Error("the replay left the group")
 	}
@@ -121,6 +121,6 @@ func TestTheCountsPresetHasNoTasksToExplain(t *testing.T) {
 	h := cluster.Use(t)
 	s := h.Run("", "--preset", "fleet-counts")
 	h.Create(lab.FleetCluster, "fleet-default/edge")
-	says(t, s.CLI("why", "cluster/edge"), "is not being deleted", "no rule has tasks")
-	says(t, s.CLI("plan", "--preset", "fleet-counts", "cluster/edge"), "Sexton would do nothing")
+	lab.Says(t, s.CLI("why", "cluster/edge"), "is not being deleted", "no rule has tasks")
+	lab.Says(t, s.CLI("plan", "--preset", "fleet-counts", "cluster/edge"), "Sexton would do nothing")
 }

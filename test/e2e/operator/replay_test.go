@@ -42,10 +42,10 @@ func TestANewRuleCleansUpAfterPastDeletionsWithinItsBudget(t *testing.T) {
 	newer := createdAfter(t, h, s.WaitEvent(first, events.ObjectDeleted).Data.Fence, first.Name)
 	reconfigure(t, h, s, "rules:"+bystander+tenants+"    budget: {tasks: 1, per: 1h}")
 
-	says(t, s.CLI("replay", "--since", "1h"), "Tenant "+first.Name, "[tenants] opens task", "delete ConfigMap default/"+first.Name,
+	lab.Says(t, s.CLI("replay", "--since", "1h"), "Tenant "+first.Name, "[tenants] opens task", "delete ConfigMap default/"+first.Name,
 		"2 tasks would be opened, with 2 changes")
-	says(t, s.CLI("replay", "--since", "2h", "--until", "1h"), "0 tasks")
-	says(t, s.CLI("replay", "--since", "1h", "--rule", "bystander"), "0 tasks")
+	lab.Says(t, s.CLI("replay", "--since", "2h", "--until", "1h"), "0 tasks")
+	lab.Says(t, s.CLI("replay", "--since", "1h", "--rule", "bystander"), "0 tasks")
 	refuses(t, s.Env, "nothing was changed", "replay", "--since", "1h", "--apply")
 	refuses(t, s.Env, "since", "replay")
 	refuses(t, s.Env, "not a duration", "replay", "--since", "yesterday")
@@ -53,10 +53,10 @@ func TestANewRuleCleansUpAfterPastDeletionsWithinItsBudget(t *testing.T) {
 	lab.Untouched(firstSettings, secondSettings)
 	logged(t, s, events.OperatorReplay, 0)
 
-	says(t, s.CLI("replay", "--since", "1h", "--name", first.Name, "--apply", "--yes"), "Opened 1 task", "1 of 1 tried")
+	lab.Says(t, s.CLI("replay", "--since", "1h", "--name", first.Name, "--apply", "--yes"), "Opened 1 task", "1 of 1 tried")
 	s.WaitTask(first, apiv1.Held, policy.Fenced)
 	lab.Gone(firstSettings)
-	says(t, s.CLI("replay", "--since", "1h", "--apply", "--yes"), "Opened 1 task", "1 held")
+	lab.Says(t, s.CLI("replay", "--since", "1h", "--apply", "--yes"), "Opened 1 task", "1 held")
 	held := s.WaitTask(second, apiv1.Held, policy.BreakerOpen)
 	lab.Untouched(newer, secondSettings)
 	s.CLI("approve", held.ID, "--yes")
@@ -64,7 +64,7 @@ func TestANewRuleCleansUpAfterPastDeletionsWithinItsBudget(t *testing.T) {
 	lab.Eventually(t, "the task to end", func() bool { return len(s.Tasks("rule=tenants&state=done")) == 1 })
 
 	writes, changes := len(h.Gateway.Requests(lab.Match(http.MethodDelete, ""))), len(s.Events("type=task"))
-	says(t, s.CLI("replay", "--since", "1h", "--apply", "--yes"), "Opened 0 tasks")
+	lab.Says(t, s.CLI("replay", "--since", "1h", "--apply", "--yes"), "Opened 0 tasks")
 	if len(h.Gateway.Requests(lab.Match(http.MethodDelete, ""))) != writes || len(s.Events("type=task")) != changes {
 		t.Error("applying again changed something")
 	}
@@ -93,7 +93,7 @@ func TestReplayingTheWholeLogSparesRecreatedClusters(t *testing.T) {
 	reconfigure(t, h, s, "rules: [{preset: ocm}]")
 
 	out := s.CLI("replay", "--since", "2000-01-01", "--apply", "--yes")
-	if says(t, out, "Opened 1 task", "1 done"); strings.Count(out, "it has been re-created") != 3 {
+	if lab.Says(t, out, "Opened 1 task", "1 done"); strings.Count(out, "it has been re-created") != 3 {
 		t.Errorf("three were re-created:\n%s", out)
 	}
 	lab.Gone(work)
@@ -121,7 +121,7 @@ func TestReplayLeavesWhatItCannotBeSureOf(t *testing.T) {
 		return strings.NewReplacer("name: tenants", "name: "+name, "com]}", "com], where: '"+condition+"'}").Replace(tenants)
 	}
 	reconfigure(t, h, s, "rules:"+bystander+where("dev", `object.metadata.labels.tier == "dev"`)+where("small", "!has(object.spec)"))
-	says(t, s.CLI("replay", "--since", "1h", "--apply", "--yes"), "[bystander] nothing", "skipped by admin", "[dev] nothing", "skipped by admin",
+	lab.Says(t, s.CLI("replay", "--since", "1h", "--apply", "--yes"), "[bystander] nothing", "skipped by admin", "[dev] nothing", "skipped by admin",
 		"[dev] nothing: the rule's where leaves it out", "[small] nothing: the rule's where reads more", "[dev] opens",
 		"a newer Tenant has had its name", "Opened 1 task", "1 done")
 	lab.Gone(devSettings)

@@ -41,7 +41,7 @@ func TestScanNeedsOnlyAKubeconfigAndOnlyReads(t *testing.T) {
 	h.Create(lab.Work, gone+"/work")
 	h.Create(lab.Work, gone+"/kept", lab.Label(policy.ProtectLabel, "true"))
 
-	says(t, run(t, alone(t, h), "scan"), "Presets that fit: capi-flux, flux-metrics, hypervisor, ocm, stuck-namespace (needs settings)",
+	lab.Says(t, run(t, alone(t, h), "scan"), "Presets that fit: capi-flux, flux-metrics, hypervisor, ocm, stuck-namespace (needs settings)",
 		"Stuck terminating", living.Name+"/stuck", lab.AgentFinalizer,
 		"1 missing owner", "ManagedCluster "+gone+" [ocm]: 2 objects", "--apply")
 	found := report(t, run(t, alone(t, h), "scan", "-o", "json", "--older-than", "1h"))
@@ -96,14 +96,14 @@ func TestScanReadsTiesBackwardsOnlyWhereThatIsSound(t *testing.T) {
 	if slices.Sort(got); !slices.Equal(got, want) {
 		t.Errorf("got  %v\nwant %v", got, want)
 	}
-	says(t, strings.Join(found.Notes, "\n"), "rule loose", "its tie is loose", "rule unserved", "not installed")
+	lab.Says(t, strings.Join(found.Notes, "\n"), "rule loose", "its tie is loose", "rule unserved", "not installed")
 
 	h.Grant(lab.Roles(t, "--config", s.ConfigFile)...)
 	s.Start()
-	says(t, s.CLI("scan", "-c", s.ConfigFile, "--apply"), "Opened 4 held tasks")
-	says(t, s.CLI("scan", "-c", s.ConfigFile, "--apply", "--name", "trial"),
+	lab.Says(t, s.CLI("scan", "-c", s.ConfigFile, "--apply"), "Opened 4 held tasks")
+	lab.Says(t, s.CLI("scan", "-c", s.ConfigFile, "--apply", "--name", "trial"),
 		"Its newest dependent is", "its owner may be yet to come", "Opened 1 held task")
-	says(t, s.CLI("approve", "--all", "--yes"), "Approved 5 tasks")
+	lab.Says(t, s.CLI("approve", "--all", "--yes"), "Approved 5 tasks")
 	lab.Eventually(t, "five done tasks", func() bool { return len(s.Tasks("state=done")) == 5 })
 	var deleted []string
 	for _, event := range s.Events("type=task.receipts") {
@@ -124,11 +124,11 @@ func TestAScansTasksAreHeldAndYieldToANewOwner(t *testing.T) {
 	work, spared := h.Create(lab.Work, cleaned+"/work"), h.Create(lab.Work, returning+"/work")
 	h.Create(lab.Work, stuck+"/work", lab.Held).Delete()
 
-	says(t, s.CLI(apply...), "Opened 3 held tasks")
+	lab.Says(t, s.CLI(apply...), "Opened 3 held tasks")
 	owner := waitOrphan(t, s, cleaned, apiv1.Held, policy.Orphaned)
 	waitOrphan(t, s, returning, apiv1.Held, policy.Orphaned)
 	waitOrphan(t, s, stuck, apiv1.Held, policy.Orphaned)
-	says(t, s.CLI(apply...), "is left as it is", "is held", "Opened 0 held tasks")
+	lab.Says(t, s.CLI(apply...), "is left as it is", "is held", "Opened 0 held tasks")
 	logged(t, s, events.OperatorScan, 3)
 	held := s.WaitTask(owner, apiv1.Held, policy.Orphaned)
 	lab.Untouched(work, spared)
@@ -164,7 +164,7 @@ func TestScanKeepsTheIdentityThatTheInventoryKnows(t *testing.T) {
 		out = s.CLI("scan", "--preset", "ocm", "--apply")
 		return strings.Contains(out, "Opened 1 held task")
 	})
-	says(t, out, "was skipped by admin")
+	lab.Says(t, out, "was skipped by admin")
 	held := s.WaitTask(finished, apiv1.Held, "")
 	lab.Untouched(late)
 	s.CLI("approve", held.ID, "--yes")
@@ -176,7 +176,7 @@ func TestAScanOfAnotherClusterIsRefused(t *testing.T) {
 	_, err := apiv1.Post[apiv1.Task](t.Context(), s.API(), "/v1/scan", apiv1.Orphan{
 		Cluster: "another", Rule: "ocm", ScannedAt: time.Now(), Owner: events.Ref{Resource: lab.ManagedCluster.String(), Name: "prod"},
 	})
-	if says(t, fmt.Sprint(err), "not one of this server's hubs"); len(s.Tasks("")) > 0 {
+	if lab.Says(t, fmt.Sprint(err), "not one of this server's hubs"); len(s.Tasks("")) > 0 {
 		t.Error("a task was opened")
 	}
 }
@@ -195,11 +195,11 @@ func TestScanCountsATaskAsHeldOnlyOnceItCanBeApproved(t *testing.T) {
 	}()
 	arrived()
 	lab.Eventually(t, "the task to be listed", func() bool { return len(s.Tasks("state=pending")) == 1 })
-	says(t, s.CLI("approve", "--all", "--yes"), "No task is ready for approval yet")
+	lab.Says(t, s.CLI("approve", "--all", "--yes"), "No task is ready for approval yet")
 	if len(applied) > 0 {
 		t.Fatalf("the scan did not wait for the task:\n%s", <-applied)
 	}
 	release()
-	says(t, <-applied, "Opened 1 held task")
-	says(t, s.CLI("approve", "--all", "--yes"), "Approved 1 task")
+	lab.Says(t, <-applied, "Opened 1 held task")
+	lab.Says(t, s.CLI("approve", "--all", "--yes"), "Approved 1 task")
 }

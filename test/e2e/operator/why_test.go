@@ -17,11 +17,11 @@ func TestWhyFollowsAClusterFromLiveToGone(t *testing.T) {
 	owner := managed(h, lab.Finalizers("example.com/billing"))
 	work := h.Create(lab.Work, owner.Name+"/shop", lab.Held)
 	name := "managedcluster/" + owner.Name
-	says(t, s.CLI("why", name), "is not being deleted", "nothing has started it", "$ sexton plan")
+	lab.Says(t, s.CLI("why", name), "is not being deleted", "nothing has started it", "$ sexton plan")
 
 	owner.Delete()
 	waiting := waitBlockedBy(s, owner, work)
-	says(t, s.CLI("why", "mcl", owner.Name), "has been terminating for", "example.com/billing: another controller's",
+	lab.Says(t, s.CLI("why", "mcl", owner.Name), "has been terminating for", "example.com/billing: another controller's",
 		lab.OCMFinalizer+": Sexton's, by rule ocm", "task "+waiting.ID, "shop, terminating for", "held by "+lab.AgentFinalizer,
 		"next attempt", "--finalizer example.com/billing --direct", "$ sexton release "+waiting.ID+" --finalizer "+lab.AgentFinalizer)
 	why, err := apiv1.Get[apiv1.Why](context.Background(), s.API(), "/v1/why", url.Values{"task": {waiting.ID[:6]}})
@@ -30,21 +30,21 @@ func TestWhyFollowsAClusterFromLiveToGone(t *testing.T) {
 		t.Errorf("the task is not under its finalizer: %+v", why)
 	}
 	// No rule watches works, so the kubeconfig answers.
-	says(t, s.CLI("why", "manifestwork/shop", "-n", owner.Name), "has been terminating", lab.AgentFinalizer)
+	lab.Says(t, s.CLI("why", "manifestwork/shop", "-n", owner.Name), "has been terminating", lab.AgentFinalizer)
 
 	s.Stop()
-	says(t, s.CLI("why", name), "has been terminating", "Sexton's, by rule ocm", "shop, terminating for", "sexton run --preset ocm")
+	lab.Says(t, s.CLI("why", name), "has been terminating", "Sexton's, by rule ocm", "shop, terminating for", "sexton run --preset ocm")
 	s.Start()
 
 	work.Release()
 	s.WaitTask(owner, apiv1.Done, "")
 	owner.Release()
 	waitFinished(s, owner)
-	says(t, s.CLI("why", name), "is gone since", "task "+waiting.ID)
+	lab.Says(t, s.CLI("why", name), "is gone since", "task "+waiting.ID)
 	h.Create(lab.ManagedCluster, owner.Name)
-	says(t, s.CLI("why", name), "is not being deleted", "other objects of this name had 1 task")
-	says(t, s.CLI("why", waiting.ID), "is gone", "a newer ManagedCluster has its name")
-	says(t, s.CLI("why", "managedcluster/never"), "does not exist", "$ sexton scan")
+	lab.Says(t, s.CLI("why", name), "is not being deleted", "other objects of this name had 1 task")
+	lab.Says(t, s.CLI("why", waiting.ID), "is gone", "a newer ManagedCluster has its name")
+	lab.Says(t, s.CLI("why", "managedcluster/never"), "does not exist", "$ sexton scan")
 	refuses(t, s.Env, "no task", "why", "zzzzzz")
 	refuses(t, s.Env, `serves no type "managedclustr"`, "why", "managedclustr/x")
 }
@@ -56,11 +56,11 @@ func TestWhyShowsErrorsAndNeverTakesOneForAbsence(t *testing.T) {
 	h.Gateway.Fail(http.StatusInternalServerError, lab.Match(http.MethodDelete, "/work"))
 	owner.Delete()
 	failing := s.WaitTask(owner, apiv1.Retrying, "")
-	says(t, s.CLI("why", failing.ID), "is retrying", "next attempt in", "sexton skip "+failing.ID, "$ sexton retry "+failing.ID)
+	lab.Says(t, s.CLI("why", failing.ID), "is retrying", "next attempt in", "sexton skip "+failing.ID, "$ sexton retry "+failing.ID)
 
 	h.Gateway.Fail(http.StatusInternalServerError, lab.Match(http.MethodGet, "/managedclusters"))
 	out := s.CLI("why", "managedcluster/"+owner.Name)
-	if says(t, out, "could not be read", "task "+failing.ID); strings.Contains(out, "is gone") {
+	if lab.Says(t, out, "could not be read", "task "+failing.ID); strings.Contains(out, "is gone") {
 		t.Errorf("an error was taken for absence:\n%s", out)
 	}
 }
@@ -75,7 +75,7 @@ func TestWhyAdvisesNoReleaseThatWouldBeRefused(t *testing.T) {
 	plain := stuck("plain", lab.Held)
 	advises := func(name, reason string) bool {
 		out := s.CLI("why", name, "-n", "refusals")
-		says(t, out, reason)
+		lab.Says(t, out, reason)
 		return strings.Contains(out, "$ sexton release")
 	}
 	if !advises(plain, lab.AgentFinalizer) ||
@@ -92,9 +92,9 @@ func TestAnAmbiguousNameIsRefused(t *testing.T) {
 	h := cluster.Use(t)
 	s := h.Run(`rules: [{name: apps, watch: {resources: [apps.example.com]}, gc: {targets: [{resource: secrets, name: "${owner.name}"}]}}]`)
 	h.Create(lab.App, "east/shop")
-	says(t, s.CLI("why", "app/shop"), "App east/shop")
+	lab.Says(t, s.CLI("why", "app/shop"), "App east/shop")
 	h.Create(lab.App, "west/shop")
 	refuses(t, s.Env, "ambiguous", "why", "app/shop")
 	refuses(t, s.Env, "ambiguous", "plan", "-c", s.ConfigFile, "app/shop")
-	says(t, s.CLI("why", "app/shop", "-n", "west"), "App west/shop")
+	lab.Says(t, s.CLI("why", "app/shop", "-n", "west"), "App west/shop")
 }

@@ -19,17 +19,17 @@ func TestAClaimWaitsForItsPod(t *testing.T) {
 	data.Delete()
 
 	answer := u.run("sexton why pvc/scratch -n batch")
-	says(t, answer, "pvc-protection: Kubernetes' own", "Pod batch/report-x7k2p", "has finished")
+	lab.Says(t, answer, "pvc-protection: Kubernetes' own", "Pod batch/report-x7k2p", "has finished")
 	omits(t, answer, "postgres-0", "release", "patch")
 	u.obey(answer)
 	scratch.WaitGone()
 
 	answer = u.run("sexton why pvc/data -n batch")
-	says(t, answer, "Pod batch/postgres-0", "only if it may be stopped")
+	lab.Says(t, answer, "Pod batch/postgres-0", "only if it may be stopped")
 	omits(t, answer, "release", "patch", "--force")
 	u.obey(answer)
 	answer = u.run("sexton why pvc/data -n batch")
-	says(t, answer, "Pod batch/postgres-0 has been terminating", "its Node lost-node is gone", "--force")
+	lab.Says(t, answer, "Pod batch/postgres-0 has been terminating", "its Node lost-node is gone", "--force")
 	u.obey(answer)
 	data.WaitGone()
 }
@@ -44,11 +44,11 @@ func TestAVolumeIsFollowedThroughItsClaimToAGracePeriod(t *testing.T) {
 	disk.Delete()
 
 	answer := u.run("sexton why pv/disk")
-	says(t, answer, "pv-protection", "PersistentVolumeClaim store/db is not being deleted", "keeps working")
+	lab.Says(t, answer, "pv-protection", "PersistentVolumeClaim store/db is not being deleted", "keeps working")
 	u.obey(answer)
 	database.Delete()
 	answer = u.run("sexton why pv/disk")
-	says(t, answer, "PersistentVolumeClaim store/db has been", "Pod store/db-0", "grace period of 1h0m0s ends in")
+	lab.Says(t, answer, "PersistentVolumeClaim store/db has been", "Pod store/db-0", "grace period of 1h0m0s ends in")
 	omits(t, answer, "$ ")
 }
 
@@ -60,7 +60,7 @@ func TestACRDIsFreedThroughItsInstances(t *testing.T) {
 	instance.WaitTerminating()
 
 	answer := u.run("sexton why crd/" + widget.String())
-	says(t, answer, "the CRD's instances", "Widget widgets/left-over", "$ sexton release "+widget.String()+"/left-over -n widgets")
+	lab.Says(t, answer, "the CRD's instances", "Widget widgets/left-over", "$ sexton release "+widget.String()+"/left-over -n widgets")
 	omits(t, answer, "release customresourcedefinitions", "patch")
 	u.obey(answer)
 	crd.WaitGone()
@@ -80,7 +80,7 @@ func TestAnOwnerWaitsForItsBlockingDependents(t *testing.T) {
 	child.WaitTerminating()
 
 	answer := u.run("sexton why cm/parent -n family")
-	says(t, answer, "foregroundDeletion: Kubernetes' own", "Secret family/child", "$ sexton release secrets/child")
+	lab.Says(t, answer, "foregroundDeletion: Kubernetes' own", "Secret family/child", "$ sexton release secrets/child")
 	omits(t, answer, "stranger", "--finalizer foregroundDeletion")
 	u.obey(answer)
 	owner.WaitGone()
@@ -99,7 +99,7 @@ func TestAnObjectWhoseNamespaceWasForcedAway(t *testing.T) {
 	forceAway(u, deleteNamespace(h, "forced", finalizersRemain))
 
 	answer := u.run("sexton why app/shop -n forced")
-	says(t, answer, "its Namespace is gone", "$ kubectl create namespace forced", "$ sexton release")
+	lab.Says(t, answer, "its Namespace is gone", "$ kubectl create namespace forced", "$ sexton release")
 	u.obey(answer)
 	stranded.WaitGone()
 }
@@ -114,14 +114,14 @@ func TestAVolumeInUseKeepsItsDriversFinalizers(t *testing.T) {
 	disk.Delete()
 
 	answer := u.run("sexton why pv/attached")
-	says(t, answer, attacher, "no longer in use", "delete the claim", "Pod ledger/db-0")
+	lab.Says(t, answer, attacher, "no longer in use", "delete the claim", "Pod ledger/db-0")
 	omits(t, answer, "sexton release")
 	_, err := u.try("sexton release pv/attached --direct --finalizer " + attacher)
-	says(t, fmt.Sprint(err), "still used by PersistentVolumeClaim ledger/db")
+	lab.Says(t, fmt.Sprint(err), "still used by PersistentVolumeClaim ledger/db")
 
 	bound.Patch(lab.Label(policy.ProtectLabel, "true"))
 	answer = u.run("sexton why pv/attached")
-	says(t, answer, "ledger/db, which uses it and is protected", "ask whoever put the label")
+	lab.Says(t, answer, "ledger/db, which uses it and is protected", "ask whoever put the label")
 	omits(t, answer, "$ ")
 }
 
@@ -143,7 +143,7 @@ func TestARingOfOwnersIsBroken(t *testing.T) {
 	}
 
 	answer := u.run("sexton why cm/a -n ring")
-	says(t, answer, "ConfigMap ring/b waits for ConfigMap ring/a, which waits for it in turn", "form a ring")
+	lab.Says(t, answer, "ConfigMap ring/b waits for ConfigMap ring/a, which waits for it in turn", "form a ring")
 	u.obey(answer)
 	a.WaitGone()
 	b.WaitGone()
@@ -162,5 +162,5 @@ func TestSamplesAreNotPassedOffAsACount(t *testing.T) {
 		h.Create(pod, fmt.Sprintf("outage/web-%d", i), podOn("burnt-node", "none")).Delete()
 	}
 	h.Object(lab.Namespace, "outage").Delete()
-	says(t, u.run("sexton why ns/outage"), "7 Pod objects", "at least 3 objects wait for Node burnt-node, which is gone")
+	lab.Says(t, u.run("sexton why ns/outage"), "7 Pod objects", "at least 3 objects wait for Node burnt-node, which is gone")
 }

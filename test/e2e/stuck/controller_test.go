@@ -25,7 +25,7 @@ func TestAControllerIsStartedAndHeardBeforeItIsOverruled(t *testing.T) {
 	const why = "sexton why application/by-url -n argocd"
 
 	answer := u.run(why)
-	says(t, answer, "Argo CD's application controller; that seems to be down", "is scaled to 0",
+	lab.Says(t, answer, "Argo CD's application controller; that seems to be down", "is scaled to 0",
 		`condition DeletionError is True: cluster \x1b[31medge not found`, "warning SyncFailed", "no route to host")
 	omits(t, answer, "sexton release", "\x1b")
 	u.obey(answer)
@@ -35,7 +35,7 @@ func TestAControllerIsStartedAndHeardBeforeItIsOverruled(t *testing.T) {
 		"spec: {holderIdentity: argocd-application-controller-0_1, leaseDurationSeconds: 600, renewTime: %q}",
 		time.Now().UTC().Format(metav1.RFC3339Micro)))
 	answer = u.run(why)
-	says(t, answer, "seems to be alive", "1 of 1 replica ready", "Lease argocd/leader was renewed", "$ kubectl logs",
+	lab.Says(t, answer, "seems to be alive", "1 of 1 replica ready", "Lease argocd/leader was renewed", "$ kubectl logs",
 		"last resort", "everything that the Application deployed", "$ sexton release", "$ sexton release")
 	u.obey(answer)
 	app.WaitGone()
@@ -52,7 +52,7 @@ func TestAPausedChildIsFound(t *testing.T) {
 	child.Delete()
 
 	answer := u.run("sexton why cluster/edge -n fleet")
-	says(t, answer, "Machine fleet/edge-0", "paused by the annotation", "waits for the end of its pause", "$ kubectl annotate")
+	lab.Says(t, answer, "Machine fleet/edge-0", "paused by the annotation", "waits for the end of its pause", "$ kubectl annotate")
 	omits(t, answer, "sexton release")
 	u.obey(answer)
 	if len(child.Get().GetAnnotations()) > 0 {
@@ -74,11 +74,11 @@ func TestAUserOfOneNamespaceGetsAnAnswerAndCommandsThatWork(t *testing.T) {
 	u.env = slices.DeleteFunc(u.env, func(variable string) bool { return strings.HasPrefix(variable, "KUBECONFIG=") })
 	flags := " -n team --as dev --kubeconfig " + u.kubeconfig
 
-	says(t, u.run("kubectl sexton scan"+flags), "1 object waits", "App team/shop", "no permission to read")
+	lab.Says(t, u.run("kubectl sexton scan"+flags), "1 object waits", "App team/shop", "no permission to read")
 	u.run("kubectl config set-context --current --namespace team --kubeconfig " + u.kubeconfig)
-	says(t, u.run("sexton scan --as dev --kubeconfig "+u.kubeconfig), "App team/shop", "only team was swept")
+	lab.Says(t, u.run("sexton scan --as dev --kubeconfig "+u.kubeconfig), "App team/shop", "only team was swept")
 	answer := u.run("kubectl sexton why app/shop" + flags)
-	says(t, answer, "App team/shop has been terminating", "is unknown", "Not read:", "no permission to read",
+	lab.Says(t, answer, "App team/shop has been terminating", "is unknown", "Not read:", "no permission to read",
 		"$ kubectl sexton release", "--as=dev")
 	u.obey(answer)
 	app.WaitGone()
@@ -99,13 +99,13 @@ func TestAServersTasksJoinWhatTheKubeconfigSees(t *testing.T) {
 	u.env = append(slices.Clone(s.Env), u.env...)
 
 	// With no kubeconfig, the server answers from what its role may read.
-	says(t, u.run("KUBECONFIG=/dev/null sexton why managedcluster/prod-1"), "task "+task.ID, "the agent is silent",
+	lab.Says(t, u.run("KUBECONFIG=/dev/null sexton why managedcluster/prod-1"), "task "+task.ID, "the agent is silent",
 		"Not read:", "no permission to read", "$ sexton release "+task.ID)
-	says(t, u.run("sexton why manifestwork/shop -n prod-1"),
+	lab.Says(t, u.run("sexton why manifestwork/shop -n prod-1"),
 		"on hub default", "task "+task.ID+" of rule ocm, for ManagedCluster prod-1, waits for it")
 
 	answer := u.run("sexton why managedcluster/prod-1")
-	says(t, answer, "Sexton's, by rule ocm", "task "+task.ID, "ManifestWork prod-1/shop", "the agent is silent",
+	lab.Says(t, answer, "Sexton's, by rule ocm", "task "+task.ID, "ManifestWork prod-1/shop", "the agent is silent",
 		"$ sexton release "+task.ID)
 	omits(t, answer, "Not read", "--direct", "skip")
 	u.obey(answer)
@@ -121,11 +121,11 @@ func TestAClusterPausedByItsSpecIsNotForcedWithTheOthers(t *testing.T) {
 	deleteNamespace(h, "herd", finalizersRemain)
 
 	answer := u.run("sexton why ns/herd")
-	says(t, answer, "Cluster herd/last waits for the end of its pause")
+	lab.Says(t, answer, "Cluster herd/last waits for the end of its pause")
 	omits(t, answer, "--contents")
-	says(t, u.run("sexton scan -n herd"), "7 objects wait for finalizer", "1 object waits for the end of its pause", "herd/last")
+	lab.Says(t, u.run("sexton scan -n herd"), "7 objects wait for finalizer", "1 object waits for the end of its pause", "herd/last")
 
 	finalizer := paused.Get().GetFinalizers()[0]
-	says(t, u.run("sexton release ns/herd --direct --contents --finalizer "+finalizer), "Left alone", "herd/last", "it is paused")
-	says(t, u.run("sexton release cluster/last -n herd --direct --finalizer "+finalizer), "It is paused", "herd/last: removed")
+	lab.Says(t, u.run("sexton release ns/herd --direct --contents --finalizer "+finalizer), "Left alone", "herd/last", "it is paused")
+	lab.Says(t, u.run("sexton release cluster/last -n herd --direct --finalizer "+finalizer), "It is paused", "herd/last: removed")
 }

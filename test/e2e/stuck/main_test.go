@@ -135,18 +135,6 @@ func commandsIn(answer string) (commands []string) {
 	return commands
 }
 
-// says fails the test unless the output has each part, in this order.
-func says(t *testing.T, output string, parts ...string) {
-	t.Helper()
-	rest := output
-	for _, part := range parts {
-		var found bool
-		if _, rest, found = strings.Cut(rest, part); !found {
-			t.Fatalf("%q is missing, or out of order, in:\n%s", part, output)
-		}
-	}
-}
-
 func omits(t *testing.T, output string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {

@@ -36,7 +36,7 @@ func TestANamespaceOfAnUninstalledFlux(t *testing.T) {
 	readme, err := os.ReadFile(filepath.Join(lab.Root(), "README.md"))
 	lab.Check(t, err)
 	age := regexp.MustCompile(`terminating for \w+`)
-	says(t, age.ReplaceAllString(string(readme), ""), "$ kubectl sexton why namespace/infra\n"+age.ReplaceAllString(answer, "")+"```")
+	lab.Says(t, age.ReplaceAllString(string(readme), ""), "$ kubectl sexton why namespace/infra\n"+age.ReplaceAllString(answer, "")+"```")
 	u.obey(answer)
 	nudge(u, namespace)
 }
@@ -48,7 +48,7 @@ func TestACrowdIsGroupedAndANamespacesOwnFinalizerComesLast(t *testing.T) {
 	namespace := deleteNamespace(h, "crowd", finalizersRemain)
 
 	answer := u.run("sexton why ns crowd")
-	says(t, answer, "removed by Rancher; whether that runs is unknown", "60 App objects are terminating",
+	lab.Says(t, answer, "removed by Rancher; whether that runs is unknown", "60 App objects are terminating",
 		"60 objects wait for finalizer "+lab.AgentFinalizer)
 	if lines := strings.Count(answer, "\n"); lines > 35 || len(commandsIn(answer)) != 2 {
 		t.Errorf("%d lines, and the commands %q", lines, commandsIn(answer))
@@ -71,7 +71,7 @@ func TestANamespaceWhoseWebhookIsDead(t *testing.T) {
 	namespace := deleteNamespace(h, "mesh", contentFailure)
 
 	answer := u.run("sexton why ns/mesh")
-	says(t, answer, "webhook check.mesh.example.com of ValidatingWebhookConfiguration mesh.example.com fails",
+	lab.Says(t, answer, "webhook check.mesh.example.com of ValidatingWebhookConfiguration mesh.example.com fails",
 		"Service mesh/webhook does not exist", "RoutingPeer mesh/router is not being deleted", "ask again")
 	omits(t, answer, "sexton release", "skip")
 	u.obey(answer)
@@ -91,14 +91,14 @@ func TestAWebhookIsRepairedBeforeAnythingIsForced(t *testing.T) {
 	waitRefused(t, app)
 
 	answer := u.run("sexton why app/shop -n guarded")
-	says(t, answer, "has no ready endpoint, and Deployment guarded/guard is scaled to 0", "$ kubectl scale")
+	lab.Says(t, answer, "has no ready endpoint, and Deployment guarded/guard is scaled to 0", "$ kubectl scale")
 	omits(t, answer, "sexton release", "Ignore")
 	u.obey(answer)
 	u.obey(u.run("sexton why app/shop -n guarded"))
 
 	server.Delete()
 	answer = u.run("sexton why app/shop -n guarded")
-	says(t, answer, "$ kubectl patch validatingwebhookconfigurations", "$ sexton release")
+	lab.Says(t, answer, "$ kubectl patch validatingwebhookconfigurations", "$ sexton release")
 	u.obey(answer)
 	app.WaitGone()
 }
@@ -121,7 +121,7 @@ func TestANamespaceThatAnAdmissionPolicyHolds(t *testing.T) {
 	deleteNamespace(h, "audited", contentFailure)
 
 	answer := u.run("sexton why ns/audited")
-	says(t, answer, "Namespace audited waits for ValidatingAdmissionPolicy keep-trails, which objects")
+	lab.Says(t, answer, "Namespace audited waits for ValidatingAdmissionPolicy keep-trails, which objects")
 	u.obey(answer)
 }
 
@@ -154,19 +154,19 @@ func TestDeadAPIsAndConversionWebhooks(t *testing.T) {
 	c.RunControllers(t, lab.NamespaceController)
 	empty := deleteNamespace(h, "empty", "NamespaceDeletionDiscoveryFailure")
 
-	says(t, u.run("sexton scan"), "1 object waits for APIService v1beta1.metrics.k8s.io", "Namespace empty",
+	lab.Says(t, u.run("sexton scan"), "1 object waits for APIService v1beta1.metrics.k8s.io", "Namespace empty",
 		"In the way of the next deletion", "APIService v1beta1.metrics.k8s.io", "conversion webhook of gadgets", "Not read")
 	answer := u.run("sexton why ns/empty")
-	says(t, answer, "APIService v1beta1.metrics.k8s.io is not available", "Service kube-system/metrics-server does not exist",
+	lab.Says(t, answer, "APIService v1beta1.metrics.k8s.io is not available", "Service kube-system/metrics-server does not exist",
 		"Cause:", "Namespace empty waits for APIService")
 	u.obey(answer)
 	nudge(u, empty)
 
-	says(t, u.run("sexton why gadget/one -n legacy"), "conversion webhook of gadgets.old.example.com fails")
-	says(t, u.run("sexton why crd/"+gadget.String()), "conversion webhook of gadgets.old.example.com fails")
+	lab.Says(t, u.run("sexton why gadget/one -n legacy"), "conversion webhook of gadgets.old.example.com fails")
+	lab.Says(t, u.run("sexton why crd/"+gadget.String()), "conversion webhook of gadgets.old.example.com fails")
 	legacy := deleteNamespace(h, "legacy", contentFailure)
 	answer = u.run("sexton why ns/legacy")
-	says(t, answer, "conversion webhook of gadgets.old.example.com fails", "Service operators/converter does not exist")
+	lab.Says(t, answer, "conversion webhook of gadgets.old.example.com fails", "Service operators/converter does not exist")
 	u.obey(answer)
 	nudge(u, legacy)
 }

@@ -55,14 +55,14 @@ func TestScanSweepsEveryTypeAndGroupsByCause(t *testing.T) {
 	lost.Delete()
 
 	answer := u.run("kubectl sexton scan")
-	says(t, answer, "Stuck terminating: 29 objects", "25 objects in 4 namespaces wait for finalizer "+lab.AgentFinalizer,
+	lab.Says(t, answer, "Stuck terminating: 29 objects", "25 objects in 4 namespaces wait for finalizer "+lab.AgentFinalizer,
 		"and 15 more", "That holds up Namespace team-0",
 		"In the way of the next deletion", "webhook check.mesh.example.com", "blocks the deletion of secrets",
 		"In a Namespace that is gone", "Namespace forced: ConfigMap forced/left",
 		"With an owner that is gone", "ConfigMap family/lost: Secret family/ownerless",
 		"Widget old (its type is not served any more): Secret family/typeless")
 	for _, part := range []string{"Secret tenant-b/datastore-config", "DataStore tenant-b", "waits for Pod batch/postgres-0"} {
-		says(t, answer, part)
+		lab.Says(t, answer, part)
 	}
 	omits(t, answer, "family/owned", "of-a-node", "Not read", "\x1b")
 	u.obey(answer)
