@@ -30,7 +30,7 @@ func (r Resource) CanWriteStatus() Access {
 }
 
 // CanRecordEvents returns the permission to record Kubernetes Events.
-func CanRecordEvents() Access { return Resource{Plural: "events"}.Can("create") }
+func CanRecordEvents() Access { return Events.Can("create") }
 
 // Allows asks the hub whether this client has a permission on one type, for its first verb.
 // Every user may ask that, and nothing is stored.

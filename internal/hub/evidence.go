@@ -23,7 +23,7 @@ func (o *Object) ReadManagedFields(ctx context.Context) ([]metav1.ManagedFieldsE
 
 // Warnings returns at most one page of the Warning Events about an object.
 func (o *Object) Warnings(ctx context.Context) (warnings []*Object, _ error) {
-	kind := o.Type.Hub.builtIn(Resource{Plural: "events"}, "Event")
+	kind := o.Type.Hub.builtIn(Events, "Event")
 	about := fields.Set{"involvedObject.uid": string(o.UID), "type": "Warning"}
 	options := metav1.ListOptions{Limit: PageSize, FieldSelector: about.String()}
 	list, err := o.Type.Hub.dynamic.Resource(kind.at(kind.Version)).Namespace(o.Namespace).List(ctx, options)

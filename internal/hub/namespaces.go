@@ -7,9 +7,6 @@ import (
 	"sync"
 )
 
-// Namespaces is the resource of namespaces.
-var Namespaces = Resource{Plural: "namespaces"}
-
 // ReadNamespace returns a Namespace's metadata, or nil if it does not exist.
 func (h *Hub) ReadNamespace(ctx context.Context, name string) (*Object, error) {
 	return h.builtIn(Namespaces, "Namespace").GetMetadata(ctx, "", name)

@@ -202,9 +202,6 @@ func (t *Type) page(ctx context.Context, namespace string, content bool, options
 	return t.Hub.metadata.Resource(t.at(t.stored)).Namespace(namespace).List(ctx, options)
 }
 
-// ConfigMaps is the resource of config maps.
-var ConfigMaps = Resource{Plural: "configmaps"}
-
 // OwnValue reads a key of one of Sexton's own ConfigMaps, and says whether that
 // ConfigMap exists.
 func (h *Hub) OwnValue(ctx context.Context, configMap, key string) (value string, found bool, _ error) {

@@ -50,7 +50,7 @@ func (i *Item) checkClaim(ctx context.Context, hubs Hubs) error {
 	if i.claim.Result == Failed {
 		return fmt.Errorf("it needs %s: %w", i.claim.Ref, i.claim.Err)
 	}
-	live, err := hubs[i.Hub].Find(ctx, hub.Resource{Plural: claims}, i.claim.Namespace, i.claim.Name, true)
+	live, err := hubs[i.Hub].Find(ctx, hub.Claims, i.claim.Namespace, i.claim.Name, true)
 	if err != nil {
 		return fmt.Errorf("reading its claim: %w", err)
 	}
@@ -74,7 +74,7 @@ func (r *restorer) checkVolume(ctx context.Context, item *Item) error {
 	if r.byPlace[place{item.Hub, volumes, "", name}] != nil {
 		return nil
 	}
-	volume, err := r.hubs[item.Hub].Find(ctx, hub.Resource{Plural: volumes}, "", name, true)
+	volume, err := r.hubs[item.Hub].Find(ctx, hub.Volumes, "", name, true)
 	if err != nil {
 		return fmt.Errorf("finding out whether its volume is still there: %w", err)
 	}

@@ -15,10 +15,6 @@ import (
 const maxAwaited = 20
 
 var (
-	pods        = hub.Resource{Plural: "pods"}
-	claims      = hub.Resource{Plural: "persistentvolumeclaims"}
-	volumes     = hub.Resource{Plural: "persistentvolumes"}
-	services    = hub.Resource{Plural: "services"}
 	jobs        = hub.Resource{Group: "batch", Plural: "jobs"}
 	addresses   = hub.Resource{Group: "networking.k8s.io", Plural: "ipaddresses"}
 	ranges      = hub.Resource{Group: "networking.k8s.io", Plural: "servicecidrs"}
@@ -38,27 +34,27 @@ type builtIn struct {
 
 var builtIns = map[string]builtIn{
 	"kubernetes.io/pvc-protection": {
-		claims, []hub.Resource{pods}, podsOfClaim,
+		hub.Claims, []hub.Resource{hub.Pods}, podsOfClaim,
 		"claim protection controller", "the Pods that use the claim",
 	},
 	"kubernetes.io/pv-protection": {
-		volumes, []hub.Resource{claims}, claimOfVolume,
+		hub.Volumes, []hub.Resource{hub.Claims}, claimOfVolume,
 		"volume protection controller", "the claim that is bound to the volume",
 	},
 	"kubernetes.io/pv-controller": {
-		volumes, []hub.Resource{claims}, claimOfVolume,
+		hub.Volumes, []hub.Resource{hub.Claims}, claimOfVolume,
 		"volume controller", "the volume's claim to go, and its disk to be deleted",
 	},
 	"kubernetes.io/vac-protection": {
-		classes, []hub.Resource{claims, volumes}, usersOfClass,
+		classes, []hub.Resource{hub.Claims, hub.Volumes}, usersOfClass,
 		"class protection controller", "the claims and volumes that use the class",
 	},
 	"batch.kubernetes.io/job-tracking": {
-		pods, []hub.Resource{jobs}, jobOfPod,
+		hub.Pods, []hub.Resource{jobs}, jobOfPod,
 		"Job controller", "the Pod's Job to count it",
 	},
 	"service.kubernetes.io/load-balancer-cleanup": {
-		services, nil, loadBalancer,
+		hub.Services, nil, loadBalancer,
 		"cloud controller manager", "the load balancer to be deleted",
 	},
 	"networking.k8s.io/service-cidr-finalizer": {
@@ -66,7 +62,7 @@ var builtIns = map[string]builtIn{
 		"ServiceCIDR controller", "the addresses that are in use in the range",
 	},
 	"resource.kubernetes.io/delete-protection": {
-		deviceClaim, []hub.Resource{pods}, podsOfDevice,
+		deviceClaim, []hub.Resource{hub.Pods}, podsOfDevice,
 		"resource claim controller", "the Pods that the device is reserved for",
 	},
 	"customresourcecleanup.apiextensions.k8s.io": {

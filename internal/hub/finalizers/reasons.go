@@ -72,7 +72,7 @@ func podsOfClaim(ctx context.Context, claim *hub.Object, reasons *Reasons) error
 		scheduled := field(pod.Content, "spec", "nodeName") != ""
 		return scheduled && slices.ContainsFunc(items(pod.Content, "spec", "volumes"), isClaim)
 	}
-	return reasons.collect(ctx, claim.Type.Hub, pods, hub.Selection{Namespace: claim.Namespace}, uses)
+	return reasons.collect(ctx, claim.Type.Hub, hub.Pods, hub.Selection{Namespace: claim.Namespace}, uses)
 }
 
 func claimOfVolume(ctx context.Context, volume *hub.Object, reasons *Reasons) error {
@@ -82,7 +82,7 @@ func claimOfVolume(ctx context.Context, volume *hub.Object, reasons *Reasons) er
 		return err
 	}
 	named := hub.Selection{Namespace: bound("namespace"), Name: bound("name")}
-	return reasons.collect(ctx, volume.Type.Hub, claims, named,
+	return reasons.collect(ctx, volume.Type.Hub, hub.Claims, named,
 		func(claim *hub.Object) bool { return string(claim.UID) == bound("uid") })
 }
 
@@ -94,8 +94,8 @@ func usersOfClass(ctx context.Context, class *hub.Object, reasons *Reasons) erro
 			field(user.Content, "status", "modifyVolumeStatus", "targetVolumeAttributesClassName"),
 		}, class.Name)
 	}
-	return cmp.Or(reasons.collect(ctx, class.Type.Hub, claims, hub.Selection{}, uses),
-		reasons.collect(ctx, class.Type.Hub, volumes, hub.Selection{}, uses))
+	return cmp.Or(reasons.collect(ctx, class.Type.Hub, hub.Claims, hub.Selection{}, uses),
+		reasons.collect(ctx, class.Type.Hub, hub.Volumes, hub.Selection{}, uses))
 }
 
 // jobOfPod finds the Job that has yet to count the Pod. One that has ended counts no more.
@@ -143,7 +143,7 @@ func podsOfDevice(ctx context.Context, claim *hub.Object, reasons *Reasons) erro
 		return err
 	}
 	nearby := hub.Selection{Namespace: claim.Namespace}
-	return reasons.collect(ctx, claim.Type.Hub, pods, nearby, func(pod *hub.Object) bool {
+	return reasons.collect(ctx, claim.Type.Hub, hub.Pods, nearby, func(pod *hub.Object) bool {
 		return slices.ContainsFunc(users, func(user map[string]any) bool { return user["uid"] == string(pod.UID) })
 	})
 }

@@ -69,18 +69,18 @@ func (e *Explainer) undeleted(
 		return e.refusals(ctx, user, admissionv1.Update)
 	case finalizer == metav1.FinalizerDeleteDependents || is(object, hub.CRDs):
 		// Kubernetes deletes these itself.
-	case (is(user, pods) || is(user, claims)) && e.isProtected(ctx, user):
+	case (is(user, hub.Pods) || is(user, hub.Claims)) && e.isProtected(ctx, user):
 		e.blame(object, user.Ref().String()+", which uses it and is protected")
 		e.adviseOnProtection(user)
-	case is(user, pods):
+	case is(user, hub.Pods):
 		e.blame(object, user.Ref().String()+", which uses it")
 		e.advise(deleting, podDeletion(user), deleteCommand(user)...)
 		e.unfinished = e.unfinished || !hasFinished(user)
-	case is(user, claims) && object.Type.Kind == "PersistentVolume":
+	case is(user, hub.Claims) && object.Type.Kind == "PersistentVolume":
 		e.blame(object, user.Ref().String()+", which is bound to it")
 		purpose := "the volume keeps working as it is; only if its data is no longer needed, delete the claim"
 		mounts, err := finalizers.Users(ctx, user)
-		e.Missed(pods, err)
+		e.Missed(hub.Pods, err)
 		if mounts.Exist() {
 			purpose += ", which is used by " + mounts.String()
 		}

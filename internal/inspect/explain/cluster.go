@@ -15,11 +15,8 @@ import (
 )
 
 var (
-	pods        = hub.Resource{Plural: "pods"}
 	nodes       = hub.Resource{Plural: "nodes"}
 	secrets     = hub.Resource{Plural: "secrets"}
-	claims      = hub.Resource{Plural: "persistentvolumeclaims"}
-	services    = hub.Resource{Plural: "services"}
 	endpoints   = hub.Resource{Group: "discovery.k8s.io", Plural: "endpointslices"}
 	leases      = hub.Resource{Group: "coordination.k8s.io", Plural: "leases"}
 	deployments = hub.Resource{Group: "apps", Plural: "deployments"}

@@ -161,7 +161,7 @@ func (e *Explainer) heldByKubernetes(ctx context.Context, object *hub.Object) []
 	switch {
 	case is(object, hub.Namespaces):
 		return e.namespace(ctx, object)
-	case is(object, pods) && gracePeriod(object) > 0:
+	case is(object, hub.Pods) && gracePeriod(object) > 0:
 		return []apiv1.Node{e.pod(ctx, object)}
 	case len(object.Finalizers) > 0:
 		return nil

@@ -41,16 +41,16 @@ func (e *Explainer) obstacles(ctx context.Context, object *hub.Object) (nodes []
 		e.advise(repairing, "create the Namespace again, so that what is left in it can be changed",
 			"kubectl", "create", "namespace", object.Namespace)
 	}
+	var converted []hub.Resource
 	// The object's own Type may be the one in the stored version.
 	if kind, err := e.Hub.Resolve(ctx, object.Type.Resource); err == nil && kind.IsConverted() {
-		for _, obstacle := range e.DeadConversions(ctx, []hub.Resource{object.Type.Resource}) {
-			nodes = append(nodes, e.obstructed(object, obstacle)...)
-		}
+		converted = append(converted, object.Type.Resource)
 	}
 	if is(object, hub.CRDs) {
-		for _, obstacle := range e.DeadConversions(ctx, []hub.Resource{hub.DefinedBy(object)}) {
-			nodes = append(nodes, e.obstructed(object, obstacle)...)
-		}
+		converted = append(converted, hub.DefinedBy(object))
+	}
+	for _, obstacle := range e.DeadConversions(ctx, converted) {
+		nodes = append(nodes, e.obstructed(object, obstacle)...)
 	}
 	operation := admissionv1.Delete
 	if object.Terminating() && len(object.Finalizers) > 0 {
@@ -99,7 +99,7 @@ func (c *Cluster) backend(ctx context.Context, at serviceName) backend {
 	}
 	return c.backends.get(at, func() (b backend) {
 		name := "its Service " + at.namespace + "/" + at.name
-		service, known := c.find(ctx, services, at.namespace, at.name)
+		service, known := c.find(ctx, hub.Services, at.namespace, at.name)
 		if !known {
 			return b
 		}

@@ -34,7 +34,7 @@ func (e *Explainer) symptoms(ctx context.Context, object *hub.Object) (nodes []a
 		}
 	}
 	warnings, err := object.Warnings(ctx)
-	e.Missed(hub.Resource{Plural: "events"}, err)
+	e.Missed(hub.Events, err)
 	var recorded []corev1.Event
 	for _, warning := range warnings {
 		recorded = append(recorded, typed[corev1.Event](warning))

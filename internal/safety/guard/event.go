@@ -64,7 +64,7 @@ func recordEvent(ctx context.Context, object *hub.Object, severity Severity, rea
 		"type": string(severity), "reason": reason, "message": message, "count": int64(1),
 		"firstTimestamp": now, "lastTimestamp": now, "source": map[string]any{"component": "sexton"},
 	}}
-	kind, err := object.Type.Hub.Resolve(ctx, hub.Resource{Plural: "events"})
+	kind, err := object.Type.Hub.Resolve(ctx, hub.Events)
 	if err == nil {
 		namespace := cmp.Or(object.Namespace, metav1.NamespaceDefault)
 		_, err = kind.Writer(namespace, false).Create(ctx, event, metav1.CreateOptions{})

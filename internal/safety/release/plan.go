@@ -119,6 +119,7 @@ func (r Request) decide(ctx context.Context, object *hub.Object, around surround
 	facts.Unknown = err
 	if reasons.Exist() {
 		facts.Awaited = reasons.String()
+		return policy.ByHand(facts)
 	}
 	// Users that cannot be read stop nothing: Kubernetes' own finalizer keeps the object for them.
 	if users, _ := finalizers.Users(ctx, object); users.Exist() {

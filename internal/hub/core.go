@@ -1,0 +1,12 @@
+package hub
+
+// Kubernetes' own types that several packages read.
+var (
+	Namespaces = Resource{Plural: "namespaces"}
+	ConfigMaps = Resource{Plural: "configmaps"}
+	Events     = Resource{Plural: "events"}
+	Pods       = Resource{Plural: "pods"}
+	Services   = Resource{Plural: "services"}
+	Claims     = Resource{Plural: "persistentvolumeclaims"}
+	Volumes    = Resource{Plural: "persistentvolumes"}
+)
