@@ -39,6 +39,7 @@ type Gateway struct {
 
 	skew              atomic.Int64
 	forgetful, posing atomic.Bool
+	frost             atomic.Pointer[frost]
 
 	mu          sync.Mutex
 	backend     http.Handler
@@ -127,6 +128,9 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request) {
 	request := Request{Method: r.Method, Path: r.URL.Path, Query: r.URL.Query(), Accept: r.Header.Get("Accept")}
 	if request.Query.Get("watch") == "true" {
 		request.Method = "WATCH"
+		answer := g.freezable(r.Context(), w)
+		defer answer.wait()
+		w = answer
 	}
 	g.mu.Lock()
 	if len(g.requests) < maxRecorded {
