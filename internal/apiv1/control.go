@@ -49,6 +49,14 @@ type Status struct {
 	SnapshotsOff string `json:"snapshotsOff,omitempty"`
 	// Config lists the processes whose configuration file is not wholly in force.
 	Config []ConfigProblem `json:"config,omitempty"`
+	// RemovedHubs lists the hubs that have unfinished work but are not configured any more.
+	RemovedHubs []RemovedHub `json:"removedHubs,omitempty"`
+}
+
+// RemovedHub counts the tasks that rest until a hub is configured again.
+type RemovedHub struct {
+	Name       string `json:"name"`
+	Unfinished int    `json:"unfinished"`
 }
 
 // ConfigProblem says why a process does not run on its configuration file as it is now.
@@ -99,8 +107,17 @@ type Stop struct {
 // HubStatus is how one hub stands.
 type HubStatus struct {
 	Name string `json:"name"`
-	// Problem says why the hub is not being watched. It is empty when all is well.
+	// OK says that no work on the hub is stopped or needs a person. Otherwise Problems has
+	// a line for each reason, and Health is a word for the worst.
+	OK       bool     `json:"ok"`
+	Health   string   `json:"health"`
+	Problems []string `json:"problems"`
+	// Problem says why the hub is not being watched, if it is not.
 	Problem string `json:"problem,omitempty"`
+	// Faults are those of the Problems that no other field shows, such as a worker that is not running.
+	Faults []string `json:"faults,omitempty"`
+	// Warnings need a look, but stop no work.
+	Warnings []string `json:"warnings,omitempty"`
 	// Twins are other names of the same cluster.
 	Twins []string `json:"twins,omitempty"`
 	// MissingGrants describes the permissions without which a safety rule is not checked.

@@ -98,7 +98,7 @@ const placements = 40
 // A scan that follows gets the rest later. One that ends must be on the leader.
 func (b *Bus) temporaryConsumer(ctx context.Context, from scan) (jetstream.Consumer, error) {
 	settings := jetstream.ConsumerConfig{
-		FilterSubject: from.subject, AckPolicy: jetstream.AckNonePolicy,
+		Description: scanDescription, FilterSubject: from.subject, AckPolicy: jetstream.AckNonePolicy,
 		InactiveThreshold: 30 * time.Second, MemoryStorage: true, Replicas: 1,
 	}
 	if !from.since.IsZero() {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"io"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/text"
 )
 
 func statusCommand() *cobra.Command {
@@ -23,6 +25,7 @@ func statusCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		status.Judge() // An older server has not.
 		leftovers, err := apiv1.Get[apiv1.LeftoverList](cmd.Context(), client, "/v1/leftovers", nil)
 		if err != nil {
 			return err
@@ -55,14 +58,10 @@ func printStatus(out io.Writer, status apiv1.Status) {
 	table := newTable(out, "HUB", "HEALTH", "RULE",
 		"PENDING", "WAITING", "RETRYING", "HELD", "DONE", "SKIPPED", "DEAD", "STUCK")
 	for _, hub := range status.Hubs {
-		health := "ok"
-		if hub.Problem != "" {
-			health = "away"
-		}
 		for _, rule := range hub.Rules {
 			name := rule.Name + mark(rule.DryRun, "dry run") + mark(rule.Removed, "removed") +
 				mark(rule.Problem != "", "refused")
-			cells := []string{hub.Name, health, name}
+			cells := []string{hub.Name, hub.Health, name}
 			for _, state := range apiv1.States {
 				cells = append(cells, strconv.Itoa(rule.Tasks[state]))
 			}
@@ -73,6 +72,12 @@ func printStatus(out io.Writer, status apiv1.Status) {
 	for _, hub := range status.Hubs {
 		if hub.Problem != "" {
 			say(out, "Hub %s is away: %s", hub.Name, hub.Problem)
+		}
+		for _, fault := range hub.Faults {
+			say(out, "Hub %s: %s.", hub.Name, fault)
+		}
+		for _, warning := range hub.Warnings {
+			say(out, "Hub %s: warning: %s.", hub.Name, warning)
 		}
 		for _, watch := range hub.Watches {
 			if watch.NotInstalled {
@@ -92,6 +97,11 @@ func printStatus(out io.Writer, status apiv1.Status) {
 			say(out, "Hub %s: a safety rule is not checked. Sexton lacks the right to %s.", hub.Name, grant)
 		}
 		printBrakes(out, hub)
+		printTroubledTasks(out, hub)
+	}
+	for _, removed := range status.RemovedHubs {
+		say(out, "Hub %s was removed with %s. Put it back in the configuration to finish or skip its work.",
+			removed.Name, text.Count(removed.Unfinished, "unfinished task"))
 	}
 	if status.SnapshotsOff != "" {
 		say(out, "Snapshots are off, so no cleanup can be undone: %s.", status.SnapshotsOff)
@@ -105,6 +115,24 @@ func printStatus(out io.Writer, status apiv1.Status) {
 		}
 		if len(problem.Restart) > 0 {
 			say(out, `"sexton %s" needs a restart to take up %s.`, problem.Process, strings.Join(problem.Restart, ", "))
+		}
+	}
+}
+
+// printTroubledTasks says where to read about the tasks that need a person.
+func printTroubledTasks(out io.Writer, hub apiv1.HubStatus) {
+	counts := map[string]int{}
+	for _, rule := range hub.Rules {
+		if !rule.DryRun {
+			counts["dead"] += rule.Tasks[apiv1.Dead]
+			counts["held"] += rule.Tasks[apiv1.Held]
+			counts["stuck"] += rule.Stuck
+		}
+	}
+	for _, state := range slices.Sorted(maps.Keys(counts)) {
+		if counts[state] > 0 {
+			say(out, `Hub %s has %s; see "sexton tasks --state %s".`,
+				hub.Name, text.Count(counts[state], state+" task"), state)
 		}
 	}
 }

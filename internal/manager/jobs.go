@@ -3,6 +3,8 @@ package manager
 import (
 	"context"
 	"log/slog"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,6 +42,9 @@ type Scope struct {
 	work    sync.WaitGroup
 	stop    context.CancelFunc
 	stopped atomic.Bool
+
+	mu       sync.Mutex
+	warnings []string
 }
 
 // Go runs work that returns when the job's context ends.
@@ -47,6 +52,21 @@ func (s *Scope) Go(work func()) { s.work.Go(work) }
 
 // Report sets a part's problem, or with nil clears it. A problem makes the process unready.
 func (s *Scope) Report(part string, err error) { s.board.Set("hub "+s.job.Hub+": "+part, err) }
+
+// Note is Report for a problem that leaves the process ready.
+func (s *Scope) Note(part string, err error) { s.board.Note("hub "+s.job.Hub+": "+part, err) }
+
+// Warn sets what people should know of the job, and that stops no work. It logs what is new.
+func (s *Scope) Warn(warnings ...string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, warning := range warnings {
+		if !slices.Contains(s.warnings, warning) {
+			slog.Warn("something needs a look", "hub", s.job.Hub, "warning", warning)
+		}
+	}
+	s.warnings = warnings
+}
 
 // Part marks a part as starting, and returns the function that reports on it.
 func (s *Scope) Part(name string) (report func(error)) {
@@ -183,4 +203,24 @@ func (j *Jobs) Problems() (lines []string) {
 		lines = append(lines, scope.board.Problems()...)
 	}
 	return lines
+}
+
+// Faults returns the faults and the warnings of one hub's jobs, sorted.
+func (j *Jobs) Faults(hubName string) (faults, warnings []string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for key, scope := range j.running {
+		if key.hub != hubName {
+			continue
+		}
+		for _, line := range scope.board.Faults() {
+			faults = append(faults, strings.TrimPrefix(line, "hub "+hubName+": "))
+		}
+		scope.mu.Lock()
+		warnings = append(warnings, scope.warnings...)
+		scope.mu.Unlock()
+	}
+	slices.Sort(faults)
+	slices.Sort(warnings)
+	return faults, warnings
 }

@@ -34,10 +34,13 @@ type listener struct {
 	server *http.Server
 	routes atomic.Pointer[http.HandlerFunc]
 	bus    health.Board
+	// certificate says whether the TLS certificate can be read again.
+	certificate health.Board
 }
 
 func listen(ctx context.Context, flags Flags) (*listener, error) {
-	secure, err := newTLSConfig(flags)
+	l := &listener{}
+	secure, err := newTLSConfig(flags, &l.certificate)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +61,7 @@ func listen(ctx context.Context, flags Flags) (*listener, error) {
 	if secure != nil {
 		scheme = "https://"
 	}
-	l := &listener{url: scheme + net.JoinHostPort(host, strconv.Itoa(address.Port))}
+	l.url = scheme + net.JoinHostPort(host, strconv.Itoa(address.Port))
 	l.unavailable(health.ErrStarting)
 
 	mux := http.NewServeMux()

@@ -39,6 +39,8 @@ type Worker struct {
 	// Start is called each time that the process gets a bus, before any of the worker's
 	// actions. It returns the plan of the worker's jobs that belong to no rule.
 	Start func(b *bus.Bus) manager.Plan
+	// Duties lists what those jobs do on a hub, so that status can say when no process does it.
+	Duties func(state *manager.State, hubName string) []Duty
 
 	// Implies derives further rules from the written ones. Their worker's name is Queue.
 	Implies func(written rule.Set) rule.Set
@@ -68,6 +70,8 @@ type Shared struct {
 	Snapshots *snapshot.Store
 	// Health holds the problems that belong to no job.
 	Health *health.Board
+	// Reports tells how every process stands.
+	Reports *Reporter
 
 	Flags Flags
 	// URL is where this machine reaches Mux.

@@ -125,6 +125,7 @@ func (p *process) serve(ctx context.Context) error {
 		Manager: p.manager, Bus: b, Brakes: brake.New(b, p.manager), Health: &health.Board{},
 		Flags: p.Flags, URL: p.listener.url, Mux: http.NewServeMux(), Metrics: registry, Snapshots: snapshots,
 	}
+	shared.Reports = p.newReporter(b, shared.Health)
 	plans := p.startWorkers(ctx, shared)
 	for _, service := range p.Run.Services {
 		plan, err := service.Start(ctx, shared)
@@ -134,6 +135,7 @@ func (p *process) serve(ctx context.Context) error {
 		plans = append(plans, plan)
 	}
 	jobs := p.manager.Start(ctx, plans)
+	shared.Reports.jobs.Store(jobs)
 	var reporting sync.WaitGroup
 	defer jobs.Wait()
 	defer reporting.Wait()
@@ -145,7 +147,7 @@ func (p *process) serve(ctx context.Context) error {
 		return errors.Join(slices.Collect(maps.Values(unopened))...)
 	}
 	p.served = true
-	reporting.Go(func() { p.report(ctx, b, jobs) })
+	reporting.Go(func() { shared.Reports.run(ctx) })
 	p.listener.serve(ctx, shared.Mux, registry, func() []string {
 		shared.Health.Set("bus", b.Connected())
 		return slices.Sorted(slices.Values(append(shared.Health.Problems(), jobs.Problems()...)))

@@ -12,7 +12,7 @@ import (
 // newTLSConfig returns nil if the flags ask for plain HTTP. The files are read
 // again at most once a second. While they do not make a pair, as in the middle of
 // a renewal, the last good certificate is served.
-func newTLSConfig(flags Flags) (*tls.Config, error) {
+func newTLSConfig(flags Flags, board *health.Board) (*tls.Config, error) {
 	if flags.TLSCert == "" && flags.TLSKey == "" {
 		return nil, nil
 	}
@@ -23,14 +23,13 @@ func newTLSConfig(flags Flags) (*tls.Config, error) {
 	var (
 		mu     sync.Mutex
 		readAt time.Time
-		log    health.Board
 	)
 	getCertificate := func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		mu.Lock()
 		defer mu.Unlock()
 		if time.Since(readAt) > time.Second {
 			renewed, err := tls.LoadX509KeyPair(flags.TLSCert, flags.TLSKey)
-			log.Set("reloading the certificate", err)
+			board.Note("reloading the certificate", err)
 			if err == nil {
 				current = renewed
 			}

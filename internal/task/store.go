@@ -141,6 +141,11 @@ func (s *Store) DropAll(ctx context.Context, hub string) (int, error) {
 	return s.table.DeleteAll(ctx, events.EncodeToken(hub)+".>")
 }
 
+// Scan visits every task of a hub.
+func (s *Store) Scan(ctx context.Context, hub string, visit func(*Record)) error {
+	return s.table.Scan(ctx, events.EncodeToken(hub)+".>", func(row Row) { visit(row.Value) })
+}
+
 // Follower is told of a hub's records, and then of every change. A row without a value
 // is a removal. CaughtUp, if set, is called once all that was stored has been read.
 type Follower struct {

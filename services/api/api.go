@@ -31,6 +31,9 @@ type api struct {
 	index     *task.Index
 	tokens    *tokens
 	alerts    *prometheus.CounterVec
+
+	unreported unreported
+	removed    removedHubs
 	// identifyOther, if set during the start, names the caller of a request that has
 	// no Authorization header. It returns errUnknownCaller if there is none.
 	identifyOther func(*http.Request) (caller, error)
@@ -52,6 +55,9 @@ func start(ctx context.Context, shared process.Shared) (manager.Plan, error) {
 	}
 	a.Mux.Handle("/v1/", a.handler(route{role: viewer, serve: a.noRoute}))
 	a.startConsole()
+	if !a.Manager.Limited() { // Otherwise it may not read other hubs' keys.
+		go a.followRemovedHubs(ctx)
+	}
 	return a.jobs, nil
 }
 
@@ -60,6 +66,8 @@ func (a *api) jobs(_ *manager.State, hubName string) []manager.Job {
 	start := func(ctx context.Context, job *manager.Scope) {
 		listed, inherited := job.Part("task list"), job.Part("pauses of every hub")
 		job.Go(func() { a.index.Follow(ctx, hubName, listed) })
+		workers := job.Part("list of workers")
+		job.Go(func() { a.followUnreported(ctx, hubName, func() { workers(nil) }) })
 		// A hub's own parts may have no permission to read the other hubs' pauses.
 		job.Go(func() {
 			once := false

@@ -3,67 +3,78 @@ package api
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
 	"github.com/sexton-hq/sexton/internal/process"
+	"github.com/sexton-hq/sexton/internal/text"
 )
 
-// silence is how long a watcher may go without a checkpoint before it counts as gone.
-const silence = 35 * time.Second
-
 // status reads only the bus, so a hub that is away delays no answer.
-func (a *api) status(r *request, hubs []string) (status apiv1.Status, err error) {
-	counts := map[string]map[string]*apiv1.RuleStatus{}
-	for _, name := range hubs {
-		counts[name] = map[string]*apiv1.RuleStatus{}
-		for _, written := range a.state().Rules.On(name) {
-			counts[name][written.Name] = &apiv1.RuleStatus{
-				Name: written.Name, DryRun: written.DryRun, Tasks: map[apiv1.State]int{},
-			}
-		}
-	}
-	a.index.Each(func(t *apiv1.Task) {
-		rules := counts[t.Hub]
-		if rules != nil && rules[t.Rule] == nil && !t.State.Ended() {
-			rules[t.Rule] = &apiv1.RuleStatus{Name: t.Rule, Removed: true, Tasks: map[apiv1.State]int{}}
-		}
-		if rule := rules[t.Rule]; rule != nil {
-			rule.Tasks[t.State]++
-			if t.Stuck {
-				rule.Stuck++
-			}
-		}
-	})
-	twins, err := a.Brakes.Twins(r.Context())
+func (a *api) status(r *request, hubs []string) (apiv1.Status, error) {
+	return a.statusFor(r.Context(), r.caller, hubs)
+}
+
+func (a *api) statusFor(ctx context.Context, who caller, hubs []string) (status apiv1.Status, err error) {
+	tallies := a.tally(hubs)
+	twins, err := a.Brakes.Twins(ctx)
 	if err != nil {
 		return status, err
 	}
 	status.Hubs, status.SnapshotsOff = []apiv1.HubStatus{}, a.Snapshots.Off
 	for _, name := range hubs {
-		hubStatus, reports, err := a.hubStatus(r.Context(), name)
+		hubStatus, reports, err := a.hubStatus(ctx, name)
 		if err != nil {
 			return status, err
 		}
-		hubStatus.Twins = slices.DeleteFunc(twins[name], func(twin string) bool { return !r.caller.sees(twin) })
-		status.Config = addConfigProblems(status.Config, reports, r.caller)
-		for _, rule := range counts[name] {
-			for _, watch := range hubStatus.Watches {
-				rule.Problem = cmp.Or(rule.Problem, watch.Refused[rule.Name])
-			}
-			hubStatus.Rules = append(hubStatus.Rules, *rule)
-		}
-		slices.SortFunc(hubStatus.Rules, func(x, y apiv1.RuleStatus) int { return cmp.Compare(x.Name, y.Name) })
+		hubStatus.Twins = slices.DeleteFunc(twins[name], func(twin string) bool { return !who.sees(twin) })
+		status.Config = addConfigProblems(status.Config, reports, who)
+		addReported(&hubStatus, reports, who)
+		a.addUnserved(&hubStatus, reports, tallies[name])
+		tallies[name].addTo(&hubStatus)
 		status.Hubs = append(status.Hubs, hubStatus)
 	}
+	if len(who.hubs) == 0 {
+		status.RemovedHubs = a.removed.list()
+	}
+	status.Judge()
 	return status, nil
+}
+
+// addReported adds what the processes say of themselves, and names those that have gone silent.
+func addReported(status *apiv1.HubStatus, reports []process.Report, who caller) {
+	faults, warnings := sets.New[string](), sets.New[string]()
+	for _, report := range reports {
+		for _, fault := range report.Faults {
+			if status.Problem == "" || !strings.HasSuffix(fault, status.Problem) {
+				faults.Insert(report.Process() + ": " + fault)
+			}
+		}
+		for _, fault := range report.SharedFaults {
+			if len(who.hubs) > 0 {
+				part, _, _ := strings.Cut(fault, ": ")
+				fault = part + ": a token for every hub can see the cause"
+			}
+			faults.Insert(report.Process() + ": " + fault)
+		}
+		warnings.Insert(report.Warnings...)
+		replaces := func(other process.Report) bool {
+			return other.Command == report.Command && other.StartedAt.After(report.WrittenAt)
+		}
+		if !report.Current() && !slices.ContainsFunc(reports, replaces) {
+			warnings.Insert(fmt.Sprintf("%s stopped reporting %s ago: it has died, hangs, or has lost the bus",
+				report.Process(), text.Age(report.WrittenAt)))
+		}
+	}
+	status.Faults, status.Warnings = sets.List(faults), sets.List(warnings)
 }
 
 // addConfigProblems adds each problem once, however many hubs and replicas report it.
@@ -92,7 +103,7 @@ func (a *api) hubStatus(ctx context.Context, name string) (apiv1.HubStatus, []pr
 		return status, nil, err
 	}
 	status.Brakes = brakes.View(name, a.state().Rules)
-	reports, err := process.Reports(ctx, a.Bus, name)
+	reports, err := a.Reports.Read(ctx, name)
 	if err != nil {
 		return status, nil, err
 	}
@@ -112,54 +123,11 @@ func (a *api) hubStatus(ctx context.Context, name string) (apiv1.HubStatus, []pr
 			Hub: name, Resource: resource.String(), At: stored.At, Problem: stored.Problem,
 			NotInstalled: stored.NotInstalled, WrittenAt: stored.WrittenAt, Refused: stored.Refused,
 		}
-		if time.Since(watch.WrittenAt) > silence {
+		if time.Since(watch.WrittenAt) > process.Silence {
 			watch.Problem = "no watcher is reporting"
 		}
 		status.Watches = append(status.Watches, watch)
 		status.Problem = cmp.Or(status.Problem, watch.Problem)
 	}
 	return status, reports, nil
-}
-
-var (
-	hubUpDesc = prometheus.NewDesc("sexton_hub_up",
-		"1 while a watcher follows every installed watched type of the hub.", []string{"hub"}, nil)
-	pausedDesc = prometheus.NewDesc("sexton_paused",
-		"1 while a pause stops the rule on the hub.", []string{"hub", "rule"}, nil)
-	breakerDesc = prometheus.NewDesc("sexton_breaker_open",
-		"1 while the rule's breaker is open on the hub.", []string{"hub", "rule"}, nil)
-)
-
-type statusCollector struct{ *api }
-
-func (statusCollector) Describe(out chan<- *prometheus.Desc) {
-	out <- hubUpDesc
-	out <- pausedDesc
-	out <- breakerDesc
-}
-
-func (c statusCollector) Collect(out chan<- prometheus.Metric) {
-	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
-	defer cancel()
-	flag := func(desc *prometheus.Desc, set bool, labels ...string) {
-		value := 0.0
-		if set {
-			value = 1
-		}
-		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
-	}
-	for _, name := range c.state().Served {
-		status, _, err := c.hubStatus(ctx, name)
-		if err != nil {
-			return // Without the bus nothing is known; sexton_problems shows that.
-		}
-		flag(hubUpDesc, status.Problem == "", name)
-		_, all := status.Brakes.Pauses[apiv1.EveryRule]
-		for _, r := range c.state().Rules.On(name) {
-			_, paused := status.Brakes.Pauses[r.Name]
-			_, open := status.Brakes.Breakers[r.Name]
-			flag(pausedDesc, all || paused, name, r.Name)
-			flag(breakerDesc, open, name, r.Name)
-		}
-	}
 }

@@ -24,6 +24,9 @@ import (
 
 const minTokenLength = 16
 
+// errTokensStale is what any viewer is told. The mistake itself may quote the file.
+var errTokensStale = errors.New("it cannot be loaded, so a revoked token may still work; the log names the mistake")
+
 // tokens knows the data folder's admin token, and those of the tokens file.
 type tokens struct {
 	flags   process.Flags
@@ -67,9 +70,11 @@ func newTokens(ctx context.Context, shared process.Shared) (*tokens, error) {
 		log.Set("reloading the tokens", err)
 		if err != nil {
 			stale.Set(1)
+			err = errTokensStale
 		} else {
 			stale.Set(0)
 		}
+		shared.Health.Note("tokens file", err)
 	})
 	return t, nil
 }

@@ -18,7 +18,6 @@ import (
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/manager"
-	"github.com/sexton-hq/sexton/internal/process/health"
 	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
 	"github.com/sexton-hq/sexton/internal/text"
@@ -41,15 +40,15 @@ type notifier struct {
 	retry   rule.Retry
 	since   time.Time
 	results *prometheus.CounterVec
-	// log reports an outage once. A receiver that is down leaves the process ready.
-	log health.Board
+	// delivered is told how each try went. A receiver that is down leaves the process ready.
+	delivered func(error)
 }
 
 // notificationJobs returns the plan of one job for each notification on each of its hubs.
 func notificationJobs(b *bus.Bus, results *prometheus.CounterVec) manager.Plan {
 	return func(state *manager.State, hubName string) (jobs []manager.Job) {
 		for i, settings := range manager.Section[[]Notification](state.Spec, section) {
-			if len(settings.Hubs) > 0 && !slices.Contains(settings.Hubs, hubName) {
+			if !settings.covers(hubName) {
 				continue
 			}
 			at := state.File.Key(section).Index(i)
@@ -59,6 +58,7 @@ func notificationJobs(b *bus.Bus, results *prometheus.CounterVec) manager.Plan {
 				Hub: hubName, Name: "notification " + n.Name, Digest: fmt.Sprint(at.Digest(), n.retry), BusOnly: true,
 				Start: func(ctx context.Context, job *manager.Scope) {
 					report := job.Part("notification " + n.Name)
+					n.delivered = func(err error) { job.Note("the receiver of notification "+n.Name, err) }
 					run := func(ctx context.Context) { n.run(ctx, report) }
 					job.Go(func() { wait.UntilWithContext(ctx, run, time.Second) })
 				},
@@ -84,9 +84,7 @@ func (n *notifier) run(ctx context.Context, report func(error)) {
 		return
 	}
 	n.since = row.Value.Since
-	// A consumer's name can hold no dot, and the "_" in it comes before the hub.
-	worker := "notify-" + strings.ReplaceAll(n.Name, ".", "=")
-	consumer := bus.Consumer{Hub: n.hub, Worker: worker, Slots: 1, Health: report}
+	consumer := bus.Consumer{Hub: n.hub, Worker: n.consumer(), Slots: 1, Health: report}
 	n.bus.ConsumeEvents(ctx, consumer, events.TopicTask, n.handle)
 }
 
@@ -125,7 +123,7 @@ func (n *notifier) deliver(ctx context.Context, event events.Event) error {
 			time.Since(event.Time) > n.bus.Retention || ctx.Err() != nil {
 			return backoff.Permanent(err)
 		}
-		n.log.Set("hub "+event.Data.Hub+": notification "+n.Name, err)
+		n.delivered(err)
 		if err != nil {
 			n.results.WithLabelValues(n.Name, "failed").Inc()
 		}

@@ -32,6 +32,7 @@ func Worker() process.Worker {
 		Name:     "webhook",
 		Actions:  []rule.AnyKind{rule.Kind[Spec]{Key: "webhook", Defaults: "budget: none", Build: (*Spec).build}},
 		Sections: map[string]config.CheckSection{section: checkNotifications},
+		Duties:   notificationDuties,
 		Metrics:  []prometheus.Collector{results},
 		Start:    func(b *bus.Bus) manager.Plan { return notificationJobs(b, results) },
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -105,12 +107,21 @@ func (i *Inventory) OtherNames(ctx context.Context, hubName string) (names []str
 	if err != nil || cluster == "" {
 		return nil, err
 	}
-	err = i.identities.Scan(ctx, "*.identity", func(row bus.Row[identity]) {
-		// A hub's name has only dots that need encoding.
-		name := strings.ReplaceAll(strings.TrimSuffix(row.Key, ".identity"), "_", ".")
-		if row.Value.UID == cluster && name != hubName {
+	clusters, err := i.Clusters(ctx)
+	for _, name := range slices.Sorted(maps.Keys(clusters)) {
+		if clusters[name] == cluster && name != hubName {
 			names = append(names, name)
 		}
-	})
+	}
 	return names, err
+}
+
+// Clusters returns the cluster of every hub that has ever been reached, configured or not.
+func (i *Inventory) Clusters(ctx context.Context) (map[string]string, error) {
+	clusters := map[string]string{}
+	err := i.identities.Scan(ctx, "*.identity", func(row bus.Row[identity]) {
+		// A hub's name has only dots that need encoding.
+		clusters[strings.ReplaceAll(strings.TrimSuffix(row.Key, ".identity"), "_", ".")] = row.Value.UID
+	})
+	return clusters, err
 }
