@@ -78,6 +78,7 @@ func (a *api) followUnreported(ctx context.Context, hubName string, looked func(
 		if err != nil {
 			return // Status fails in the same way.
 		}
+		reports = slices.DeleteFunc(reports, func(r process.Report) bool { return r.Stopped })
 		seen := map[process.Duty]time.Time{}
 		for _, duty := range unclaimed(a.Reports.Duties(hubName), reports) {
 			seen[duty] = a.unreported.seenAt(hubName, duty)
