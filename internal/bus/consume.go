@@ -63,18 +63,26 @@ func (b *Bus) Enqueue(ctx context.Context, hub, worker, id string) error {
 	return nil
 }
 
+// TaskHandler handles a queued task. One that will only wait for a long time may call freeSlot,
+// which lets the next message in. It then has to bound such waits itself.
+type TaskHandler func(ctx context.Context, id string, freeSlot func()) Reply
+
 // ConsumeQueue hands a worker the IDs of a hub's queued tasks until ctx ends.
-func (b *Bus) ConsumeQueue(ctx context.Context, to Consumer, handle func(ctx context.Context, id string) Reply) {
+func (b *Bus) ConsumeQueue(ctx context.Context, to Consumer, handle TaskHandler) {
 	prefix := queuePrefix + events.JoinTokens(to.Hub, to.Worker) + "."
 	from := source{stream: queueStream, label: "queue", subject: prefix + "*"}
 	b.consume(ctx, to, from, func(ctx context.Context, msg jetstream.Msg) Reply {
-		return handle(ctx, strings.TrimPrefix(msg.Subject(), prefix))
+		freeSlot := ctx.Value(freeSlotKey{}).(func())
+		return handle(ctx, strings.TrimPrefix(msg.Subject(), prefix), freeSlot)
 	})
 }
 
 type source struct{ stream, label, subject string }
 
 type handler func(context.Context, jetstream.Msg) Reply
+
+// freeSlotKey holds, in a handler's context, the function that gives its slot back.
+type freeSlotKey struct{}
 
 func (b *Bus) consume(ctx context.Context, to Consumer, from source, handle handler) {
 	var handlers sync.WaitGroup
@@ -83,7 +91,9 @@ func (b *Bus) consume(ctx context.Context, to Consumer, from source, handle hand
 	slots := make(chan struct{}, to.Slots)
 	start := func(msg jetstream.Msg) {
 		handlers.Go(func() {
-			defer func() { <-slots }()
+			freeSlot := sync.OnceFunc(func() { <-slots })
+			defer freeSlot()
+			ctx := context.WithValue(ctx, freeSlotKey{}, freeSlot)
 			b.reply(ctx, to, msg, withHeartbeat(msg, func() Reply { return handle(ctx, msg) }))
 		})
 	}

@@ -4,19 +4,27 @@ import (
 	"context"
 	"io"
 	"maps"
+	"math"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/sexton-hq/sexton/internal/remote"
 )
 
-const requestTimeout = 30 * time.Second
+const (
+	requestTimeout = 30 * time.Second
+	// maxPause bounds a hub's Retry-After. client-go sleeps for that long, up to ten times for one request.
+	maxPause = time.Minute
+)
 
 // transport bounds the requests in flight and their time, and learns the
 // server's clock from the Date header.
 type transport struct {
 	next  http.RoundTripper
-	slots chan struct{}
+	slots slots
 
 	mu       sync.Mutex
 	date     time.Time
@@ -25,7 +33,7 @@ type transport struct {
 }
 
 func newTransport(maxInFlight int) *transport {
-	return &transport{slots: make(chan struct{}, maxInFlight), sent: map[string]int{}}
+	return &transport{slots: slots{limit: maxInFlight}, sent: map[string]int{}}
 }
 
 func (t *transport) wrap(next http.RoundTripper) http.RoundTripper {
@@ -42,25 +50,24 @@ func WithLastCheck(ctx context.Context, check func() error) context.Context {
 }
 
 func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
-	select {
-	case t.slots <- struct{}{}:
-	case <-request.Context().Done():
-		return nil, request.Context().Err()
+	freeSlot, err := t.slots.take(request)
+	if err != nil {
+		return nil, err
 	}
 	if check, _ := request.Context().Value(lastCheckKey{}).(func() error); check != nil {
 		if err := check(); err != nil {
-			<-t.slots
+			freeSlot(false)
 			return nil, err
 		}
 	}
 	ctx, cancel := context.WithCancelCause(request.Context())
 	timer := time.AfterFunc(requestTimeout, func() { cancel(context.DeadlineExceeded) })
-	release := sync.OnceFunc(func() {
+	release := func(answered bool) {
 		timer.Stop()
-		<-t.slots
-	})
-	finish := func() {
-		release()
+		freeSlot(answered)
+	}
+	finish := func(answered bool) {
+		release(answered)
 		cancel(nil)
 	}
 	verb := strings.ToLower(request.Method)
@@ -72,14 +79,21 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	t.mu.Unlock()
 	response, err := t.next.RoundTrip(request.WithContext(ctx))
 	if err != nil {
-		finish()
+		finish(false)
 		return nil, err
 	}
+	status := response.StatusCode
+	answered := status != http.StatusTooManyRequests && status < http.StatusInternalServerError
 	if verb == "watch" {
-		release()
+		release(answered)
+	}
+	if pause := min(remote.Pause(status, response.Header), maxPause); pause > 0 {
+		// client-go reads only seconds.
+		response.Header.Set("Retry-After", strconv.Itoa(int(math.Ceil(pause.Seconds()))))
+		remote.Stalled(ctx)
 	}
 	t.observe(response.Header.Get("Date"))
-	response.Body = body{ReadCloser: response.Body, closed: finish}
+	response.Body = body{ReadCloser: response.Body, closed: func() { finish(answered) }}
 	return response, nil
 }
 

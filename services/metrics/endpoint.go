@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/internal/config/yamlfile"
+	"github.com/sexton-hq/sexton/internal/remote"
 )
 
 // client follows no redirect, so that only configured addresses are ever asked.
@@ -75,7 +76,8 @@ func (e Endpoint) request(ctx context.Context, method, path string, header http.
 	}
 	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusAccepted {
 		_ = response.Body.Close()
-		return nil, fmt.Errorf("%s answered %d %s", e, response.StatusCode, http.StatusText(response.StatusCode))
+		refused := fmt.Errorf("%s answered %d %s", e, response.StatusCode, http.StatusText(response.StatusCode))
+		return nil, remote.WithPause(refused, remote.Pause(response.StatusCode, response.Header))
 	}
 	return response, nil
 }

@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"github.com/prometheus/common/model"
+
+	"github.com/sexton-hq/sexton/internal/remote"
 )
 
 // groupKey is the grouping key of a group on a Pushgateway.
@@ -50,6 +52,7 @@ func (k groupKey) path() string {
 func (s *Spec) listGroups(
 	ctx context.Context, gateway Endpoint, passes func(groupKey) bool,
 ) (keys []groupKey, unreadable int, err error) {
+	defer remote.Call(ctx)()
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout.Duration)
 	defer cancel()
 	response, err := gateway.request(ctx, http.MethodGet, "/api/v1/metrics", nil)
@@ -127,6 +130,7 @@ func expect(in *json.Decoder, delimiter json.Delim) error {
 
 // deleteGroup queues a deletion. The gateway accepts it whether or not a group matches.
 func (s *Spec) deleteGroup(ctx context.Context, gateway Endpoint, key groupKey) error {
+	defer remote.Call(ctx)()
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout.Duration)
 	defer cancel()
 	response, err := gateway.request(ctx, http.MethodDelete, key.path(), nil)

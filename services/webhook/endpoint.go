@@ -19,6 +19,7 @@ import (
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/config/yamlfile"
 	"github.com/sexton-hq/sexton/internal/process/datadir"
+	"github.com/sexton-hq/sexton/internal/remote"
 )
 
 const (
@@ -76,6 +77,7 @@ func (r refusal) permanent() bool {
 }
 
 func (e endpoint) post(ctx context.Context, id, contentType string, body []byte) (reply, error) {
+	defer remote.Call(ctx)()
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(e.Timeout.Duration, defaultTimeout))
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, e.address.String(), bytes.NewReader(body))
@@ -108,9 +110,10 @@ func (e endpoint) post(ctx context.Context, id, contentType string, body []byte)
 	}
 	defer response.Body.Close()
 	if response.StatusCode/100 != 2 {
-		return reply{}, refusal(response.StatusCode)
+		asked := remote.Pause(response.StatusCode, response.Header)
+		return reply{}, remote.WithPause(refusal(response.StatusCode), asked)
 	}
-	return reply{status: response.StatusCode, retryAfter: pause(response.Header.Get("Retry-After"))}, nil
+	return reply{status: response.StatusCode, retryAfter: pause(response.Header)}, nil
 }
 
 func withoutURL(err error) error {
@@ -156,13 +159,8 @@ func (e endpoint) authenticate(header http.Header, id string, body []byte) error
 	return nil
 }
 
-// pause reads a Retry-After, which is seconds or a date.
-func pause(retryAfter string) time.Duration {
-	wanted := defaultPause
-	if seconds, err := strconv.ParseUint(retryAfter, 10, 32); err == nil {
-		wanted = time.Duration(seconds) * time.Second
-	} else if at, err := http.ParseTime(retryAfter); err == nil {
-		wanted = time.Until(at)
-	}
-	return min(max(wanted, time.Second), maxPause)
+// pause returns how long to wait after a 202.
+func pause(header http.Header) time.Duration {
+	wanted, _ := remote.RetryAfter(header)
+	return min(cmp.Or(wanted, defaultPause), maxPause)
 }

@@ -12,7 +12,7 @@ func TestRetryAfterIsHonouredWithinBounds(t *testing.T) {
 		"120": 2 * time.Minute, "0": time.Second, "4000000000": maxPause, "": defaultPause, "-5": defaultPause, "soon": defaultPause,
 		date(-time.Hour): time.Second, date(48 * time.Hour): maxPause,
 	} {
-		if got := pause(header); got != want {
+		if got := pause(http.Header{"Retry-After": {header}}); got != want {
 			t.Errorf("%q gives %s, not %s", header, got, want)
 		}
 	}

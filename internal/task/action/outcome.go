@@ -92,6 +92,9 @@ func IsPermanent(err error) bool {
 // The runtime starts it again.
 var ErrOwnerChanged = errors.New("the owner changed during the attempt")
 
+// HubAway is the reason of a wait for another hub, where dependents live.
+const HubAway = "HubAway"
+
 // Interpret turns the errors that are no failures into outcomes.
 func Interpret(outcome Outcome, err error) (Outcome, error) {
 	if held, ok := errors.AsType[*guard.HeldError](err); ok {
@@ -104,7 +107,7 @@ func Interpret(outcome Outcome, err error) (Outcome, error) {
 	}
 	if away, ok := errors.AsType[*awayError](err); ok {
 		blocker := events.Blocker{Ref: events.Ref{Kind: "Hub", Name: away.hub}}
-		return Wait("HubAway", away.Error(), blocker).Within(15 * time.Second), nil
+		return Wait(HubAway, away.Error(), blocker).Within(15 * time.Second), nil
 	}
 	if missing, ok := errors.AsType[*hub.NotServedError](err); ok {
 		resource := events.Ref{Kind: "APIResource", Name: missing.Resource.String()}

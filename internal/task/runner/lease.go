@@ -54,6 +54,9 @@ func (r *runner) claim(ctx context.Context, id string) (*run, bus.Reply) {
 	if t.State == apiv1.Done && t.Gone != nil && r.unfinished.Load() >= burst && now.Sub(t.UpdatedAt) < maxDeferral {
 		return nil, bus.Delay(time.Second)
 	}
+	if wait := r.stalls.admit(t, now); wait > 0 {
+		return nil, bus.Delay(wait)
+	}
 	row, err = r.tasks.Put(ctx, row, task.Claim{Lease: r.lease(), OtherHubs: current.OtherHubs(t.Hub)}, now)
 	if err != nil {
 		return nil, replyTo(err, t)

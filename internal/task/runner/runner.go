@@ -16,6 +16,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
 	"github.com/sexton-hq/sexton/internal/manager"
 	"github.com/sexton-hq/sexton/internal/process/health"
+	"github.com/sexton-hq/sexton/internal/remote"
 	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/safety/brake"
 	"github.com/sexton-hq/sexton/internal/safety/snapshot"
@@ -60,6 +61,7 @@ type runner struct {
 	hub    *hub.Hub
 	worker string
 	turns  turns
+	stalls stalls
 	// formerNames are the cluster's other names that the bus knew of, once readNames has run.
 	readNames   sync.Once
 	formerNames []string
@@ -110,9 +112,16 @@ func (r *runner) start(ctx context.Context, job *manager.Scope, readsEvents bool
 		return bus.Consumer{Hub: r.hub.Name, Worker: r.worker, Slots: slots, Health: report}
 	}
 	queue := consumer("queue", taskSlots)
-	job.Go(func() { r.Bus.ConsumeQueue(ctx, queue, r.turns.inTurn(r.attempt)) })
+	job.Go(func() { r.Bus.ConsumeQueue(ctx, queue, r.turns.inTurn(r.attemptFairly)) })
 	if readsEvents {
 		log := consumer("events", eventSlots)
 		job.Go(func() { r.Bus.ConsumeEvents(ctx, log, events.TopicOwner, r.openTasks) })
 	}
+}
+
+// attemptFairly makes an attempt that keeps no other waiting if something that it calls hangs.
+func (r *runner) attemptFairly(ctx context.Context, id string, freeSlot func()) bus.Reply {
+	stall, leave := r.stalls.enter(id, freeSlot)
+	defer leave()
+	return r.attempt(hub.WithFlow(remote.OnStall(ctx, stall)), id)
 }

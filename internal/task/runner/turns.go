@@ -10,51 +10,74 @@ import (
 // turns lets one message of a task run at a time within this process, and one
 // more wait. So a burst of wakes neither polls nor uses up the worker's slots.
 type turns struct {
-	mu sync.Mutex
-	// next has a key for each running task; the value is its waiter, if any.
-	next map[string]chan bool
+	mu      sync.Mutex
+	running map[string]*turn
+}
+
+// turn is the run of one message.
+type turn struct {
+	// waiter, if set, is given the next turn, or nil if that is a newer message's.
+	waiter chan *turn
+	// slotless is closed when the run has given up its slot.
+	slotless chan struct{}
 }
 
 // inTurn returns a handler that calls handle when it is the message's turn.
-func (t *turns) inTurn(handle func(context.Context, string) bus.Reply) func(context.Context, string) bus.Reply {
-	return func(ctx context.Context, id string) bus.Reply {
-		finish, ours := t.take(id)
-		if !ours {
+func (t *turns) inTurn(handle bus.TaskHandler) bus.TaskHandler {
+	return func(ctx context.Context, id string, freeSlot func()) bus.Reply {
+		ours, hasSlot := t.take(id, freeSlot)
+		if ours == nil {
 			return bus.Superseded()
 		}
-		defer finish()
-		return handle(ctx, id)
+		defer t.finish(id)
+		if !hasSlot {
+			return bus.Delay(0)
+		}
+		return handle(ctx, id, sync.OnceFunc(func() {
+			freeSlot()
+			close(ours.slotless)
+		}))
 	}
 }
 
-// take blocks until it is the caller's turn, or a newer message takes its place.
-func (t *turns) take(id string) (finish func(), ours bool) {
+// take blocks until it is the caller's turn, or returns nil when a newer message takes its place.
+// Behind a run that has given up its slot, the caller gives up its own.
+func (t *turns) take(id string, freeSlot func()) (_ *turn, hasSlot bool) {
 	t.mu.Lock()
-	if t.next == nil {
-		t.next = map[string]chan bool{}
+	before := t.running[id]
+	if before == nil {
+		defer t.mu.Unlock()
+		return t.begin(id), true
 	}
-	waiter, running := t.next[id]
-	if !running {
-		t.next[id] = nil
-		t.mu.Unlock()
-		return func() { t.finish(id) }, true
+	if before.waiter != nil {
+		before.waiter <- nil
 	}
-	if waiter != nil {
-		waiter <- false
-	}
-	turn := make(chan bool, 1)
-	t.next[id] = turn
+	next := make(chan *turn, 1)
+	before.waiter = next
 	t.mu.Unlock()
-	return func() { t.finish(id) }, <-turn
+	select {
+	case ours := <-next:
+		return ours, true
+	case <-before.slotless:
+		freeSlot()
+		return <-next, false
+	}
+}
+
+func (t *turns) begin(id string) *turn {
+	if t.running == nil {
+		t.running = map[string]*turn{}
+	}
+	t.running[id] = &turn{slotless: make(chan struct{})}
+	return t.running[id]
 }
 
 func (t *turns) finish(id string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if waiter := t.next[id]; waiter != nil {
-		t.next[id] = nil
-		waiter <- true
+	if waiter := t.running[id].waiter; waiter != nil {
+		waiter <- t.begin(id)
 	} else {
-		delete(t.next, id)
+		delete(t.running, id)
 	}
 }

@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/gophercloud/gophercloud/v2"
+
+	"github.com/sexton-hq/sexton/internal/remote"
 )
 
 const maxAnswer = 64 << 20
@@ -49,6 +51,7 @@ const CellTimeout = time.Minute
 // call sends one request, and logs in once more if the token is refused. It
 // returns the time of the answer by the server's clock.
 func (c *Client) call(ctx context.Context, api api, method, path string, body, into any) (at time.Time, err error) {
+	defer remote.Call(ctx)()
 	for range 2 {
 		s := c.session.Load()
 		if s == nil {

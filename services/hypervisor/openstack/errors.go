@@ -10,6 +10,7 @@ import (
 
 	"github.com/gophercloud/gophercloud/v2"
 
+	"github.com/sexton-hq/sexton/internal/remote"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -39,7 +40,7 @@ func explain(service string, err error) error {
 	if refused.status == http.StatusBadGateway || refused.status == http.StatusGatewayTimeout {
 		return lostAnswer{refused}
 	}
-	return refused
+	return remote.WithPause(refused, remote.Pause(unexpected.Actual, unexpected.ResponseHeader))
 }
 
 // lostAnswer is a proxy's word that it got no answer. It is a net.Error, like a cut

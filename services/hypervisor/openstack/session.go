@@ -11,6 +11,8 @@ import (
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack"
 	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/tokens"
+
+	"github.com/sexton-hq/sexton/internal/remote"
 )
 
 // session is one token, and the endpoints that came with it.
@@ -28,7 +30,9 @@ func (c *Client) login(ctx context.Context) (*session, error) {
 	s, err := c.authenticate(ctx, credentials)
 	if err != nil {
 		// Not wrapped: a login that got no answer is no change that may have been made.
-		return nil, fmt.Errorf("logging in with %s: %s", c.Source.origin(), explain("Keystone", err).Error())
+		cause := explain("Keystone", err)
+		failure := fmt.Errorf("logging in with %s: %s", c.Source.origin(), cause.Error())
+		return nil, remote.WithPause(failure, remote.PauseOf(cause))
 	}
 	return s, nil
 }
