@@ -94,9 +94,10 @@ type TaskStatus struct {
 	// Warning is something that people should know, and that does not stop the work.
 	Warning string `json:"warning,omitempty"`
 	// Changes counts the task's receipts.
-	Changes      int       `json:"changes"`
-	LastError    string    `json:"lastError,omitempty"`
-	UpdatedAt    time.Time `json:"updatedAt"`
+	Changes   int       `json:"changes"`
+	LastError string    `json:"lastError,omitempty"`
+	UpdatedAt time.Time `json:"updatedAt"`
+	// WaitingSince is when the task began to wait or to fail. It is stuck stuckAfter later.
 	WaitingSince time.Time `json:"waitingSince,omitzero"`
 	FailingSince time.Time `json:"failingSince,omitzero"`
 	NextAttempt  time.Time `json:"nextAttempt,omitzero"`

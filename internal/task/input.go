@@ -198,6 +198,8 @@ type Result struct {
 // OwnerChecked says what holds the owner of a task that has ended, or with "" that nothing does.
 type OwnerChecked struct {
 	Hanging string
+	// Explained says that another rule's unfinished task holds the owner, and says why itself.
+	Explained bool
 	// Recheck is how soon to look again.
 	Recheck time.Duration
 }

@@ -163,7 +163,9 @@ func TestTimers(t *testing.T) {
 		"it is about to be stuck":      {blocked, nil, 59 * time.Minute, time.Minute, apiv1.Waiting, false},
 		"it is stuck":                  {blocked, nil, time.Hour, 20 * time.Minute, apiv1.Waiting, true},
 		"a patient wait never is":      {patient, nil, time.Hour, 20 * time.Minute, apiv1.Waiting, false},
-		"a failure is tried again":     {blocked, errAway, 23 * time.Hour, time.Second, apiv1.Retrying, false},
+		"a failure is tried again":     {blocked, errAway, time.Minute, time.Second, apiv1.Retrying, false},
+		"also just as it gets stuck":   {blocked, errAway, time.Hour - 5, 5, apiv1.Retrying, false},
+		"and once it is":               {blocked, errAway, 23 * time.Hour, time.Second, apiv1.Retrying, true},
 		"until giveUpAfter":            {blocked, errAway, 24 * time.Hour, 0, apiv1.Dead, false},
 	} {
 		r, _ := attempt(in(t, "pending"), start, c.outcome, c.failure)
@@ -171,6 +173,39 @@ func TestTimers(t *testing.T) {
 		r, _ = attempt(r, now, c.outcome, c.failure)
 		if next := max(r.NextAttempt.Sub(now), 0); r.State != c.state || r.Stuck != c.stuck || next != c.next {
 			t.Errorf("%s: %s, stuck %t, next attempt in %s", name, r.State, r.Stuck, next)
+		}
+	}
+}
+
+func TestWhatStopsTheClockOfAStuckTask(t *testing.T) {
+	type end struct {
+		outcome action.Outcome
+		failure error
+	}
+	waits, fails := end{outcome: action.Wait("Why", "why")}, end{failure: errAway}
+	paused, held := end{outcome: action.Hold(policy.Paused, "why")}, end{outcome: action.Hold("Why", "why")}
+	dies := end{failure: action.Permanent(errAway)}
+	for name, c := range map[string]struct {
+		// The attempts are 40 minutes apart, and stuckAfter is an hour.
+		ends  []end
+		stuck bool
+	}{
+		"failing, then waiting":   {[]end{fails, waits, waits}, true},
+		"waiting, then failing":   {[]end{waits, waits, fails}, true},
+		"each in turn":            {[]end{fails, waits, fails}, true},
+		"during a pause":          {[]end{waits, waits, waits, paused}, true},
+		"waiting after a pause":   {[]end{waits, paused, waits}, true},
+		"failing after a pause":   {[]end{fails, paused, fails}, true},
+		"a pause starts no clock": {[]end{paused, paused, paused, waits}, false},
+		"after another hold":      {[]end{waits, held, waits}, false},
+		"dead":                    {[]end{fails, fails, fails, dies}, false},
+	} {
+		r := in(t, "pending")
+		for i, e := range c.ends {
+			r, _ = attempt(r, start.Add(time.Duration(i)*40*time.Minute), e.outcome, e.failure)
+		}
+		if r.Stuck != c.stuck || r.WaitingSince.Equal(start) != c.stuck {
+			t.Errorf("%s: stuck is %t, since %s", name, r.Stuck, r.WaitingSince)
 		}
 	}
 }

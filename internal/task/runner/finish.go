@@ -104,6 +104,10 @@ func (r *run) announce(ctx context.Context, t *task.Record) error {
 	}
 	kind := events.Type(events.TypePrefix + "task." + string(t.State))
 	err := r.Bus.Publish(ctx, t.Event(kind, strconv.Itoa(r.progress.Announcements), status))
+	if err == nil && t.State == apiv1.Retrying && t.Stuck && !r.claimed.Stuck {
+		// Whoever asks to hear of stuck tasks does not listen to every failure.
+		err = r.Bus.Publish(ctx, t.Event(events.TaskStuck, t.WaitingSince.String()))
+	}
 	r.Health.Set("event log", err)
 	if err != nil {
 		return err

@@ -3,7 +3,6 @@ package runner
 import (
 	"context"
 	"log/slog"
-	"slices"
 	"strings"
 	"time"
 
@@ -17,15 +16,18 @@ import (
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
-// hanging says what holds a terminating owner besides Sexton, or returns "". While any rule's
-// finalizer is on it, that rule's task says why.
-func hanging(owner *hub.Object, rules rule.Set) string {
-	holds := func(r *rule.Rule) bool { return !r.DryRun && owner.HasFinalizer(r.Finalizer) }
-	if owner == nil || !owner.Terminating() || slices.ContainsFunc(rules, holds) {
+// hanging says what holds a terminating owner, or returns "".
+func hanging(owner *hub.Object) string {
+	switch {
+	case owner == nil || !owner.Terminating():
 		return ""
-	}
-	if len(owner.Finalizers) == 0 && owner.Type.Resource.String() == hub.Namespaces.String() {
+	case len(owner.Finalizers) > 0:
+	case owner.Type.Resource.String() == hub.Namespaces.String():
 		return "the Namespace is still terminating, as Kubernetes has not emptied it"
+	case owner.DeletionGracePeriodSeconds != nil && *owner.DeletionGracePeriodSeconds > 0:
+		return "the owner is still terminating, as nothing has confirmed that it has stopped"
+	default:
+		return ""
 	}
 	var causes []string
 	for _, name := range owner.Finalizers {
@@ -34,10 +36,12 @@ func hanging(owner *hub.Object, rules rule.Set) string {
 		}
 		causes = append(causes, name)
 	}
-	if len(causes) == 0 {
-		return ""
-	}
 	return "the owner is still held by " + strings.Join(causes, "; and by ")
+}
+
+// holding returns the rules whose finalizer is on an owner.
+func holding(owner *hub.Object, rules rule.Set) rule.Set {
+	return rules.Where(func(r *rule.Rule) bool { return !r.DryRun && owner.HasFinalizer(r.Finalizer) })
 }
 
 // noteHanging has a task that ends look after its owner. If the task leaves something behind,
@@ -47,8 +51,9 @@ func (r *run) noteHanging(outcome action.Outcome) action.Outcome {
 	if !ours || !outcome.State.Ended() {
 		return outcome
 	}
-	r.result.Hanging = hanging(r.current.Live, r.state.Rules.On(r.hub.Name))
-	if r.result.Hanging != "" && (len(r.result.Kept) > 0 || outcome.State == apiv1.Skipped) {
+	r.result.Hanging = hanging(r.current.Live)
+	leaves := len(r.result.Kept) > 0 || outcome.State == apiv1.Skipped
+	if r.result.Hanging != "" && leaves && len(holding(r.current.Live, r.state.Rules.On(r.hub.Name))) == 0 {
 		outcome.Message += "; " + r.result.Hanging
 	}
 	return outcome
@@ -68,14 +73,18 @@ func (r *runner) checkHanging(ctx context.Context, row task.Row) bus.Reply {
 	if current := rules.Get(t.Rule); current.Covers(t.Hub, t.Worker, t.Owner.Resource) {
 		resource, _ := current.Watched(t.Owner.Resource)
 		owner, err := r.hub.Find(ctx, resource, t.Owner.Namespace, t.Owner.Name, false)
+		if err == nil && owner != nil && string(owner.UID) == t.Owner.UID {
+			checked.Hanging = hanging(owner)
+			checked.Explained, err = r.anyUnfinished(ctx, holding(owner, rules), t.Owner.UID)
+		}
 		if err != nil {
 			return bus.Delay(unwatchedRecheck)
 		}
-		if owner != nil && string(owner.UID) == t.Owner.UID {
-			checked.Hanging = hanging(owner, rules)
+		if checked.Explained {
+			checked.Recheck = min(max(current.StuckAfter.Duration, unwatchedRecheck), fallback)
 		}
 	}
-	if after, _ := task.Apply(t, checked, time.Now()); after.Hang != nil && !t.Hang.Stuck {
+	if after, _ := task.Apply(t, checked, time.Now()); after.Hang != nil && after.Hang.Stuck && !t.Hang.Stuck {
 		if err := r.Bus.Publish(ctx, after.Event(events.TaskStuck, t.Hang.Since.String())); err != nil {
 			return bus.Failed(err)
 		}
@@ -86,5 +95,19 @@ func (r *runner) checkHanging(ctx context.Context, row task.Row) bus.Reply {
 	if err != nil || row.Value.Hang == nil {
 		return replyTo(err, t)
 	}
-	return bus.Delay(fallback)
+	return bus.Delay(checked.Recheck)
+}
+
+// anyUnfinished reports whether one of the rules has a task for the owner that has not ended.
+func (r *runner) anyUnfinished(ctx context.Context, rules rule.Set, ownerUID string) (bool, error) {
+	for _, other := range rules {
+		row, err := r.tasks.Read(ctx, r.hub.Name, task.ID(r.hub.Name, other.Ref(), ownerUID))
+		if err != nil {
+			return false, err
+		}
+		if t := row.Value; t != nil && (t.Due() || !t.State.Ended()) {
+			return true, nil
+		}
+	}
+	return false, nil
 }
