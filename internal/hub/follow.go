@@ -2,14 +2,11 @@ package hub
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/watch"
 )
 
@@ -17,7 +14,8 @@ const watchLifetime = 30 * time.Minute
 
 // Follower watches every object of a type, unfiltered and without a cache.
 // Unlike an informer it says when it has missed something, and never passes off
-// a guess as a deletion. Its functions are called one at a time.
+// a guess as a deletion. It notices a watch that has stalled, and opens another.
+// Its functions are called one at a time, except for Quiet.
 type Follower struct {
 	Resource Resource
 	// Content asks for whole objects instead of metadata.
@@ -31,6 +29,8 @@ type Follower struct {
 	Changed func(object *Object, deleted bool)
 	// Reached, if set, is given each resourceVersion up to which Changed has been told all.
 	Reached func(version string)
+	// Quiet, if set, is given a time by the hub's clock at which the server had nothing to add to that.
+	Quiet func(at time.Time)
 	// Status is given nil when the watch is open, and the cause when it is not.
 	Status func(error)
 }
@@ -74,20 +74,9 @@ func (h *Hub) follow(ctx context.Context, f Follower) error {
 	if err != nil {
 		return err
 	}
-	read := func(object *Object, event watch.EventType) bool {
-		version = object.ResourceVersion
-		if event != watch.Bookmark {
-			f.Changed(object, event == watch.Deleted)
-		}
-		if f.Reached != nil {
-			f.Reached(version)
-		}
-		return true
-	}
 	for {
 		started, from := time.Now(), version
-		c := connection{content: f.Content, from: from, lifetime: watchLifetime, opened: func() { f.Status(nil) }}
-		if err := kind.watch(ctx, c, read); err != nil {
+		if version, err = kind.listen(ctx, f, from); err != nil {
 			return err
 		}
 		if version == from && time.Since(started) < time.Second {
@@ -99,78 +88,27 @@ func (h *Hub) follow(ctx context.Context, f Follower) error {
 	}
 }
 
-// History passes on the changes after one resourceVersion, up to and including another. A watch
-// does not say when it has caught up, so this asks for watches of a second until one is quiet.
-func (t *Type) History(
-	ctx context.Context, content bool, from, until string, changed func(object *Object, deleted bool),
-) error {
-	for quiet := false; !quiet && isBefore(from, until); {
-		quiet = true
-		c := connection{content: content, from: from, lifetime: time.Second, opened: func() {}}
-		err := t.watch(ctx, c, func(object *Object, event watch.EventType) bool {
-			from = object.ResourceVersion
-			if event != watch.Bookmark && !isBefore(until, from) {
-				quiet = false
-				changed(object, event == watch.Deleted)
-			}
-			return isBefore(from, until)
-		})
-		if err != nil {
-			return err
-		}
+// listen reads one connection to its end, and returns the version that it has reached.
+func (t *Type) listen(ctx context.Context, f Follower, from string) (string, error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	heard := newHearing(from)
+	var checking sync.WaitGroup
+	defer checking.Wait()
+	defer stop(nil)
+	opened := func() {
+		f.Status(nil)
+		checking.Go(func() { stop(t.checkSilences(ctx, heard, f.Quiet)) })
 	}
-	return nil
-}
-
-// IsHistoryGone reports whether the server no longer has the changes that were asked for.
-func IsHistoryGone(err error) bool { return apierrors.IsResourceExpired(err) || apierrors.IsGone(err) }
-
-// isBefore is false for versions that have no order, as those of some aggregated servers.
-func isBefore(a, b string) bool {
-	order, err := resourceversion.CompareResourceVersion(a, b)
-	return err == nil && order < 0
-}
-
-// connection is one request for a watch.
-type connection struct {
-	content  bool
-	from     string
-	lifetime time.Duration
-	opened   func()
-}
-
-// watch reads one connection to its end, or until read returns false.
-func (t *Type) watch(ctx context.Context, c connection, read func(*Object, watch.EventType) bool) error {
-	// The deadline ends a connection that a proxy keeps open after the server has gone.
-	ctx, cancel := context.WithTimeout(ctx, c.lifetime+time.Minute)
-	defer cancel()
-	options := metav1.ListOptions{
-		ResourceVersion: c.from, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(c.lifetime.Seconds())),
-	}
-	open := t.Hub.metadata.Resource(t.at(t.stored)).Watch
-	if c.content {
-		open = t.Hub.dynamic.Resource(t.at(t.Version)).Watch
-	}
-	stream, err := open(ctx, options)
-	if err != nil {
-		return t.explain(ctx, "watching", err)
-	}
-	defer stream.Stop()
-	c.opened()
-	for event := range stream.ResultChan() {
-		if event.Type == watch.Error {
-			return t.explain(ctx, "watching", apierrors.FromObject(event.Object))
+	c := connection{content: f.Content, from: from, lifetime: watchLifetime, opened: opened}
+	err := t.watch(ctx, c, func(object *Object, event watch.EventType) bool {
+		if event != watch.Bookmark {
+			f.Changed(object, event == watch.Deleted)
 		}
-		object, err := t.Wrap(event.Object)
-		if err != nil {
-			return err
+		if f.Reached != nil {
+			f.Reached(object.ResourceVersion)
 		}
-		if object.ResourceVersion == "" {
-			return errors.New("a watch event has no resourceVersion")
-		}
-		if !read(object, event.Type) {
-			return nil
-		}
-	}
-	return ctx.Err()
+		heard.reach(object.ResourceVersion)
+		return true
+	})
+	return heard.version(), err
 }

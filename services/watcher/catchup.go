@@ -2,6 +2,7 @@ package watcher
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"time"
 
@@ -21,9 +22,10 @@ const maxHistoryFailures = 5
 // type that is confirmed removed.
 func (t *tracker) catchUp(ctx context.Context, kind *hub.Type) (version string, err error) {
 	var present []sighting
+	asked := t.hub.Now()
 	if kind != nil {
 		version, err = kind.List(ctx, hub.Selection{}, t.needsContent(), func(object *hub.Object) error {
-			present = append(present, t.see(object, false))
+			present = append(present, t.stamp(t.see(object, false)))
 			return nil
 		})
 	}
@@ -44,7 +46,7 @@ func (t *tracker) catchUp(ctx context.Context, kind *hub.Type) (version string, 
 
 	listed := sets.New[string]()
 	for _, seen := range present {
-		seen.listed = true
+		seen.listed, seen.existedAt = true, asked
 		listed.Insert(inventory.Key(t.hub.Name, seen.object.Ref))
 		t.queue(seen)
 	}
@@ -58,6 +60,7 @@ func (t *tracker) catchUp(ctx context.Context, kind *hub.Type) (version string, 
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		t.position = inventory.Position{Cluster: cluster, Version: version}
+		t.progress.listed(asked)
 	}
 	return version, err
 }
@@ -75,11 +78,14 @@ func (t *tracker) readHistory(ctx context.Context, kind *hub.Type, cluster, unti
 		from.Rules = nil
 	}
 	err := kind.History(ctx, t.needsContent(), from.Version, until, func(object *hub.Object, deleted bool) {
-		seen := t.stamp(t.describe(object))
-		seen.deleted, seen.past, seen.rulesThen = deleted, true, from.Rules
+		seen := t.stampChange(t.describe(object), object.ResourceVersion)
+		seen.deleted, seen.rulesThen = deleted, from.Rules
 		t.queue(seen)
 		t.reach(object.ResourceVersion)
 	})
+	if errors.Is(err, hub.ErrStalled) {
+		return err // The history is still there, and inferring would only lose what it shows.
+	}
 	t.historyFailures++
 	if err != nil && !hub.IsHistoryGone(err) && t.historyFailures < maxHistoryFailures {
 		return err
@@ -96,6 +102,7 @@ func (t *tracker) reach(version string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.position.Version = version
+	t.progress.reach(version)
 }
 
 // recordedPosition returns the position that also holds for the sightings which a crash would

@@ -21,11 +21,11 @@ func (t *tracker) checkpointKey() string {
 func (t *tracker) readCheckpoint(ctx context.Context) error {
 	row, err := t.inventory.Checkpoints.Get(ctx, t.checkpointKey())
 	if row.Value != nil {
-		t.advance(row.Value.At)
+		t.wasQuiet(row.Value.At) // Another watcher may be ahead.
 		t.hub.RecallProvider(t.resource, row.Value.Provider)
 		t.mu.Lock()
 		if t.position.Version == "" {
-			t.position = row.Value.Position
+			t.position, t.progress.passed = row.Value.Position, row.Value.At
 		}
 		t.mu.Unlock()
 	}
@@ -35,51 +35,28 @@ func (t *tracker) readCheckpoint(ctx context.Context) error {
 	return err
 }
 
-func (t *tracker) advance(to time.Time) time.Time {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if to.After(t.checkpoint) {
-		t.checkpoint = to
-	}
-	return t.checkpoint
-}
-
-// writeCheckpoints records, without a request to the hub, how recently every
-// deletion was known. Each tick vouches only for the tick before: a process that
-// was frozen needs that long to read the events that it slept through.
+// writeCheckpoints records how far the watch has got, and how it is.
 func (t *tracker) writeCheckpoints(ctx context.Context) {
 	ticker := time.NewTicker(checkpointEvery)
 	defer ticker.Stop()
-	var watchingAt time.Time
 	for {
-		ticked := false
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
-			ticked = true
 		case <-t.statusChanged:
 		}
 		t.mu.Lock()
-		problem, relisting, refused := t.problem, t.relisting, t.refused
+		problem, refused, at := t.problem, t.refused, t.progress.checkpoint()
 		t.mu.Unlock()
 		written := inventory.Checkpoint{Hub: t.hub.Name, Resource: t.resource.String(), WrittenAt: time.Now().UTC()}
 		written.Refused, written.Position, written.Provider = refused, t.recordedPosition(), t.hub.Provider(t.resource)
-		switch {
-		case hub.IsAbsent(problem):
-			written.NotInstalled = true
-			watchingAt = time.Time{}
-		case problem != nil:
+		written.NotInstalled = hub.IsAbsent(problem)
+		if problem != nil && !written.NotInstalled {
 			written.Problem = text.Clip(problem.Error(), 1024)
-			watchingAt = time.Time{}
-		case relisting:
-			watchingAt = time.Time{}
-		case ticked:
-			t.advance(watchingAt)
-			watchingAt = t.hub.Now()
 		}
 		// What is stored must also hold for the sightings that a crash would lose.
-		written.At = t.advance(time.Time{})
+		written.At = at
 		t.sightings.each(func(seen sighting) {
 			if seen.checkpoint.Before(written.At) {
 				written.At = seen.checkpoint

@@ -96,12 +96,14 @@ func (t *tracker) matching(entry *inventory.Entry, seen sighting, wasDeleting bo
 // markGone marks the entry's owner as gone.
 func (t *tracker) markGone(entry *inventory.Entry, seen sighting, inferred bool) {
 	// The hub's clock was read just now, by the request that confirmed the deletion.
-	// Whole seconds of our own delay come off. The checkpoint bounds what we cannot
-	// measure: downtime, or a watch that delivered late.
+	// Whole seconds of our own delay come off. The probes and the checkpoint bound what
+	// we cannot measure: downtime, or a watch that delivered late.
 	fence := t.hub.Now().Add(-time.Since(seen.at).Truncate(time.Second))
-	alive := slices.MaxFunc([]time.Time{seen.checkpoint, entry.SeenAt, entry.Object.CreatedAt}, time.Time.Compare)
-	if latest := alive.Add(fenceSlack); fence.After(latest) {
-		fence = latest
+	if !seen.happenedBy.IsZero() && fence.After(seen.happenedBy) {
+		fence = seen.happenedBy
+	}
+	if limit := latest(seen.checkpoint, entry.SeenAt, entry.Object.CreatedAt).Add(fenceSlack); fence.After(limit) {
+		fence = limit
 	}
 	entry.Gone = &inventory.Gone{Fence: fence.Truncate(time.Second).UTC(), Inferred: inferred}
 	data := events.Data{Fence: entry.Gone.Fence, Inferred: inferred, Rules: t.starting(entry, true, nil)}

@@ -33,8 +33,8 @@ func (t *tracker) record(ctx context.Context, key string, seen sighting) error {
 		return err
 	}
 	changed := !reflect.DeepEqual(before, after)
-	if changed && after.Gone == nil && !seen.past {
-		after.SeenAt = t.hub.Now().Add(-time.Since(seen.at)).UTC()
+	if changed && after.Gone == nil {
+		after.SeenAt = latest(after.SeenAt, seen.existedAt).UTC()
 	}
 	switch {
 	case changed:

@@ -26,13 +26,15 @@ type sighting struct {
 
 	// A sighting that is both deleted and listed is an absence from a list.
 	deleted, listed bool
-	// past marks one from the watch's history. rulesThen, if set, are the only rules that existed.
-	past      bool
+	// rulesThen, if set on one from the watch's history, are the only rules that existed.
 	rulesThen []string
 	// after is the resourceVersion that had been reached before it.
 	after string
 	// at is when it was seen, by our clock. checkpoint is the one that stood then.
 	at, checkpoint time.Time
+	// By the hub's clock, the object had this state at some time after existedAt, and, if that is known,
+	// has had it since before happenedBy.
+	existedAt, happenedBy time.Time
 }
 
 func (t *tracker) describe(object *hub.Object) sighting {
@@ -60,10 +62,20 @@ func (t *tracker) describe(object *hub.Object) sighting {
 	return seen
 }
 
+// stamp dates a sighting from a list.
 func (t *tracker) stamp(seen sighting) sighting {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	seen.at, seen.checkpoint, seen.after = time.Now(), t.checkpoint, t.position.Version
+	seen.at, seen.checkpoint, seen.after = time.Now(), t.progress.checkpoint(), t.position.Version
+	return seen
+}
+
+// stampChange dates a sighting from a watch, which may have delivered it late.
+func (t *tracker) stampChange(seen sighting, version string) sighting {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	seen.checkpoint, seen.happenedBy = t.progress.place(version)
+	seen.at, seen.existedAt, seen.after = time.Now(), seen.checkpoint, t.position.Version
 	return seen
 }
 

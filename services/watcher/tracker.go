@@ -44,9 +44,9 @@ type tracker struct {
 	historyFailures int
 
 	mu sync.Mutex
-	// problem is why the watch is not open, and checkpoint the latest one known.
-	problem    error
-	checkpoint time.Time
+	// problem is why the watch is not open.
+	problem  error
+	progress progress
 	// position is how far the changes have been queued. Its Rules are set only while it is
 	// an earlier process's.
 	position inventory.Position
@@ -98,8 +98,11 @@ func (t *tracker) followRules(ctx context.Context) {
 		t.inForce, t.relisting = rulesIn(state), true
 		t.mu.Unlock()
 		unchanged, stop := t.manager.While(ctx, state, func(s *manager.State) string { return rulesIn(s).Digest() })
+		var probing sync.WaitGroup
+		probing.Go(func() { t.takeProbes(unchanged, stop) })
 		t.follow(unchanged)
 		stop()
+		probing.Wait()
 	}
 }
 
@@ -116,8 +119,11 @@ func (t *tracker) follow(ctx context.Context) {
 			t.checkScopes(kind)
 			return t.catchUp(ctx, kind)
 		},
-		Changed: func(object *hub.Object, deleted bool) { t.queue(t.see(object, deleted)) },
+		Changed: func(object *hub.Object, deleted bool) {
+			t.queue(t.stampChange(t.see(object, deleted), object.ResourceVersion))
+		},
 		Reached: t.reach,
+		Quiet:   t.wasQuiet,
 		Status: func(err error) {
 			if hub.IsAbsent(err) && !absent {
 				slog.Info("waiting for a type to be installed", "hub", t.hub.Name, "resource", t.resource.String())
@@ -163,7 +169,7 @@ func (t *tracker) checkScopes(kind *hub.Type) {
 
 // see queues the changes that an object's finalizers need, and returns its sighting.
 func (t *tracker) see(object *hub.Object, deleted bool) sighting {
-	seen := t.stamp(t.describe(object))
+	seen := t.describe(object)
 	seen.deleted = deleted
 	if !deleted && len(t.finalizerChanges(object, nil)) > 0 {
 		t.finalizers.add(inventory.Key(t.hub.Name, seen.object.Ref), candidate{object, time.Now()})

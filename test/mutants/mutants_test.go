@@ -36,7 +36,7 @@ var mutants = []mutant{
 	{"TestRule3ObjectsNewer", dependentPolicy,
 		"f.OwnerGone && f.Object.CreationTimestamp.After(f.Fence)", "false"},
 	{"TestRule3AnInferredFence", "services/watcher/facts.go",
-		"fence = latest", ""},
+		"fence = limit", ""},
 	{"TestRule4AnErrorIsNot", "internal/rule/target/target.go",
 		"t.Optional && hub.IsAbsent(err)", "err != nil"},
 	{"TestRule4A404", "internal/hub/read.go",
