@@ -10,7 +10,6 @@ import (
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
-	"sigs.k8s.io/yaml"
 
 	"github.com/sexton-hq/sexton/internal/text"
 )
@@ -64,7 +63,7 @@ func show[T any](cmd *cobra.Command, f *format, document T, forPeople func(io.Wr
 		encoder.SetIndent("", "  ")
 		return encoder.Encode(document)
 	}
-	encoded, err := yaml.Marshal(document)
+	encoded, err := text.YAML(document)
 	if err == nil {
 		_, err = out.Write(encoded)
 	}

@@ -4,9 +4,9 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
-	"sigs.k8s.io/yaml"
 
 	"github.com/sexton-hq/sexton/internal/process"
+	"github.com/sexton-hq/sexton/internal/text"
 )
 
 func rbacCommand(parts process.Parts) *cobra.Command {
@@ -31,7 +31,7 @@ func rbacCommand(parts process.Parts) *cobra.Command {
 			return err
 		}
 		for _, role := range parts.Roles(c.Rules, hub, options) {
-			encoded, err := yaml.Marshal(role)
+			encoded, err := text.YAML(role)
 			if err != nil {
 				return fmt.Errorf("encoding a role: %w", err)
 			}

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"sigs.k8s.io/yaml"
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
@@ -203,7 +202,7 @@ func printManifests(cmd *cobra.Command, plan *undo.Plan) error {
 	aside, items := cmd.ErrOrStderr(), plan.Copied()
 	severalHubs := len(plan.Clusters()) > 1
 	for _, item := range items {
-		encoded, err := yaml.Marshal(item.Manifest.Object)
+		encoded, err := text.YAML(item.Manifest.Object)
 		if err != nil {
 			return fmt.Errorf("printing %s: %w", item.Ref, err)
 		}

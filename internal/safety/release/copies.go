@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"sigs.k8s.io/yaml"
-
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/text"
 )
@@ -50,7 +48,7 @@ func NewCopies(dataDir string, now time.Time) (*Copies, error) {
 
 // save returns once the whole object is on the disk.
 func (c *Copies) save(object *hub.Object) error {
-	content, err := yaml.Marshal(object.Content)
+	content, err := text.YAML(object.Content)
 	if err != nil {
 		return err
 	}
