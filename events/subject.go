@@ -1,6 +1,7 @@
 package events
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"strconv"
 	"strings"
@@ -35,14 +36,32 @@ func (t Type) Topic() Topic {
 	return Topic(noun)
 }
 
-// Subject returns the subject that the event is stored under.
+// Subject returns the subject that the event is stored under. If that would be too long for NATS,
+// which happens only with a name of thousands of bytes, Sexton passes the name to ShortenToken.
 func (e Event) Subject() string {
 	var object Ref
 	if e.Data.Object != nil {
 		object = e.Data.Object.Ref
 	}
 	return SubjectPrefix + "." + JoinTokens(e.Data.Hub, string(e.Type.Topic()), e.Type.Short(),
-		object.Resource, object.Namespace, object.Name)
+		object.Resource, object.Namespace) + "." + subjectToken(object.Name)
+}
+
+// maxToken is a length that fits no subject: NATS allows 4,096 bytes for a message's whole first line.
+const maxToken = 4000
+
+func subjectToken(text string) string {
+	token := EncodeToken(text)
+	if len(token) > maxToken {
+		return ShortenToken(token)
+	}
+	return token
+}
+
+// ShortenToken returns the first 128 bytes of a token, then "==" and its SHA-256 in hex.
+// EncodeToken yields no such token, and DecodeToken refuses it.
+func ShortenToken(token string) string {
+	return fmt.Sprintf("%.128s==%x", token, sha256.Sum256([]byte(token)))
 }
 
 // Filter selects events by subject. An empty field matches everything.
@@ -62,7 +81,7 @@ func (f Filter) Subject() string {
 		if part == "" {
 			subject += ".*"
 		} else {
-			subject += "." + EncodeToken(part)
+			subject += "." + subjectToken(part)
 		}
 	}
 	return subject

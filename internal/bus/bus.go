@@ -3,6 +3,7 @@
 package bus
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -15,6 +16,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/sync/singleflight"
+	"golang.org/x/time/rate"
 )
 
 // requestTimeout bounds each request to the server.
@@ -34,6 +37,16 @@ type Bus struct {
 	// marks holds the highest sequence that each stream is known to have reached.
 	mu    sync.Mutex
 	marks map[string]uint64
+	usage map[string]usage
+	// writing is the size of the events that are on their way into the log.
+	writing atomic.Int64
+
+	// replyLength is that of the subjects on which this connection gets its answers.
+	replyLength int
+	// scanning is for the work's reads of whole buckets, and the other two are for viewers.
+	scanning, viewing, bulkReads turns
+	following                    rate.Sometimes
+	pinging                      singleflight.Group
 
 	// abandoned is closed once loss is set.
 	loss      atomic.Pointer[error]
@@ -44,7 +57,7 @@ type Bus struct {
 	lag         *prometheus.GaugeVec
 }
 
-// ErrUnavailable marks a failure of an outside bus that may pass.
+// ErrUnavailable marks a failure of the bus that may pass.
 var ErrUnavailable = errors.New("the bus is unavailable")
 
 // Opener opens one process's bus, as often as it has to.
@@ -68,6 +81,7 @@ func (o *Opener) Open(ctx context.Context, metrics prometheus.Registerer) (_ *Bu
 	b := &Bus{
 		Retention: o.Settings.Retention.Duration, settings: o.Settings,
 		streams: map[string]jetstream.Stream{}, marks: map[string]uint64{}, abandoned: make(chan struct{}),
+		usage: map[string]usage{}, following: rate.Sometimes{Interval: followEvery},
 	}
 	if o.Settings.URL == "" {
 		err = b.connectEmbedded(o.DataDir)
@@ -75,6 +89,8 @@ func (o *Opener) Open(ctx context.Context, metrics prometheus.Registerer) (_ *Bu
 		err = b.connectOutside(o.Hubs)
 	}
 	if err == nil {
+		b.replyLength = len(b.conn.NewRespInbox())
+		b.scanning, b.viewing, b.bulkReads = b.newTurns(scanningBytes), b.newTurns(viewingBytes), b.newTurns(viewingBytes)
 		b.js, err = jetstream.New(b.conn, jetstream.WithDefaultTimeout(requestTimeout))
 	}
 	if err == nil {
@@ -95,6 +111,7 @@ func (o *Opener) Open(ctx context.Context, metrics prometheus.Registerer) (_ *Bu
 
 func (b *Bus) register(metrics prometheus.Registerer) {
 	factory := promauto.With(metrics)
+	b.registerUsage(factory)
 	b.published = factory.NewCounterVec(prometheus.CounterOpts{
 		Name: "sexton_events_published_total", Help: "Events that this process added to the log.",
 	}, []string{"hub", "type"})
@@ -140,6 +157,26 @@ func (b *Bus) Connected() error {
 	return nil
 }
 
+// pingTimeout is below the five seconds that the chart's probe waits.
+const pingTimeout = 4 * time.Second
+
+// Alive makes a round trip through the embedded server's JetStream. An outside bus
+// always passes, since a restart of this process would not mend it.
+func (b *Bus) Alive() error {
+	if !b.isEmbedded() {
+		return nil
+	}
+	_, err, _ := b.pinging.Do("", func() (any, error) {
+		ctx, cancel := context.WithTimeout(context.Background(), pingTimeout)
+		defer cancel()
+		return b.js.AccountInfo(ctx)
+	})
+	if err != nil {
+		return fmt.Errorf("the embedded bus does not answer: %w", err)
+	}
+	return nil
+}
+
 // Close disconnects, and stops the embedded server.
 func (b *Bus) Close() {
 	if b.conn != nil {
@@ -154,7 +191,7 @@ func (b *Bus) Close() {
 func (b *Bus) publish(ctx context.Context, msg *nats.Msg, options ...jetstream.PublishOpt) (*jetstream.PubAck, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	if err := b.Connected(); err != nil {
+	if err := cmp.Or(b.Connected(), b.checkSubject(msg.Subject, anyRequest)); err != nil {
 		return nil, err
 	}
 	ack, err := b.js.PublishMsg(ctx, msg, options...)

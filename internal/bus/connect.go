@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -26,7 +27,8 @@ func (b *Bus) connectEmbedded(dataDir string) (err error) {
 	if err != nil {
 		return err
 	}
-	b.conn, err = nats.Connect("", nats.InProcessServer(b.embedded.server), nats.NoReconnect())
+	b.conn, err = nats.Connect("",
+		nats.InProcessServer(b.embedded.server), nats.NoReconnect(), nats.ClosedHandler(b.closed))
 	if err != nil {
 		return fmt.Errorf("connecting to the embedded bus: %w", err)
 	}
@@ -41,7 +43,7 @@ func (b *Bus) connectOutside(hubs []string) error {
 	refusals := 0 // The client calls its handlers one at a time.
 	options = append(options,
 		nats.Name("sexton"), nats.MaxReconnects(-1), nats.ReconnectWait(500*time.Millisecond),
-		nats.PingInterval(2*time.Second), nats.IgnoreAuthErrorAbort(),
+		nats.PingInterval(2*time.Second), nats.IgnoreAuthErrorAbort(), nats.ClosedHandler(b.closed),
 		// With a buffer, a write that was reported as failed could arrive much later.
 		nats.ReconnectBufSize(-1),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { slog.Warn("bus error", "error", err) }),
@@ -66,6 +68,12 @@ func (b *Bus) connectOutside(hubs []string) error {
 			ErrUnavailable, text.Redact(b.settings.URL), err, connectAdvice(err))
 	}
 	return b.checkVersion()
+}
+
+// closed has the bus opened afresh. The client gives a connection up for good after
+// most errors that a server reports, however it is told to reconnect.
+func (b *Bus) closed(conn *nats.Conn) {
+	b.abandon(fmt.Errorf("the connection was closed: %w", cmp.Or(conn.LastError(), nats.ErrConnectionClosed)))
 }
 
 // secretOptions also tries the files, which the client would read only once a

@@ -55,13 +55,13 @@ func (b *Bus) deadLetter(ctx context.Context, hub string, msg jetstream.Msg, cau
 // DeadLetters returns the messages that were set aside, oldest first.
 func (b *Bus) DeadLetters(ctx context.Context) ([]DeadLetter, error) {
 	letters := []DeadLetter{}
-	from := scan{stream: deadStream, subject: deadPrefix + ">"}
-	err := b.scan(ctx, from, func(msg jetstream.Msg, _ *jetstream.MsgMetadata) error {
+	r := reader{bus: b, subject: deadPrefix + ">", visit: func(data []byte, _ time.Time) error {
 		var letter DeadLetter
-		if json.Unmarshal(msg.Data(), &letter) == nil {
+		if json.Unmarshal(data, &letter) == nil {
 			letters = append(letters, letter)
 		}
 		return nil
-	})
+	}}
+	err := r.read(ctx, deadStream, time.Time{})
 	return letters, err
 }

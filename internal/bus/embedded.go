@@ -29,6 +29,9 @@ func startEmbedded(dir string) (*embedded, error) {
 		// Each stream has its own bound. The server's default would refuse to start
 		// on a disk that is smaller than their sum.
 		JetStreamMaxStore: math.MaxInt64 / 4, JetStreamMaxMemory: 64 << 20,
+		// The defaults guard a server against strangers. Here they would only limit the hubs: each has
+		// its workers' consumers, and their slots, which may all be sent a large message at once.
+		JetStreamLimits: server.JSLimitOpts{DefaultMaxConsumers: -1}, MaxPending: 256 << 20,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("starting the embedded bus: %w", err)

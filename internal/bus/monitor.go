@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,23 +13,26 @@ import (
 
 const monitorEvery = 2 * time.Second
 
-// Monitor blocks until ctx ends or the bus can no longer be used. An error that
-// wraps ErrUnavailable says that an outside bus may have lost something: whatever
-// was learned from it is void, and it must be opened and filled afresh.
+// Monitor blocks until ctx ends or the bus can no longer be used. An error that wraps
+// ErrUnavailable says that the connection was closed, or that an outside bus may have lost
+// something: whatever was learned from it is void, and it must be opened and filled afresh.
 func (b *Bus) Monitor(ctx context.Context) error {
-	if b.isEmbedded() {
-		return b.embedded.monitor(ctx)
-	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	for _, want := range streamConfigs(b.settings) {
 		go b.monitorStream(ctx, want)
 	}
+	failed := make(chan error, 1)
+	if b.isEmbedded() {
+		go func() { failed <- b.embedded.monitor(ctx) }()
+	}
 	select {
 	case <-ctx.Done():
 		return nil
+	case err := <-failed:
+		return err
 	case <-b.abandoned:
-		return b.Connected()
+		return cmp.Or(b.embedded.failure(), b.Connected())
 	}
 }
 
@@ -89,6 +93,7 @@ func (b *Bus) monitorStream(ctx context.Context, want jetstream.StreamConfig) {
 		case differs(now.Config, want) && !differs(before.Config, want):
 			slog.Warn("a process with other bus settings has started, and its settings stand", "stream", want.Name)
 		}
+		b.noteUsage(now)
 		before = now
 	}
 }

@@ -3,8 +3,6 @@ package bus
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -19,6 +17,9 @@ const (
 	pageReads = 3000
 	pageTime  = 2 * time.Second
 )
+
+// pageBytes bounds the messages that a search holds, and again those of its page, but for the last of each.
+const pageBytes = 2 << 20
 
 // Paging asks for the newest events of a part of the log.
 type Paging struct {
@@ -50,39 +51,43 @@ type Page struct {
 
 // Newest returns a page of the log. A stream can only be read forwards, so it reads
 // windows that step backwards, and grow for as long as they hold too little.
-func (b *Bus) Newest(ctx context.Context, paging Paging) (page Page, err error) {
-	if err := b.Connected(); err != nil {
-		return page, err
-	}
+func (b *Bus) Newest(ctx context.Context, paging Paging) (Page, error) {
 	ctx, cancel := context.WithTimeout(ctx, 6*requestTimeout)
 	defer cancel()
-	stream, err := b.js.Stream(ctx, events.Stream)
-	if err == nil {
-		page, err = (&pager{Paging: paging, stream: stream}).read(ctx)
-	}
+	stream, err := b.openStream(ctx, events.Stream)
 	if err != nil {
-		return Page{}, fmt.Errorf("reading %s: %w", events.Stream, err)
+		return Page{}, err
 	}
-	return page, nil
+	p := &pager{Paging: paging, bus: b, stream: stream}
+	p.subject, p.passes = logFilter(paging.Filter)
+	return p.read(ctx)
 }
 
 type pager struct {
 	Paging
-	stream jetstream.Stream
-	reads  int
+	bus     *Bus
+	stream  jetstream.Stream
+	subject string
+	passes  func(events.Event) bool
+	reads   int
+	// bytes is the size of the page's events so far.
+	bytes int
 }
+
+func (p *pager) isFull(page Page) bool { return len(page.Entries) >= p.Limit || p.bytes >= pageBytes }
 
 func (p *pager) read(ctx context.Context) (Page, error) {
 	state := p.stream.CachedInfo().State
-	page, limit := Page{End: state.LastSeq}, uint64(max(p.Limit, 1))
+	// A window of the narrowest width has never been too full.
+	page, narrowest := Page{End: state.LastSeq}, uint64(max(p.Limit, 1))
 	first, end, err := p.bounds(ctx, state)
 	if err != nil {
 		return page, err
 	}
 	// crowded is the end of the newest stretch that proved too full for one window.
-	width, crowded := limit, uint64(0)
+	width, crowded := narrowest, uint64(0)
 	top, started := end, time.Now()
-	for end > first && len(page.Entries) < p.Limit {
+	for end > first && !p.isFull(page) {
 		// A page must get somewhere, or the next would be the same one.
 		advanced := end != top
 		budgetSpent := p.reads >= pageReads || time.Since(started) >= pageTime
@@ -90,25 +95,27 @@ func (p *pager) read(ctx context.Context) (Page, error) {
 			break
 		}
 		if crowded > 0 && crowded < end {
-			width = max(limit, (end-crowded)/2)
+			width = max(narrowest, (end-crowded)/2)
 		}
 		start := end - min(width, end-first)
-		messages, err := p.window(ctx, start, end)
+		messages, overfull, err := p.window(ctx, start, end)
 		if err != nil {
 			return page, err
 		}
-		if len(messages) > p.Limit {
-			crowded = messages[p.Limit].Sequence
+		if overfull {
+			crowded = messages[len(messages)-1].Sequence
+			narrowest = min(narrowest, uint64(len(messages))-1)
 			continue
 		}
 		end, width = start, min(4*width, state.LastSeq)
 		for _, msg := range slices.Backward(messages) {
-			if len(page.Entries) == p.Limit {
+			if p.isFull(page) {
 				end = msg.Sequence + 1
 				break
 			}
 			var event events.Event
-			if json.Unmarshal(msg.Data, &event) == nil && p.Keep(event) {
+			if json.Unmarshal(msg.Data, &event) == nil && p.passes(event) && p.Keep(event) {
+				p.bytes += len(msg.Data)
 				page.Entries = append(page.Entries, Entry{Position: msg.Sequence, Event: event})
 			}
 		}
@@ -126,52 +133,29 @@ func (p *pager) bounds(ctx context.Context, state jetstream.StreamState) (first,
 		end = min(end, p.Before)
 	}
 	if !p.Since.IsZero() {
-		first, err = p.firstAfter(ctx, p.Since, first, end)
+		first, err = p.bus.firstAfter(ctx, p.stream, p.Since, first, end)
 	}
 	if err == nil && !p.Until.IsZero() {
-		end, err = p.firstAfter(ctx, p.Until, first, end)
+		end, err = p.bus.firstAfter(ctx, p.stream, p.Until, first, end)
 	}
 	return first, end, err
 }
 
-// firstAfter bisects for the first position that was stored after a time.
-func (p *pager) firstAfter(ctx context.Context, at time.Time, low, high uint64) (uint64, error) {
-	for low < high {
-		middle := low + (high-low)/2
-		msg, err := p.next(ctx, middle, events.SubjectPrefix+".>")
-		switch {
-		case err != nil:
-			return 0, err
-		case msg == nil || msg.Time.After(at):
-			high = middle
-		default:
-			low = middle + 1
-		}
-	}
-	return low, nil
-}
-
-// window returns the matching messages from start up to end, and stops at one
-// more than a page holds.
-func (p *pager) window(ctx context.Context, start, end uint64) (messages []*jetstream.RawStreamMsg, _ error) {
-	for start < end && len(messages) <= p.Limit {
-		msg, err := p.next(ctx, start, p.Subject())
+// window returns the matching messages from start up to end. If they are more than a page
+// holds, it stops at the first that is too many, which is never the first of all.
+func (p *pager) window(ctx context.Context, start, end uint64) (_ []*jetstream.RawStreamMsg, overfull bool, _ error) {
+	var messages []*jetstream.RawStreamMsg
+	for bytes := 0; start < end; {
+		p.reads++
+		msg, err := p.bus.next(ctx, p.stream, start, p.subject)
 		if err != nil || msg == nil || msg.Sequence >= end {
-			return messages, err
+			return messages, false, err
 		}
 		messages = append(messages, msg)
-		start = msg.Sequence + 1
+		if len(messages) > p.Limit || bytes >= pageBytes {
+			return messages, true, nil
+		}
+		start, bytes = msg.Sequence+1, bytes+len(msg.Data)
 	}
-	return messages, nil
-}
-
-// next returns the first message on a subject from a position on, or nil. The
-// stream's leader answers, and no consumer is left behind.
-func (p *pager) next(ctx context.Context, from uint64, subject string) (*jetstream.RawStreamMsg, error) {
-	p.reads++
-	msg, err := p.stream.GetMsg(ctx, from, jetstream.WithGetMsgSubject(subject))
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return nil, nil
-	}
-	return msg, err
+	return messages, false, nil
 }

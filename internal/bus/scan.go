@@ -5,43 +5,71 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
 // scan describes one pass over a stream.
 type scan struct {
 	stream, subject string
-	since           time.Time
-	follow          bool
+	// start, if set, is the first position to read.
+	start uint64
+	// onLeader is for a scan that must be complete when it ends. A cluster puts a consumer on a
+	// random replica, which may be far behind and would pass off what it has as everything.
+	onLeader bool
+	follow   bool
 	// caughtUp, if set, is called once, when all that was stored has been seen.
 	caughtUp func()
 }
 
-// scan reads through a temporary consumer. An error is returned for any gap, so
-// a scan that ends without one was complete.
-func (b *Bus) scan(ctx context.Context, from scan, visit func(jetstream.Msg, *jetstream.MsgMetadata) error) error {
+type visitor func(jetstream.Msg, *jetstream.MsgMetadata) error
+
+// scan reads a bucket through a temporary consumer. An error is returned for any gap, so a
+// scan that ends without one was complete. It holds a turn until it has caught up, so visit
+// must not wait for anything.
+func (b *Bus) scan(ctx context.Context, from scan, visit visitor) error {
+	// The state is small, and the brakes in it must not wait for a list of tasks.
+	if from.stream != State.stream() {
+		if err := b.scanning.take(ctx); err != nil {
+			return err
+		}
+		give, caughtUp := sync.OnceFunc(b.scanning.give), from.caughtUp
+		defer give()
+		from.caughtUp = func() {
+			give()
+			if caughtUp != nil {
+				caughtUp()
+			}
+		}
+	}
 	err := b.scanOnce(ctx, from, visit)
 	if errors.Is(err, errNeverBegan) {
-		return b.scanOnce(ctx, from, visit)
+		err = b.scanOnce(ctx, from, visit)
 	}
+	b.interrupted(from.stream, err)
 	return err
 }
 
-// errNeverBegan marks a new consumer that has sent nothing, not even a heartbeat. On a cluster
-// its first request is lost if the other nodes have yet to hear of it.
+// errNeverBegan marks a new consumer that has sent nothing. On a cluster its
+// first request is lost if the other nodes have yet to hear of it.
 var errNeverBegan = errors.New("the read never began")
 
-func (b *Bus) scanOnce(ctx context.Context, from scan, visit func(jetstream.Msg, *jetstream.MsgMetadata) error) error {
+// envelopeRoom covers what the server counts towards a message's size besides its payload.
+const envelopeRoom = 16 << 10
+
+func (b *Bus) scanOnce(ctx context.Context, from scan, visit visitor) error {
 	failed := func(err error) error { return fmt.Errorf("reading %s: %w", from.stream, err) }
 	consumer, err := b.temporaryConsumer(ctx, from)
 	if err != nil {
 		return failed(err)
 	}
-	defer b.forget(ctx, from.stream, consumer.CachedInfo().Name)
+	defer b.forget(ctx, consumer)
 	messages, err := consumer.Messages(
-		jetstream.PullMaxMessages(256), jetstream.PullExpiry(6*time.Second), jetstream.PullHeartbeat(2*time.Second))
+		jetstream.PullMaxMessagesWithBytesLimit(256, int(b.conn.MaxPayload())+envelopeRoom),
+		jetstream.PullExpiry(6*time.Second), jetstream.PullHeartbeat(2*time.Second))
 	if err != nil {
 		return failed(err)
 	}
@@ -59,20 +87,14 @@ func (b *Bus) scanOnce(ctx context.Context, from scan, visit func(jetstream.Msg,
 				return nil
 			}
 		}
-		var patience []jetstream.NextOpt
-		if !caughtUp {
-			// What was pending may expire before it is delivered.
-			patience = append(patience, jetstream.NextMaxWait(requestTimeout))
-		}
-		msg, err := messages.Next(patience...)
+		msg, err := nextMessage(messages, caughtUp)
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if errors.Is(err, jetstream.ErrNoHeartbeat) && delivered == 0 && !caughtUp {
+		if errors.Is(err, nats.ErrTimeout) && delivered == 0 {
 			err = errors.Join(errNeverBegan, err)
 		}
 		if err != nil {
-			b.interrupted(from.stream, err)
 			return failed(err)
 		}
 		meta, err := msg.Metadata()
@@ -90,57 +112,73 @@ func (b *Bus) scanOnce(ctx context.Context, from scan, visit func(jetstream.Msg,
 	}
 }
 
+// nextMessage waits only so long for what was pending, which may expire before it is delivered.
+// It waits in steps, because a very quick answer can make the iterator forget its next request
+// until it is called again.
+func nextMessage(messages jetstream.MessagesContext, caughtUp bool) (msg jetstream.Msg, err error) {
+	if caughtUp {
+		return messages.Next()
+	}
+	const steps = 10
+	for range steps {
+		msg, err = messages.Next(jetstream.NextMaxWait(requestTimeout / steps))
+		if !errors.Is(err, nats.ErrTimeout) {
+			break
+		}
+	}
+	return msg, err
+}
+
 // placements bounds the tries to have a consumer placed on its stream's leader.
 const placements = 40
 
-// temporaryConsumer creates the consumer for a scan. A cluster puts it on a random
-// replica, which may be far behind and would pass off what it has as everything.
-// A scan that follows gets the rest later. One that ends must be on the leader.
+// temporaryConsumer creates the consumer for a scan.
 func (b *Bus) temporaryConsumer(ctx context.Context, from scan) (jetstream.Consumer, error) {
 	settings := jetstream.ConsumerConfig{
 		Description: scanDescription, FilterSubject: from.subject, AckPolicy: jetstream.AckNonePolicy,
 		InactiveThreshold: 30 * time.Second, MemoryStorage: true, Replicas: 1,
 	}
-	if !from.since.IsZero() {
-		settings.DeliverPolicy, settings.OptStartTime = jetstream.DeliverByStartTimePolicy, &from.since
+	if from.start > 0 {
+		settings.DeliverPolicy, settings.OptStartSeq = jetstream.DeliverByStartSequencePolicy, from.start
 	}
-	var group *jetstream.ClusterInfo
-	if !from.follow && !b.isEmbedded() {
-		asking, cancel := context.WithTimeout(ctx, requestTimeout)
-		defer cancel()
-		stream, err := b.js.Stream(asking, from.stream)
+	leader := ""
+	if from.onLeader && !b.isEmbedded() {
+		stream, err := b.openStream(ctx, from.stream)
 		if err != nil {
 			return nil, err
 		}
 		if info := stream.CachedInfo(); info.Config.Replicas > 1 {
-			group = info.Cluster
+			leader = info.Cluster.Leader
 		}
 	}
 	for range placements {
-		if group != nil && group.Leader == "" {
-			break
-		}
 		// Permissions cannot say whose a temporary consumer is, so its name is a secret.
 		settings.Name = rand.Text()
+		request := "$JS.API.CONSUMER.CREATE." + from.stream + "." + settings.Name + "." + from.subject
+		if err := b.checkSubject(request, anyRequest); err != nil {
+			return nil, err
+		}
 		creating, cancel := context.WithTimeout(ctx, requestTimeout)
 		consumer, err := b.js.CreateConsumer(creating, from.stream, settings)
 		cancel()
-		if err != nil || group == nil {
+		if err != nil || leader == "" {
 			return consumer, err
 		}
-		if placed := consumer.CachedInfo().Cluster; placed != nil && placed.Leader == group.Leader {
+		if placed := consumer.CachedInfo().Cluster; placed != nil && placed.Leader == leader {
 			return consumer, nil
 		}
+		b.forget(ctx, consumer)
 	}
 	return nil, fmt.Errorf("%w: the stream's leader cannot be read from", ErrUnavailable)
 }
 
-// forget drops a temporary consumer early. It would also expire by itself.
-func (b *Bus) forget(ctx context.Context, stream, consumer string) {
-	if !b.isEmbedded() {
-		return // Permission to delete consumers cannot be narrowed to one's own.
-	}
+// forget has a temporary consumer expire within about a second. That needs only the permission
+// that created it, while one to delete consumers cannot be narrowed to one's own.
+func (b *Bus) forget(ctx context.Context, consumer jetstream.Consumer) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
-	_ = b.js.DeleteConsumer(ctx, stream, consumer)
+	info := consumer.CachedInfo()
+	settings := info.Config
+	settings.InactiveThreshold = time.Millisecond
+	_, _ = b.js.UpdateConsumer(ctx, info.Stream, settings) // Failing that, it expires later.
 }

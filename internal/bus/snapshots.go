@@ -76,6 +76,7 @@ type Snapshots struct {
 	Bytes  uint64
 	MaxAge time.Duration
 
+	bus *Bus
 	// stream is nil if there is none.
 	stream jetstream.Stream
 }
@@ -96,7 +97,7 @@ func (b *Bus) OpenSnapshots(ctx context.Context) (*Snapshots, error) {
 		return nil, fmt.Errorf("reading %s: %w", snapshotStream, err)
 	}
 	info := stream.CachedInfo()
-	opened := &Snapshots{Bytes: info.State.Bytes, MaxAge: info.Config.MaxAge, stream: stream}
+	opened := &Snapshots{Bytes: info.State.Bytes, MaxAge: info.Config.MaxAge, bus: b, stream: stream}
 	if info.State.Msgs > 0 {
 		opened.Oldest = info.State.FirstTime
 	}
@@ -137,14 +138,5 @@ func (s *Snapshots) next(ctx context.Context, from uint64, subject string) (*jet
 	if s.stream == nil {
 		return nil, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	msg, err := s.stream.GetMsg(ctx, from, jetstream.WithGetMsgSubject(subject))
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, fmt.Errorf("reading %s: %w", snapshotStream, err)
-	}
-	return msg, nil
+	return s.bus.next(ctx, s.stream, from, subject)
 }

@@ -37,6 +37,8 @@ const (
 	State Bucket = "sexton-state"
 )
 
+var buckets = []Bucket{Tasks, Inventory, State}
+
 func (b Bucket) stream() string { return "KV_" + string(b) }
 
 func (b Bucket) subject(key string) string { return "$KV." + string(b) + "." + key }
@@ -56,7 +58,7 @@ func streamConfigs(settings Settings) []jetstream.StreamConfig {
 		Name: deadStream, Subjects: []string{deadPrefix + ">"},
 		MaxAge: retention, MaxMsgs: 10_000, MaxBytes: 64 << 20, Duplicates: min(2*time.Minute, retention),
 	}}
-	for _, bucket := range []Bucket{Tasks, Inventory, State} {
+	for _, bucket := range buckets {
 		configs = append(configs, jetstream.StreamConfig{
 			Name: bucket.stream(), Subjects: []string{bucket.subject(">")},
 			MaxMsgsPerSubject: 1, MaxBytes: 2 << 30, Discard: jetstream.DiscardNew,
@@ -103,6 +105,7 @@ func (b *Bus) provision(ctx context.Context, update bool) error {
 			return b.explain(fmt.Errorf("setting up the stream %s: %w", want.Name, err))
 		}
 		b.streams[want.Name] = stream
+		b.noteUsage(stream.CachedInfo())
 	}
 	return nil
 }

@@ -1,16 +1,20 @@
 package bus
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/sexton-hq/sexton/internal/text"
 )
 
 // format is the version of every stored record. Fields may be added without
@@ -49,58 +53,91 @@ type Row[T any] struct {
 
 type envelope[T any] struct {
 	Format int `json:"format"`
-	Record *T  `json:"record"`
+	// Key is set if the record's subject has only a short form of it.
+	Key    string `json:"key,omitempty"`
+	Record *T     `json:"record"`
 }
 
-func decodeRecord[T any](key string, encoded []byte) (*T, error) {
+// subject returns where a key is stored. Of all requests about it, a read has the longest first line.
+func (t Table[T]) subject(key string) string {
+	return t.bus.fit(t.bucket.subject(key), t.readOverhead())
+}
+
+func (t Table[T]) readOverhead() int {
+	return len("$JS.API.DIRECT.GET.") + len(t.bucket.stream()) + len(".") + emptyRequest
+}
+
+// decodeRow reads what is stored under a key, or under its short form.
+func decodeRow[T any](key string, revision uint64, encoded []byte) (Row[T], error) {
+	row := Row[T]{Key: key, Revision: revision}
 	if len(encoded) == 0 {
-		return nil, nil // A deleted or expired record leaves an empty marker.
+		return row, nil // A deleted or expired record leaves an empty marker.
 	}
 	var stored envelope[T]
 	err := json.Unmarshal(encoded, &stored)
 	switch {
 	case stored.Format > format:
-		return nil, fmt.Errorf("%s: %w (format %d)", key, ErrNewerFormat, stored.Format)
+		return row, fmt.Errorf("%s: %w (format %d)", shown(key), ErrNewerFormat, stored.Format)
 	case err != nil:
-		return nil, fmt.Errorf("%s: %w: %w", key, ErrCorrupt, err)
+		return row, fmt.Errorf("%s: %w: %w", shown(key), ErrCorrupt, err)
 	case stored.Record == nil:
-		return nil, fmt.Errorf("%s: %w", key, ErrCorrupt)
+		return row, fmt.Errorf("%s: %w", shown(key), ErrCorrupt)
 	}
-	return stored.Record, nil
+	row.Key, row.Value = cmp.Or(stored.Key, key), stored.Record
+	return row, nil
 }
+
+// shown returns a key as an error may quote it.
+func shown(key string) string { return text.Clip(key, 400) }
 
 // Get reads a key. With ErrCorrupt, the row can still be used to replace it.
 func (t Table[T]) Get(ctx context.Context, key string) (Row[T], error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	row := Row[T]{Key: key}
-	if err := t.bus.Connected(); err != nil {
+	row, subject := Row[T]{Key: key}, t.subject(key)
+	if err := cmp.Or(t.bus.Connected(), t.bus.checkSubject(subject, t.readOverhead())); err != nil {
 		return row, err
 	}
-	msg, err := t.bus.streams[t.bucket.stream()].GetLastMsgForSubject(ctx, t.bucket.subject(key))
+	// The state is small, and status must not wait for those who read the log.
+	if isViewer(ctx) && t.bucket != State {
+		if err := t.bus.viewing.take(ctx); err != nil {
+			return row, err
+		}
+		defer t.bus.viewing.give()
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	msg, err := t.bus.streams[t.bucket.stream()].GetLastMsgForSubject(ctx, subject)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return row, nil
 	}
 	if err != nil {
-		return row, fmt.Errorf("reading %s from %s: %w", key, t.bucket, err)
+		return row, fmt.Errorf("reading %s from %s: %w", shown(key), t.bucket, err)
 	}
-	row.Revision = msg.Sequence
-	row.Value, err = decodeRecord[T](key, msg.Data)
-	return row, err
+	return decodeRow[T](key, msg.Sequence, msg.Data)
 }
 
 // Put stores the row if the key is still at its revision, which it advances.
 // Otherwise it returns ErrConflict. A nil value deletes the record.
+//
+// A bucket that is nearly at its limit refuses new owners and tasks with ErrFull, so
+// that those which it has can still be steered and finished.
 func (t Table[T]) Put(ctx context.Context, row *Row[T]) (err error) {
-	msg := nats.NewMsg(t.bucket.subject(row.Key))
+	isNew := row.Revision == 0 && row.Value != nil
+	if isNew && t.bucket != State && !t.bus.usageOf(t.bucket.stream()).holds(0) {
+		return errFull(t.bucket.stream())
+	}
+	msg := nats.NewMsg(t.subject(row.Key))
 	options := []jetstream.PublishOpt{jetstream.WithExpectLastSequencePerSubject(row.Revision)}
 	if row.Value == nil {
 		msg.Header.Set("KV-Operation", "PURGE")
 		row.TTL = time.Minute
 	} else {
-		msg.Data, err = json.Marshal(envelope[T]{Format: format, Record: row.Value})
+		stored := envelope[T]{Format: format, Record: row.Value}
+		if msg.Subject != t.bucket.subject(row.Key) {
+			stored.Key = row.Key
+		}
+		msg.Data, err = json.Marshal(stored)
 		if err != nil {
-			return fmt.Errorf("encoding %s: %w", row.Key, err)
+			return fmt.Errorf("encoding %s: %w", shown(row.Key), err)
 		}
 	}
 	if row.TTL > 0 {
@@ -112,8 +149,11 @@ func (t Table[T]) Put(ctx context.Context, row *Row[T]) (err error) {
 		(refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || refusal.ErrorCode == 10164) {
 		return ErrConflict
 	}
+	if overflowed(err) {
+		return errFull(t.bucket.stream())
+	}
 	if err != nil {
-		return fmt.Errorf("writing %s to %s: %w", row.Key, t.bucket, err)
+		return fmt.Errorf("writing %s to %s: %w", shown(row.Key), t.bucket, err)
 	}
 	row.Revision = ack.Sequence
 	return nil
@@ -175,11 +215,47 @@ func (t Table[T]) Delete(ctx context.Context, key string) error {
 
 // Scan visits every record whose key matches a filter such as "eu.>".
 func (t Table[T]) Scan(ctx context.Context, filter string, visit func(Row[T])) error {
-	return t.scan(ctx, scan{subject: filter}, func(row Row[T]) {
+	return t.scan(ctx, scan{subject: filter, onLeader: true}, func(row Row[T]) {
 		if row.Value != nil {
 			visit(row)
 		}
 	})
+}
+
+// Browse is Scan for viewers, and for a few records only. It reads them one by one, which
+// takes no consumer. On a cluster, each may be stale.
+func (t Table[T]) Browse(ctx context.Context, filter string, visit func(Row[T])) error {
+	keys, err := t.keys(ctx, filter)
+	if err != nil {
+		return err
+	}
+	for _, key := range keys {
+		row, err := t.Get(ctx, key)
+		if err != nil && !errors.Is(err, ErrCorrupt) && !errors.Is(err, ErrNewerFormat) {
+			return err
+		}
+		if row.Value != nil {
+			visit(row)
+		}
+	}
+	return nil
+}
+
+// keys returns the sorted keys that match a filter, and those that were deleted within the last minute.
+func (t Table[T]) keys(ctx context.Context, filter string) (keys []string, _ error) {
+	stream, err := t.bus.openStream(ctx, t.bucket.stream())
+	if err != nil {
+		return nil, err
+	}
+	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(t.bucket.subject(filter)))
+	if err != nil {
+		return nil, fmt.Errorf("listing %s: %w", t.bucket, err)
+	}
+	for subject := range info.State.Subjects {
+		keys = append(keys, strings.TrimPrefix(subject, t.bucket.subject("")))
+	}
+	slices.Sort(keys)
+	return keys, nil
 }
 
 // Follow is Scan, then caughtUp, then every change, until ctx ends or the
@@ -192,10 +268,10 @@ func (t Table[T]) scan(ctx context.Context, from scan, visit func(Row[T])) error
 	from.stream, from.subject = t.bucket.stream(), t.bucket.subject(from.subject)
 	return t.bus.scan(ctx, from, func(msg jetstream.Msg, meta *jetstream.MsgMetadata) error {
 		key := strings.TrimPrefix(msg.Subject(), t.bucket.subject(""))
-		if value, err := decodeRecord[T](key, msg.Data()); err != nil {
+		if row, err := decodeRow[T](key, meta.Sequence.Stream, msg.Data()); err != nil {
 			slog.Warn("passing over a record", "bucket", t.bucket, "error", err)
 		} else {
-			visit(Row[T]{Key: key, Value: value, Revision: meta.Sequence.Stream})
+			visit(row)
 		}
 		return nil
 	})

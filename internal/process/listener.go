@@ -19,6 +19,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/process/health"
 )
 
@@ -34,6 +35,8 @@ type listener struct {
 	server *http.Server
 	routes atomic.Pointer[http.HandlerFunc]
 	bus    health.Board
+	// latest is the bus that was opened last, even if it has been closed since.
+	latest atomic.Pointer[bus.Bus]
 	// certificate says whether the TLS certificate can be read again.
 	certificate health.Board
 }
@@ -65,7 +68,7 @@ func listen(ctx context.Context, flags Flags) (*listener, error) {
 	l.unavailable(health.ErrStarting)
 
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /healthz", l.liveness)
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { (*l.routes.Load())(w, r) })
 	l.server = &http.Server{
 		Handler:           withBodyDeadline(mux),
@@ -78,6 +81,17 @@ func listen(ctx context.Context, flags Flags) (*listener, error) {
 	}
 	go func() { _ = l.server.Serve(socket) }() // It returns when it is closed.
 	return l, nil
+}
+
+// liveness passes until there is a bus, since a large data folder takes a while to open.
+func (l *listener) liveness(w http.ResponseWriter, _ *http.Request) {
+	if b := l.latest.Load(); b != nil {
+		if err := b.Alive(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+	}
+	fmt.Fprintln(w, "ok")
 }
 
 // withBodyDeadline bounds the time that a client may take to send a body. The server lifts

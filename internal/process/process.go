@@ -114,6 +114,7 @@ func (p *process) serve(ctx context.Context) error {
 		return err
 	}
 	defer b.Close()
+	p.listener.latest.Store(b)
 	snapshots, err := snapshot.NewStore(b, p.Config.Bus, p.Config.Snapshots, p.DataDir)
 	if err != nil {
 		return err
@@ -148,6 +149,7 @@ func (p *process) serve(ctx context.Context) error {
 	}
 	p.served = true
 	reporting.Go(func() { shared.Reports.run(ctx) })
+	reporting.Go(func() { b.PublishDeferred(ctx, func() []string { return p.manager.Current().Served }) })
 	p.listener.serve(ctx, shared.Mux, registry, func() []string {
 		shared.Health.Set("bus", b.Connected())
 		return slices.Sorted(slices.Values(append(shared.Health.Problems(), jobs.Problems()...)))

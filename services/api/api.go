@@ -83,7 +83,7 @@ func (a *api) jobs(_ *manager.State, hubName string) []manager.Job {
 			})
 		})
 	}
-	return []manager.Job{{Hub: hubName, Name: "api", BusOnly: true, Start: start}}
+	return []manager.Job{{Hub: hubName, Name: "api", BusOnly: true, Start: start}, a.roomJob(hubName)}
 }
 
 func (a *api) state() *manager.State { return a.Manager.Current() }

@@ -27,7 +27,7 @@ func (a *api) leftovers(r *request) (apiv1.LeftoverList, error) {
 	hubs, err := a.hubsFor(r, "")
 	for _, hubName := range hubs {
 		keys := inventory.HoldsOf(hubName)
-		err = errors.Join(err, a.Inventory.Holds.Scan(r.Context(), keys, func(row bus.Row[inventory.Hold]) {
+		err = errors.Join(err, a.Inventory.Holds.Browse(r.Context(), keys, func(row bus.Row[inventory.Hold]) {
 			if hold := row.Value; hold.Removed {
 				resource, _ := hold.Resource.MarshalText() // It cannot fail.
 				list.Items = append(list.Items, apiv1.Leftover{

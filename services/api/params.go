@@ -50,8 +50,9 @@ func (a *api) resourceFor(r *request, hubs []string, word string) (resource stri
 
 // period reads the parameters since and until, for a read of the log through a filter.
 func (r *request) period(filter events.Filter) (since, until time.Time, err error) {
+	filter.Name = "" // Some types allow names of any length.
 	if len(filter.Subject()) > maxSubject {
-		return since, until, apiv1.Errorf(http.StatusBadRequest, "the name, namespace or type is too long")
+		return since, until, apiv1.Errorf(http.StatusBadRequest, "the namespace or the type is too long")
 	}
 	since, err = parseTime("since", r.param("since"))
 	if err == nil {

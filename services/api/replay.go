@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/bus"
@@ -15,8 +17,11 @@ import (
 )
 
 const (
-	// maxReplayed bounds the events of one replay, which are held in memory.
-	maxReplayed = 100_000
+	// A replay holds its events in memory: at most so many, with so many bytes of names, labels and
+	// annotations. Further previews wait while maxPreviews are under way.
+	maxReplayed      = 100_000
+	maxReplayedBytes = 128 << 20
+	maxPreviews      = 4
 	// replayWidth is how many events are evaluated together.
 	replayWidth = 8
 )
@@ -29,9 +34,16 @@ func (a *api) replayRoutes() []route {
 		"rule":  "Only this rule",
 		"name":  "Only owners of this name",
 	}
+	previews := semaphore.NewWeighted(maxPreviews)
 	preview := stream(route{
 		path: "/v1/replay", summary: "Show what past events would do under today's rules", query: query,
-	}, a.replay)
+	}, func(r *request) (func(func(apiv1.ReplayStep) error) error, error) {
+		if err := previews.Acquire(r.Context(), 1); err != nil {
+			return nil, err
+		}
+		context.AfterFunc(r.Context(), func() { previews.Release(1) })
+		return a.replay(r)
+	})
 	apply := stream(route{
 		path: "/v1/replay", summary: "Open the tasks that past events call for under today's rules",
 		query: query, role: admin,
@@ -98,19 +110,34 @@ func (a *api) readPast(r *request, hubs []string) (past []events.Event, err erro
 	case !reading.Until.IsZero() && reading.Until.Before(reading.Since):
 		return nil, apiv1.Errorf(http.StatusBadRequest, "until is before since")
 	}
-	seen := map[string]bool{}
+	seen, bytes := map[string]bool{}, 0
 	err = a.Bus.Read(r.Context(), reading, func(event events.Event) error {
 		if len(past) == maxReplayed {
 			return apiv1.Errorf(http.StatusBadRequest,
 				"there are more than %d events; replay a shorter time", maxReplayed)
 		}
+		if bytes > maxReplayedBytes {
+			return apiv1.Errorf(http.StatusBadRequest,
+				"the events hold more than %d MiB; replay a shorter time", maxReplayedBytes>>20)
+		}
 		if !seen[event.ID] && slices.Contains(hubs, event.Data.Hub) && event.Type.Topic() == events.TopicOwner {
 			seen[event.ID] = true
-			past = append(past, event)
+			past, bytes = append(past, event), bytes+sizeOf(event.Data.Object)
 		}
 		return nil
 	})
 	return past, err
+}
+
+// sizeOf counts the parts of an owner that can be large.
+func sizeOf(owner *events.Object) int {
+	size := len(owner.Name)
+	for _, pairs := range []map[string]string{owner.Labels, owner.Annotations} {
+		for key, value := range pairs {
+			size += len(key) + len(value)
+		}
+	}
+	return size
 }
 
 func (a *api) replayOn(r *request, hubName string) (*replay.Replay, error) {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/text"
@@ -144,6 +145,9 @@ func (a *api) serve(rt route, w http.ResponseWriter, r *http.Request) error {
 	}
 	if r.ContentLength > maxBody {
 		return errTooLarge
+	}
+	if r.Method != http.MethodPost {
+		r = r.WithContext(bus.ForViewer(r.Context()))
 	}
 	if rt.streams {
 		ctx, stop := context.WithCancel(r.Context())

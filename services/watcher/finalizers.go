@@ -101,7 +101,7 @@ func (l ledger) Admit(context.Context, []events.Receipt, bool) error { return l.
 func (l ledger) Begin(context.Context, []events.Receipt) error { return nil }
 
 // Commit keeps trying, since nothing else remembers the change. Meanwhile this
-// worker makes no other.
+// worker makes no other. A full log does not stop it, or new owners would go unguarded.
 func (l ledger) Commit(ctx context.Context, made []events.Receipt) error {
 	if len(made) == 0 {
 		return nil
@@ -111,7 +111,7 @@ func (l ledger) Commit(ctx context.Context, made []events.Receipt) error {
 		Task: &events.Task{Rule: l.rule.Name}, Receipts: made,
 	}, l.rule.Name, made[0].Target.UID, made[0].Time.Format(time.RFC3339Nano))
 	for {
-		err := l.bus.Publish(ctx, event)
+		err := l.bus.PublishOrDefer(ctx, event)
 		l.health.Set("event log", err)
 		if err == nil {
 			return nil

@@ -103,7 +103,7 @@ func (r *run) announce(ctx context.Context, t *task.Record) error {
 		return nil
 	}
 	kind := events.Type(events.TypePrefix + "task." + string(t.State))
-	err := r.Bus.Publish(ctx, t.Event(kind, strconv.Itoa(r.progress.Announcements), status))
+	err := r.publish(ctx, t.Event(kind, strconv.Itoa(r.progress.Announcements), status))
 	if err == nil && t.State == apiv1.Retrying && t.Stuck && !r.claimed.Stuck {
 		// Whoever asks to hear of stuck tasks does not listen to every failure.
 		err = r.Bus.Publish(ctx, t.Event(events.TaskStuck, t.WaitingSince.String()))

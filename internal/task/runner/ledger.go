@@ -90,5 +90,13 @@ func (r *run) publishReceipts(ctx context.Context, receipts []events.Receipt, fa
 	event := t.Event(events.TaskReceipts, fact)
 	event.Data.Task = &events.Task{ID: t.ID, Rule: t.Rule, DryRun: t.DryRun, OtherHubs: t.OtherHubs}
 	event.Data.Receipts = receipts
+	return r.publish(ctx, event)
+}
+
+// publish logs an event of the task. A full log stops the work, but not a person's skip or release.
+func (r *run) publish(ctx context.Context, event events.Event) error {
+	if r.claimed.SkippedBy != "" || r.claimed.Force != nil {
+		return r.Bus.PublishOrDefer(ctx, event)
+	}
 	return r.Bus.Publish(ctx, event)
 }

@@ -92,7 +92,7 @@ func TestPagesOfTheLogHoldEachMatchingEventOnce(t *testing.T) {
 	s.Call(euViewer, "GET", "/console/api/log?hub=us", "").Expect(403)
 	s.Call(admin, "GET", "/console/api/log?before=x", "").Expect(400, "before")
 	s.Call(admin, "GET", "/console/api/log?since=soon", "").Expect(400, "since")
-	s.Call(admin, "GET", "/console/api/log?name="+strings.Repeat("x", 2000), "").Expect(400, "too long")
+	s.Call(admin, "GET", "/console/api/log?type="+strings.Repeat("x", 2000), "").Expect(400, "too long")
 }
 
 func TestActivityAndATasksStoryKeepToTheirSpanHubAndTask(t *testing.T) {

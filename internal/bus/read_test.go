@@ -1,0 +1,187 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sexton-hq/sexton/events"
+)
+
+func consumers(t *testing.T, b *Bus, stream string) int {
+	opened, err := b.openStream(t.Context(), stream)
+	check(t, err)
+	return opened.CachedInfo().State.Consumers
+}
+
+// checkExpiring fails unless a stream's consumers are all about to go, and waits until they have.
+func checkExpiring(t *testing.T, b *Bus, stream string) {
+	t.Helper()
+	for consumer := range b.streams[stream].ListConsumers(t.Context()).Info() {
+		if consumer.Config.InactiveThreshold > time.Second {
+			t.Errorf("a consumer is left for %s", consumer.Config.InactiveThreshold)
+		}
+	}
+	eventually(t, "the consumers to go", func() bool { return consumers(t, b, stream) == 0 })
+}
+
+func fillLog(t *testing.T, b *Bus, count, size int) (ids []string) {
+	for range count {
+		event := newEvent(events.TaskDone, "owner", size)
+		check(t, b.Publish(t.Context(), event))
+		ids = append(ids, event.ID)
+	}
+	return ids
+}
+
+func TestViewersWhoStopReadingHoldLittle(t *testing.T) {
+	onBoth(t, func(t *testing.T, b *Bus) {
+		const viewers, stopAt = 12, longRead + 5
+		ids := slices.Concat(fillLog(t, b, longRead, 0), fillLog(t, b, 100, 50<<10))
+		var stopped atomic.Int64
+		var group errgroup.Group
+		goOn := make(chan struct{})
+		for range viewers {
+			group.Go(func() error {
+				var read []string
+				err := b.Read(t.Context(), Reading{}, func(event events.Event) error {
+					if read = append(read, event.ID); len(read) == stopAt {
+						stopped.Add(1)
+						<-goOn
+					}
+					return nil
+				})
+				if err == nil && !slices.Equal(read, ids) {
+					err = fmt.Errorf("read %d of %d events, or in another order", len(read), len(ids))
+				}
+				return err
+			})
+		}
+		eventually(t, "the viewers to stop", func() bool { return stopped.Load() == viewers })
+		if received := b.conn.Stats().InBytes; received > 20<<20 {
+			t.Errorf("%d MiB were sent for them", received>>20)
+		}
+		if count := consumers(t, b, events.Stream); count != cap(b.bulkReads) {
+			t.Errorf("they have %d consumers", count)
+		}
+		check(t, b.Enqueue(t.Context(), "eu", "gc", "id"))
+		close(goOn)
+		check(t, group.Wait())
+		checkExpiring(t, b, events.Stream)
+	})
+}
+
+func TestFollowersOfTheLogNeedNoConsumer(t *testing.T) {
+	settings := Settings{URL: startServer(t).ClientURL()}
+	b, other := open(t, settings), open(t, settings)
+	const followers = 1100 // The server allows 1,000 consumers.
+	fillLog(t, other, 1, 0)
+	var following atomic.Int64
+	var group errgroup.Group
+	enough := errors.New("enough")
+	for range followers {
+		group.Go(func() error {
+			err := b.Read(t.Context(), Reading{Filter: events.Filter{Name: "owner"}, Follow: true}, func(event events.Event) error {
+				if event.Type == events.TaskDead {
+					return enough
+				}
+				following.Add(1)
+				return nil
+			})
+			if errors.Is(err, enough) {
+				return nil
+			}
+			return fmt.Errorf("a follower ended with %w", err)
+		})
+	}
+	eventually(t, "the followers", func() bool { return following.Load() == followers })
+	if count := consumers(t, b, events.Stream); count > 0 {
+		t.Errorf("they have %d consumers", count)
+	}
+	check(t, other.Publish(t.Context(), newEvent(events.TaskDone, "another", 0)))
+	check(t, other.Publish(t.Context(), newEvent(events.TaskDead, "owner", 0)))
+	if check(t, group.Wait()); following.Load() != followers {
+		t.Error("an event came twice, or passed the wrong filter")
+	}
+}
+
+func TestAReadBeginsAndEndsAtItsTimes(t *testing.T) {
+	b := open(t, Settings{})
+	fillLog(t, b, 3, 0)
+	since := time.Now()
+	ids := fillLog(t, b, 2, 0)
+	until := time.Now()
+	fillLog(t, b, 3, 0)
+	if read := readAll(t, b, Reading{Since: since, Until: until}); len(read) != 2 || read[0].ID != ids[0] {
+		t.Errorf("got %v", read)
+	}
+}
+
+func TestPagesOfLargeEventsAreShortAndMissNone(t *testing.T) {
+	b := open(t, Settings{})
+	ids := slices.Concat(fillLog(t, b, 20, 0), fillLog(t, b, 12, 900<<10), fillLog(t, b, 5, 0))
+	var read []string
+	for paging := (Paging{Limit: 50, Keep: func(events.Event) bool { return true }}); ; {
+		page, err := b.Newest(t.Context(), paging)
+		check(t, err)
+		size := 0
+		for _, entry := range page.Entries {
+			read, size = append(read, entry.Event.ID), size+len(entry.Event.Data.Detail)
+		}
+		if size > pageBytes+1<<20 {
+			t.Errorf("a page holds %d MiB", size>>20)
+		}
+		if paging.Before = page.Older; page.Older == 0 {
+			break
+		}
+	}
+	if slices.Reverse(read); !slices.Equal(read, ids) {
+		t.Errorf("read %d of %d events, or in another order", len(read), len(ids))
+	}
+}
+
+func TestManyScansOfLargeRecordsTakeTurns(t *testing.T) {
+	onBoth(t, func(t *testing.T, b *Bus) {
+		const scans, records = 30, 40
+		table, large := NewTable[string](b, Tasks), strings.Repeat("x", 100<<10)
+		for i := range records {
+			check(t, table.Put(t.Context(), &Row[string]{Key: fmt.Sprint("eu.", i), Value: &large}))
+		}
+		var stopped atomic.Int64
+		var group errgroup.Group
+		goOn := make(chan struct{})
+		for range scans {
+			group.Go(func() error {
+				ctx, stop := context.WithCancel(t.Context())
+				defer stop()
+				read := 0
+				err := table.Follow(ctx, "eu.>", func(Row[string]) {
+					if read++; read == 1 {
+						stopped.Add(1)
+						<-goOn
+					}
+				}, stop)
+				if read != records {
+					return fmt.Errorf("read %d records: %w", read, err)
+				}
+				return nil
+			})
+		}
+		eventually(t, "the first scans", func() bool { return stopped.Load() >= int64(cap(b.scanning)) })
+		// The brakes are read meanwhile.
+		check(t, NewTable[string](b, State).Scan(t.Context(), "eu.brakes", nil))
+		if received := b.conn.Stats().InBytes; received > 20<<20 {
+			t.Errorf("%d MiB were sent at once", received>>20)
+		}
+		close(goOn)
+		check(t, group.Wait())
+		checkExpiring(t, b, Tasks.stream())
+	})
+}
