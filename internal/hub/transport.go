@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sexton-hq/sexton/internal/remote"
@@ -43,10 +44,17 @@ func (t *transport) wrap(next http.RoundTripper) http.RoundTripper {
 
 type lastCheckKey struct{}
 
+type lastCheck struct {
+	check func() error
+	// begun is set once a request may have had an effect.
+	begun atomic.Bool
+}
+
 // WithLastCheck has check asked when the first request under ctx has got its turn, which in a
-// burst may be long after it was made. An error keeps the request from being sent.
+// burst may be long after it was made, and again if the hub puts that request off with Retry-After.
+// An error keeps the request from being sent.
 func WithLastCheck(ctx context.Context, check func() error) context.Context {
-	return context.WithValue(ctx, lastCheckKey{}, sync.OnceValue(check))
+	return context.WithValue(ctx, lastCheckKey{}, &lastCheck{check: check})
 }
 
 func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -54,11 +62,14 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	if check, _ := request.Context().Value(lastCheckKey{}).(func() error); check != nil {
-		if err := check(); err != nil {
+	last, _ := request.Context().Value(lastCheckKey{}).(*lastCheck)
+	first := last != nil && !last.begun.Load()
+	if first {
+		if err := last.check(); err != nil {
 			freeSlot(false)
 			return nil, err
 		}
+		last.begun.Store(true)
 	}
 	ctx, cancel := context.WithCancelCause(request.Context())
 	timer := time.AfterFunc(requestTimeout, func() { cancel(context.DeadlineExceeded) })
@@ -91,6 +102,9 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		// client-go reads only seconds.
 		response.Header.Set("Retry-After", strconv.Itoa(int(math.Ceil(pause.Seconds()))))
 		remote.Stalled(ctx)
+		if first {
+			last.begun.Store(false)
+		}
 	}
 	t.observe(response.Header.Get("Date"))
 	response.Body = body{ReadCloser: response.Body, closed: func() { finish(answered) }}

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"strconv"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
 // maxPause bounds the wait that a refusal can ask for, so that a mistaken header stops no work for days.
@@ -57,6 +59,9 @@ func PauseOf(err error) (longest time.Duration) {
 	switch err := err.(type) { //nolint:errorlint // It walks the whole tree, where errors.As stops at the first match.
 	case pauseError:
 		return err.pause
+	case *apierrors.StatusError: // client-go has waited ten times, and given up.
+		seconds, _ := apierrors.SuggestsClientDelay(err)
+		return min(time.Duration(seconds)*time.Second, maxPause)
 	case interface{ Unwrap() error }:
 		return PauseOf(err.Unwrap())
 	case interface{ Unwrap() []error }:

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"testing"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
 func TestThePauseThatAnAnswerAsksFor(t *testing.T) {
@@ -37,5 +39,11 @@ func TestTheLongestPauseOfSeveralFailuresCounts(t *testing.T) {
 	err := errors.Join(WithPause(io.EOF, time.Second), io.ErrClosedPipe, fmt.Errorf("b: %w", WithPause(io.EOF, time.Minute)))
 	if got := PauseOf(fmt.Errorf("a: %w", err)); got != time.Minute || !errors.Is(err, io.EOF) || PauseOf(io.EOF) != 0 {
 		t.Errorf("%v asks for %s", err, got)
+	}
+}
+
+func TestAHubsLastRefusalAsksForAPauseToo(t *testing.T) {
+	if got := PauseOf(fmt.Errorf("listing: %w", apierrors.NewTooManyRequests("busy", 8))); got != 8*time.Second {
+		t.Errorf("it asks for %s", got)
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/remote"
 	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/task/action"
 	"github.com/sexton-hq/sexton/internal/text"
@@ -134,7 +135,8 @@ func (r *Record) fail(res Result, now time.Time) {
 		r.State, r.Reason = apiv1.Dead, "GaveUp"
 	default:
 		r.State, r.Reason = apiv1.Retrying, "Error"
-		r.NextAttempt = now.Add(soonest(res.RetryDelay, r.runClock(res.StuckAfter, now)))
+		delay := soonest(res.RetryDelay, r.runClock(res.StuckAfter, now))
+		r.NextAttempt = now.Add(max(delay, remote.PauseOf(res.Failure)))
 		return
 	}
 	r.stopClock()

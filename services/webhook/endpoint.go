@@ -76,6 +76,12 @@ func (r refusal) permanent() bool {
 	return r < http.StatusInternalServerError && r != http.StatusRequestTimeout && r != http.StatusTooManyRequests
 }
 
+// misdirected is true of the answers that a proxy gives while the receiver behind it is being moved or deployed.
+func (r refusal) misdirected() bool {
+	return r < http.StatusBadRequest || r == http.StatusNotFound || r == http.StatusMethodNotAllowed ||
+		r == http.StatusGone
+}
+
 func (e endpoint) post(ctx context.Context, id, contentType string, body []byte) (reply, error) {
 	defer remote.Call(ctx)()
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(e.Timeout.Duration, defaultTimeout))

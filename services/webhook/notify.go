@@ -3,10 +3,8 @@ package webhook
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +16,7 @@ import (
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/manager"
+	"github.com/sexton-hq/sexton/internal/remote"
 	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
 	"github.com/sexton-hq/sexton/internal/text"
@@ -38,6 +37,7 @@ type notifier struct {
 	hub     string
 	bus     *bus.Bus
 	retry   rule.Retry
+	pacer   *pacer
 	since   time.Time
 	results *prometheus.CounterVec
 	// delivered is told how each try went. A receiver that is down leaves the process ready.
@@ -46,6 +46,7 @@ type notifier struct {
 
 // notificationJobs returns the plan of one job for each notification on each of its hubs.
 func notificationJobs(b *bus.Bus, results *prometheus.CounterVec) manager.Plan {
+	shared := &pacer{}
 	return func(state *manager.State, hubName string) (jobs []manager.Job) {
 		for i, settings := range manager.Section[[]Notification](state.Spec, section) {
 			if !settings.covers(hubName) {
@@ -53,7 +54,9 @@ func notificationJobs(b *bus.Bus, results *prometheus.CounterVec) manager.Plan {
 			}
 			at := state.File.Key(section).Index(i)
 			settings.States = settings.states(at)
-			n := &notifier{Notification: settings, hub: hubName, bus: b, retry: state.Retry, results: results}
+			n := &notifier{
+				Notification: settings, hub: hubName, bus: b, retry: state.Retry, pacer: shared, results: results,
+			}
 			jobs = append(jobs, manager.Job{
 				Hub: hubName, Name: "notification " + n.Name, Digest: fmt.Sprint(at.Digest(), n.retry), BusOnly: true,
 				Start: func(ctx context.Context, job *manager.Scope) {
@@ -115,12 +118,10 @@ func (n *notifier) handle(ctx context.Context, event events.Event) error {
 func (n *notifier) deliver(ctx context.Context, event events.Event) error {
 	delays := backoff.NewExponentialBackOff(backoff.WithInitialInterval(min(n.retry.Initial.Duration, maxDelay)),
 		backoff.WithMaxInterval(min(n.retry.Max.Duration, maxDelay)), backoff.WithMaxElapsedTime(0))
+	tries := delivery{made: event.Time}
 	err := backoff.Retry(func() error {
 		err := n.send(ctx, event)
-		// A wrong credential is the setup's fault and not the event's, so the event waits.
-		refused, answered := errors.AsType[refusal](err)
-		if answered && refused.permanent() && refused != http.StatusUnauthorized && refused != http.StatusForbidden ||
-			time.Since(event.Time) > n.bus.Retention || ctx.Err() != nil {
+		if tries.hopeless(err, time.Now()) || time.Since(event.Time) > n.bus.Retention || ctx.Err() != nil {
 			return backoff.Permanent(err)
 		}
 		n.delivered(err)
@@ -136,6 +137,7 @@ func (n *notifier) deliver(ctx context.Context, event events.Event) error {
 		return ctx.Err()
 	default:
 		n.results.WithLabelValues(n.Name, "dropped").Inc()
+		n.delivered(fmt.Errorf("the latest notification was dropped: %w", err))
 		slog.Error("dropping a notification",
 			"notification", n.Name, "event", event.ID, "task", event.Data.Task.ID, "error", err)
 	}
@@ -147,15 +149,21 @@ func (n *notifier) send(ctx context.Context, event events.Event) error {
 	if err != nil {
 		return err
 	}
-	contentType, encode := events.ContentType, event.MarshalJSON
+	contentType, encode, spacing := events.ContentType, event.MarshalJSON, time.Duration(0)
 	if n.Format == Slack {
-		contentType = "application/json"
+		contentType, spacing = "application/json", slackSpacing
 		encode = func() ([]byte, error) { return json.Marshal(slackMessage(event.Data)) }
 	}
 	body, err := encode()
-	if err == nil {
-		_, err = to.post(ctx, event.ID, contentType, body)
+	if err != nil {
+		return err
 	}
+	if err := n.pacer.await(ctx, to.address.String(), spacing); err != nil {
+		return err
+	}
+	_, err = to.post(ctx, event.ID, contentType, body)
+	// The receiver counts from when the call arrived, which may be well after it began.
+	n.pacer.pause(to.address.String(), max(spacing, remote.PauseOf(err)))
 	return err
 }
 
