@@ -13,6 +13,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+
+	"github.com/sexton-hq/sexton/internal/process/health"
 )
 
 // Hub is a client of one API server.
@@ -22,8 +24,12 @@ type Hub struct {
 	MaxInFlight int
 	// Namespace holds Sexton's own ConfigMap.
 	Namespace string
+	// Health holds what is wrong with the kubeconfig, or with its credential plugin.
+	Health health.Board
 
 	kubeconfig  kubeconfig
+	reopening   reopening
+	plugin      *plugin
 	retired     chan struct{}
 	discovery   strictDiscovery
 	dynamic     dynamic.Interface
@@ -36,18 +42,23 @@ type Hub struct {
 
 // Open reads a hub's kubeconfig. It contacts nothing.
 func Open(settings Settings) (*Hub, error) {
-	client, source, err := loadKubeconfig(settings)
+	h, err := open(settings, "")
 	if err != nil {
 		return nil, fmt.Errorf("hub %s: %w", settings.Name, err)
+	}
+	return h, nil
+}
+
+func open(settings Settings, firstContext string) (*Hub, error) {
+	client, source, err := loadKubeconfig(settings, firstContext)
+	if err != nil {
+		return nil, err
 	}
 	h := &Hub{
 		Name: settings.Name, Namespace: settings.Namespace, MaxInFlight: settings.MaxInFlight,
 		transport: newTransport(settings.MaxInFlight), kubeconfig: source, retired: make(chan struct{}),
 	}
-	if err := h.connect(client); err != nil {
-		return nil, fmt.Errorf("hub %s: %w", settings.Name, err)
-	}
-	return h, nil
+	return h, h.connect(client)
 }
 
 func (h *Hub) connect(client *rest.Config) error {
@@ -55,10 +66,11 @@ func (h *Hub) connect(client *rest.Config) error {
 	client.QPS = -1 // The server's priority and fairness knows its limits better.
 	client.WarningHandler = rest.NoWarnings{}
 	client.Wrap(h.transport.wrap)
-	shared, err := rest.HTTPClientFor(client)
+	shared, plugin, err := httpClient(client, func(err error) { h.Health.Set("hub "+h.Name+": credentials", err) })
 	if err != nil {
 		return err
 	}
+	h.plugin = plugin
 	discoverer, err := discovery.NewDiscoveryClientForConfigAndClient(client, shared)
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/sexton-hq/sexton/internal/process/health"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -31,17 +32,14 @@ func (s *Set) Replace(settings []Settings) {
 	}
 }
 
-// Refresh drops the clients whose kubeconfigs have changed, and returns their hubs' names.
-func (s *Set) Refresh() (names []string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for settings, client := range s.opened {
-		if client.kubeconfig.outdated(settings) {
-			s.retire(settings)
-			names = append(names, settings.Name)
+// Health returns the problems of a hub's client. One that is not open has none.
+func (s *Set) Health(name string) *health.Board {
+	for _, h := range s.all() {
+		if h.Name == name {
+			return &h.Health
 		}
 	}
-	return names
+	return &health.Board{}
 }
 
 func (s *Set) retire(settings Settings) {

@@ -13,7 +13,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/process/health"
 )
 
-// reopenEvery is how often the hubs' kubeconfigs are looked at again.
+// reopenEvery is how often a hub that could not be opened is tried again.
 const reopenEvery = time.Second
 
 // Job is work on one hub that goes on for as long as the state in force calls for it.
@@ -80,7 +80,7 @@ type jobKey struct{ hub, name string }
 type Jobs struct {
 	manager *Manager
 	plans   []Plan
-	// changed is signalled when a job has stopped, so its successor can start.
+	// changed is signalled when a job has stopped, so its successor can start, and when a hub has a new client.
 	changed chan struct{}
 	all     sync.WaitGroup
 	log     health.Board
@@ -95,6 +95,7 @@ func (m *Manager) Start(ctx context.Context, plans []Plan) *Jobs {
 	j := &Jobs{manager: m, plans: plans, changed: make(chan struct{}, 1), running: map[jobKey]*Scope{}}
 	state := m.Current()
 	j.reconcile(ctx, state)
+	j.all.Go(func() { m.Clients.Follow(ctx, j.noteChange) })
 	j.all.Go(func() {
 		for reopen := time.Tick(reopenEvery); ; {
 			select {
@@ -103,10 +104,7 @@ func (m *Manager) Start(ctx context.Context, plans []Plan) *Jobs {
 			case <-state.replaced:
 			case <-j.changed:
 			case <-reopen:
-				changed := m.Clients.Refresh()
-				if len(changed) > 0 {
-					slog.Info("a kubeconfig has changed", "hubs", changed)
-				} else if len(j.Unopened()) == 0 {
+				if len(j.Unopened()) == 0 {
 					continue
 				}
 			}
@@ -178,11 +176,15 @@ func (j *Jobs) start(ctx context.Context, scope *Scope) {
 		<-ctx.Done()
 		scope.work.Wait()
 		scope.stopped.Store(true)
-		select {
-		case j.changed <- struct{}{}:
-		default:
-		}
+		j.noteChange()
 	})
+}
+
+func (j *Jobs) noteChange() {
+	select {
+	case j.changed <- struct{}{}:
+	default:
+	}
 }
 
 // Unopened returns, by hub, why its kubeconfig cannot be used.
@@ -202,6 +204,9 @@ func (j *Jobs) Problems() (lines []string) {
 	for _, scope := range j.running {
 		lines = append(lines, scope.board.Problems()...)
 	}
+	for _, name := range j.manager.Current().Served {
+		lines = append(lines, j.manager.Clients.Health(name).Problems()...)
+	}
 	return lines
 }
 
@@ -209,16 +214,18 @@ func (j *Jobs) Problems() (lines []string) {
 func (j *Jobs) Faults(hubName string) (faults, warnings []string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	faults = j.manager.Clients.Health(hubName).Faults()
 	for key, scope := range j.running {
 		if key.hub != hubName {
 			continue
 		}
-		for _, line := range scope.board.Faults() {
-			faults = append(faults, strings.TrimPrefix(line, "hub "+hubName+": "))
-		}
+		faults = append(faults, scope.board.Faults()...)
 		scope.mu.Lock()
 		warnings = append(warnings, scope.warnings...)
 		scope.mu.Unlock()
+	}
+	for i, line := range faults {
+		faults[i] = strings.TrimPrefix(line, "hub "+hubName+": ")
 	}
 	slices.Sort(faults)
 	slices.Sort(warnings)
