@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/sexton-hq/sexton/events"
@@ -8,7 +9,8 @@ import (
 
 // Installation returns what tells this bus from any other, and from what it was before a loss.
 func (b *Bus) Installation() string {
-	return b.streams[State.stream()].CachedInfo().Config.Metadata[epochKey]
+	info := b.streams[State.stream()].CachedInfo()
+	return cmp.Or(info.Config.Metadata[epochKey], info.Created.UTC().String()) // One that an operator made has no epoch.
 }
 
 // Pulled reports whether some process is asking for a worker's messages of a hub right now.

@@ -202,13 +202,12 @@ func (t *Type) page(ctx context.Context, namespace string, content bool, options
 	return t.Hub.metadata.Resource(t.at(t.stored)).Namespace(namespace).List(ctx, options)
 }
 
-// OwnValue reads a key of one of Sexton's own ConfigMaps, and says whether that
-// ConfigMap exists.
-func (h *Hub) OwnValue(ctx context.Context, configMap, key string) (value string, found bool, _ error) {
+// OwnData reads one of Sexton's own ConfigMaps. Its resourceVersion is "" if it does not exist.
+func (h *Hub) OwnData(ctx context.Context, configMap string) (data map[string]string, version string, _ error) {
 	object, err := h.builtIn(ConfigMaps, "ConfigMap").Get(ctx, h.Namespace, configMap)
 	if err != nil || object == nil {
-		return "", false, err
+		return nil, "", err
 	}
-	value, _, _ = unstructured.NestedString(object.Content, "data", key)
-	return value, true, nil
+	data, _, _ = unstructured.NestedStringMap(object.Content, "data")
+	return data, object.ResourceVersion, nil
 }

@@ -61,10 +61,7 @@ func (w *watcher) jobs(state *manager.State, hubName string) []manager.Job {
 	if !acts(rules) {
 		return jobs
 	}
-	const part = "copy of the brakes"
-	return append(jobs, manager.Job{Hub: hubName, Name: part, Start: func(ctx context.Context, job *manager.Scope) {
-		job.Go(func() { w.brakes.Mirror(ctx, job.Hub, w.inventory.Verify, func(err error) { job.Report(part, err) }) })
-	}})
+	return append(jobs, w.brakes.MirrorJob(hubName))
 }
 
 // acts is false when every rule is a dry run, and nothing may be written.

@@ -35,6 +35,8 @@ type Stop struct {
 	// They tell which rule may be the stopped one under a new name.
 	Resources []string `json:"resources,omitempty"`
 	Beside    []string `json:"beside,omitempty"`
+	// Adopted marks one that came from the hub's copy, where it may have been another installation's.
+	Adopted bool `json:"adopted,omitempty"`
 }
 
 // State is the brakes of one hub.
@@ -79,6 +81,8 @@ type record struct {
 
 // Brakes reads and sets the brakes of every hub.
 type Brakes struct {
+	// self is this installation's name in the hubs' copies.
+	self      string
 	states    bus.Table[record]
 	budgets   bus.Table[budget]
 	inventory *inventory.Inventory
@@ -99,7 +103,7 @@ type Brakes struct {
 // New returns the brakes on a bus, for the hubs and rules that a manager has in force.
 func New(b *bus.Bus, m *manager.Manager) *Brakes {
 	return &Brakes{
-		states: bus.NewTable[record](b, bus.State), budgets: bus.NewTable[budget](b, bus.State),
+		self: b.Installation(), states: bus.NewTable[record](b, bus.State), budgets: bus.NewTable[budget](b, bus.State),
 		known: map[string]bus.Row[record]{}, restored: map[string]bool{}, inventory: inventory.New(b), manager: m,
 	}
 }

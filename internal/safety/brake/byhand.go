@@ -11,13 +11,13 @@ import (
 )
 
 // CheckCopy returns an error if the hub's own copy of its brakes cannot be read, or says
-// that the whole hub is paused. It is for a command that has no bus, and acts for no rule.
+// that any installation has paused the whole hub. It is for a command that has no bus, and acts for no rule.
 func CheckCopy(ctx context.Context, h *hub.Hub) error {
-	state, err := readCopy(ctx, h)
+	copied, err := readCopy(ctx, h)
 	if err != nil {
 		return fmt.Errorf("reading the hub's pause: %w", err)
 	}
-	stop, paused := state.Pauses[apiv1.EveryRule]
+	stop, paused := copied.merged().Pauses[apiv1.EveryRule]
 	if !paused {
 		return nil
 	}

@@ -1,177 +1,160 @@
 package brake
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
 	"maps"
+	"os"
+	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/retry"
 
-	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/manager"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 )
 
-// ConfigMap is the name of the hub's copy of its brakes. It is what keeps them on
-// when the bus is lost.
-const ConfigMap = "sexton-brakes"
-
-const dataKey = "brakes.json"
-
-// Access returns the permission to use these verbs on the hub's copy.
-func Access(verbs ...string) hub.Access {
-	access := hub.ConfigMaps.Can(verbs...)
-	access.ResourceNames = []string{ConfigMap}
-	return access
+// mirror keeps one hub's copy of the brakes.
+type mirror struct {
+	*Brakes
+	hub        *hub.Hub
+	neighbours neighbours
+	started    time.Time
+	// copied is the ChangedAt of the brakes that are known to be on the hub, once there has been a round.
+	copied *time.Time
 }
 
-func readCopy(ctx context.Context, h *hub.Hub) (state State, _ error) {
-	encoded, found, err := h.OwnValue(ctx, ConfigMap, dataKey)
-	if !found {
-		return state, err
-	}
-	if err := json.Unmarshal([]byte(encoded), &state); err != nil {
-		return state, fmt.Errorf("the ConfigMap %s/%s is unreadable; delete it if no brake should be on: %w",
-			h.Namespace, ConfigMap, err)
-	}
-	return state, nil
-}
-
-// Refresh makes the guards and Charge current. The first call also takes in the brakes
-// of the hub's copy, if that is newer than what the bus has: the bus is then new,
-// or restored from a backup. And it takes in the pauses that this hub has missed.
-func (b *Brakes) Refresh(ctx context.Context, h *hub.Hub) error {
-	b.mu.Lock()
-	restored := b.restored[h.Name]
-	b.mu.Unlock()
-	if restored {
-		_, err := b.Read(ctx, h.Name)
-		return err
-	}
-	// This also records the hub's cluster, before Inherit looks for other names of it.
-	if err := b.inventory.Verify(ctx, h); err != nil {
-		return err
-	}
-	copied, err := readCopy(ctx, h)
-	if err != nil {
-		return fmt.Errorf("reading the hub's brakes: %w", err)
-	}
-	_, err = b.change(ctx, h.Name, func(r *record) (bool, error) {
-		if r.Restored && !copied.ChangedAt.After(r.ChangedAt) {
-			return false, nil
-		}
-		maps.Copy(r.Pauses, copied.Pauses)
-		maps.Copy(r.Breakers, copied.Breakers)
-		r.Restored = true
-		if copied.ChangedAt.After(r.ChangedAt) {
-			r.ChangedAt = copied.ChangedAt
-		}
-		return true, nil
-	})
-	if err == nil {
-		err = b.Inherit(ctx, h.Name)
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.restored[h.Name] = b.restored[h.Name] || err == nil
-	return err
-}
-
-// Job returns the job that keeps the guards current for a hub. Whatever may change something
-// there asks for it.
-func (b *Brakes) Job(hubName string) manager.Job {
-	return manager.Job{Hub: hubName, Name: "brakes", Start: func(ctx context.Context, job *manager.Scope) {
-		report := job.Part("brakes")
-		job.Go(func() { b.follow(ctx, job.Hub, report) })
+// MirrorJob returns the job that keeps the hub's copy up to date, and warns of other installations.
+// It also reads the copy periodically, since those write it too, and restoring the hub's etcd turns it back.
+func (b *Brakes) MirrorJob(hubName string) manager.Job {
+	const part = "copy of the brakes"
+	return manager.Job{Hub: hubName, Name: part, Start: func(ctx context.Context, job *manager.Scope) {
+		m := &mirror{Brakes: b, hub: job.Hub, neighbours: neighbours{self: b.self}, started: time.Now()}
+		report := job.Part(part)
+		job.Go(func() { m.run(ctx, report, job.Warn) })
 	}}
 }
 
-// OtherHubJob returns the job that lets a pause of another hub stop the changes which a hub's
-// rules make there, in the middle of a batch too. Each batch reads that pause anyway.
-func (b *Brakes) OtherHubJob(hubName, other string) manager.Job {
-	follow := func(ctx context.Context) {
-		_ = b.states.Follow(ctx, key(other), func(row bus.Row[record]) { b.learn(other, row) }, func() {})
-	}
-	start := func(ctx context.Context, job *manager.Scope) {
-		job.Go(func() { wait.UntilWithContext(ctx, follow, time.Second) })
-	}
-	return manager.Job{Hub: hubName, Name: "brakes of hub " + other, BusOnly: true, Start: start}
-}
-
-func (b *Brakes) follow(ctx context.Context, h *hub.Hub, health func(error)) {
-	defer func() { // If the hub comes back, it may have missed a pause.
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		delete(b.restored, h.Name)
-	}()
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		err := b.Refresh(ctx, h)
-		if err == nil {
-			learn := func(row bus.Row[record]) { b.learn(h.Name, row) }
-			err = b.states.Follow(ctx, key(h.Name), learn, func() { health(nil) })
-		}
-		if ctx.Err() == nil {
-			health(err)
-		}
-	}, time.Second)
-}
-
-// Mirror keeps the hub's copy up to date until ctx ends. While a brake is on it
-// also checks periodically, since restoring the hub's etcd turns the copy back.
-// verify keeps it from writing to a cluster that is not the hub's own.
-func (b *Brakes) Mirror(
-	ctx context.Context, h *hub.Hub, verify func(context.Context, *hub.Hub) error, health func(error),
-) {
+func (m *mirror) run(ctx context.Context, report func(error), warn func(...string)) {
 	changed := make(chan struct{}, 1)
-	b.OnChange(ctx, func(name string) {
-		if name == h.Name {
+	m.OnChange(ctx, func(name string) {
+		if name == m.hub.Name {
 			select {
 			case changed <- struct{}{}:
 			default:
 			}
 		}
 	})
-	for ctx.Err() == nil {
-		state, err := State{}, verify(ctx, h)
+	defer m.flush(ctx)
+	for {
+		again, warnings, err := pollEvery, []string(nil), m.Refresh(ctx, m.hub)
+		urgent := err != nil
 		if err == nil {
-			state, err = b.mirror(ctx, h)
+			warnings, err = m.sync(ctx)
+			urgent = err != nil && m.behind(ctx)
 		}
-		var again <-chan time.Time
-		if ctx.Err() == nil {
-			health(err)
-		}
-		if err != nil {
-			again = time.After(time.Second)
-		} else if state.On() {
-			again = time.After(30 * time.Second)
+		switch {
+		case ctx.Err() != nil:
+			return
+		case urgent:
+			again = time.Second
+			report(err)
+		case err != nil:
+			report(nil)
+			warn("a pause could not be copied to the hub now, nor another installation noticed: " + err.Error())
+		default:
+			report(nil)
+			warn(warnings...)
 		}
 		select {
 		case <-ctx.Done():
+			return
 		case <-changed:
-		case <-again:
+		case <-time.After(again):
 		}
 	}
 }
 
-func (b *Brakes) mirror(ctx context.Context, h *hub.Hub) (State, error) {
-	if err := b.Refresh(ctx, h); err != nil {
-		return State{}, err
+// behind reports whether the hub may lack a change of the brakes.
+func (m *mirror) behind(ctx context.Context) bool {
+	state, err := m.Read(ctx, m.hub.Name)
+	return err != nil || !state.ChangedAt.Equal(*cmp.Or(m.copied, &time.Time{}))
+}
+
+// flush copies a pause that was set just before the job's end.
+func (m *mirror) flush(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	if m.copied != nil && m.behind(ctx) {
+		_, _ = m.sync(ctx) // Otherwise the next watcher does it.
 	}
-	copied, err := readCopy(ctx, h)
+}
+
+// sync makes one round, and returns its warnings.
+func (m *mirror) sync(ctx context.Context) (warnings []string, err error) {
+	err = retry.OnError(retry.DefaultRetry, apierrors.IsConflict, func() error {
+		copied, err := readCopy(ctx, m.hub)
+		if err != nil {
+			return err
+		}
+		// The bus is read last, so that a slow watcher writes nothing that is long stale.
+		state, err := m.Read(ctx, m.hub.Name)
+		if err != nil {
+			return err
+		}
+		m.neighbours.observe(copied, time.Now())
+		m.neighbours.enter(copied, m.entry(state, copied), m.hub.Now())
+		warnings = m.neighbours.clashes(copied)
+		// With nothing to keep, a process that exits soon after its start leaves no trace.
+		if copied.version != "" || state.On() || time.Since(m.started) >= pollEvery {
+			err = m.write(ctx, copied)
+		}
+		if err == nil {
+			m.copied = &state.ChangedAt
+		}
+		return err
+	})
+	return warnings, err
+}
+
+// entry describes this installation. It keeps the rules of the cluster's other names.
+func (m *mirror) entry(brakes State, copied *hubCopy) installation {
+	host, _ := os.Hostname() // It only helps people.
+	inForce := m.manager.Current()
+	entry := installation{Host: host, Brakes: brakes, Rules: map[string][]policy.Scope{}}
+	if stored := copied.installations[m.self]; stored != nil {
+		for name, scopes := range stored.Rules {
+			if name != m.hub.Name && slices.Contains(inForce.HubNames(), name) {
+				entry.Rules[name] = scopes
+			}
+		}
+	}
+	for _, r := range inForce.Rules.On(m.hub.Name).Written() {
+		if !r.DryRun {
+			entry.Rules[m.hub.Name] = append(entry.Rules[m.hub.Name], r.Scope())
+		}
+	}
+	return entry
+}
+
+// write stores the copy if it has changed, or if it is time for a sign of life.
+func (m *mirror) write(ctx context.Context, copied *hubCopy) error {
+	now := m.hub.Now().UTC()
+	data, err := copied.encode()
+	if err != nil || maps.Equal(data, copied.data) && !m.neighbours.mustAnswer(copied, now) {
+		return err
+	}
+	// It must not write to a cluster that is not the hub's own.
+	if err := m.inventory.Verify(ctx, m.hub); err != nil {
+		return err
+	}
+	copied.installations[m.self].WrittenAt = now
+	data, err = copied.encode()
 	if err != nil {
-		return State{}, err
+		return err
 	}
-	// The bus is read last, so that a slow watcher writes nothing that is long stale.
-	state, err := b.Read(ctx, h.Name)
-	if err != nil || !state.ChangedAt.After(copied.ChangedAt) {
-		return state, err
-	}
-	encoded, err := json.Marshal(state)
-	if err != nil {
-		return state, fmt.Errorf("encoding the brakes: %w", err)
-	}
-	return state, new(guard.Guard).ApplyConfigMap(ctx, h, ConfigMap, dataKey, string(encoded))
+	return new(guard.Guard).ReplaceConfigMap(ctx, m.hub, ConfigMap, copied.version, data)
 }

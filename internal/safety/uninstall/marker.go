@@ -24,8 +24,8 @@ func MarkerAccess() hub.Access {
 
 // Marked returns the names of the rules that have been uninstalled from a hub.
 func Marked(ctx context.Context, h *hub.Hub) ([]string, error) {
-	value, _, err := h.OwnValue(ctx, ConfigMap, dataKey)
-	return strings.Fields(value), err
+	data, _, err := h.OwnData(ctx, ConfigMap)
+	return strings.Fields(data[dataKey]), err
 }
 
 func mark(ctx context.Context, g *guard.Guard, h *hub.Hub, rules []string) error {

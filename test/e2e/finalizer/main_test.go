@@ -1,6 +1,7 @@
 package finalizer
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -108,7 +109,9 @@ func expectMentions(t *testing.T, message string, parts ...string) {
 
 func expectNoWrites(t *testing.T, h *lab.Hub) {
 	t.Helper()
-	if writes := h.Gateway.Requests(lab.Writes); len(writes) > 0 {
+	// An installation that is no dry run enters itself in the hub's copy of the brakes.
+	changes := func(r lab.Request) bool { return lab.Writes(r) && !r.Is(http.MethodPatch, "/sexton-brakes") }
+	if writes := h.Gateway.Requests(changes); len(writes) > 0 {
 		t.Errorf("Sexton wrote to the hub: %v", writes)
 	}
 }

@@ -5,8 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
@@ -39,7 +37,7 @@ func TestAPauseCoversARestoreOfEtcd(t *testing.T) {
 		}
 	}
 	s.WaitTask(terminating, apiv1.Waiting, "")
-	h.Object(lab.ConfigMap, "kube-system/sexton-brakes").WaitFor("to be put back", func(*unstructured.Unstructured) bool { return true })
+	h.WaitPauseCopied()
 	s.CLI("skip", "tenant/skipped", "--yes")
 	h.Create(lab.Tenant, "recreated")
 	s.CLI("resume", "--hub", "default")
@@ -67,7 +65,7 @@ func TestACopyOfTheDataFolderIsABackup(t *testing.T) {
 
 	s.Start()
 	s.CLI("pause", "--reason", "restore")
-	h.Object(lab.ConfigMap, "kube-system/sexton-brakes").WaitFor("to exist", func(*unstructured.Unstructured) bool { return true })
+	h.WaitPauseCopied()
 	s.Stop()
 	lost.Remove()
 	s.DataDir = backup

@@ -10,7 +10,6 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
@@ -157,7 +156,7 @@ func TestRestoreOfABackupOnAnotherCluster(t *testing.T) {
 	s.Start()
 
 	s.CLI("pause")
-	h.Object(lab.ConfigMap, "kube-system/sexton-brakes").WaitFor("to exist", func(*unstructured.Unstructured) bool { return true })
+	h.WaitPauseCopied()
 	s.Stop()
 	first.Kill()
 	tenant.Delete()

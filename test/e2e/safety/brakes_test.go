@@ -116,7 +116,7 @@ func TestRule16APauseHoldsUnderEveryNameOfItsCluster(t *testing.T) {
 	// A name that is added later starts paused.
 	s.CLI("pause", "--hub", "eu")
 	s.Reload(strings.Replace(twoHubs(eu, twin), "name: us", "name: europe", 1) + rules)
-	s.WaitReady()
+	lab.Eventually(t, "the new name to be watched", func() bool { return s.Status().Hubs[1].Problem == "" })
 	expectHeld()
 }
 
