@@ -25,8 +25,31 @@ export function needs(status) {
   const stops = (kind) => status.hubs.flatMap((hub) => Object.entries(hub.brakes[kind] ?? {}).map(([rule, stop]) => ({ hub: hub.name, rule, ...stop })));
   const [dead, held, stuck] = columns.map((column) => sum(rules, column.of));
   const [away, breakers, pauses] = [status.hubs.filter((hub) => hub.problem), stops("breakers"), stops("pauses")];
-  const setup = setupProblems(status);
-  return { rules, held, away, breakers, pauses, setup, total: dead + held + stuck + away.length + breakers.length + pauses.length + setup.length };
+  const [faults, setup, warnings] = [faultsOf(status), setupProblems(status), warningsOf(status)];
+  const total = dead + held + stuck + sum([away, faults, breakers, pauses, setup, warnings], (list) => list.length);
+  return { rules, held, away, faults, breakers, pauses, setup, warnings, total };
+}
+
+/**
+ * Lists the work that has stopped although no brake is on.
+ * @param {{hubs: {name: string, faults?: string[]}[], removedHubs?: {name: string, unfinished: number}[]}} status
+ * @returns {{title: string, message: string}[]}
+ */
+function faultsOf({ hubs, removedHubs = [] }) {
+  return [
+    ...hubs.flatMap(({ name, faults = [] }) => faults.map((message) => ({ title: `Something does not work on hub ${name}`, message }))),
+    ...removedHubs.map(({ name, unfinished }) =>
+      ({ title: `Hub ${name} was removed with ${count(unfinished, "unfinished task")}`, message: "put it back in the configuration to finish or skip its work" })),
+  ];
+}
+
+/**
+ * Lists what stops no work, but needs a look.
+ * @param {{hubs: {name: string, warnings?: string[]}[]}} status
+ * @returns {{title: string, message: string}[]}
+ */
+function warningsOf({ hubs }) {
+  return hubs.flatMap(({ name, warnings = [] }) => warnings.map((message) => ({ title: `Hub ${name} needs a look`, message })));
 }
 
 /**
@@ -71,10 +94,10 @@ export function overviewPage({ span = "24h" }) {
 function attention(need, tasks) {
   if (!need.total) {
     return h("section.card.clear", { "data-key": "clear" },
-      empty("All clear", "No task is dead, held or stuck, no brake is on, and every hub is being watched. ", h("a", { href: link("tasks") }, "See all tasks")));
+      empty("All clear", "No task is dead, held or stuck, no brake is on, every hub is being watched, and every worker runs. ", h("a", { href: link("tasks") }, "See all tasks")));
   }
   const row = (word, title, message, since, ...actions) =>
-    h("li.row.stop", { "data-key": title },
+    h("li.row.stop", { "data-key": `${title}: ${message}` },
       h("span.state", badge(word)),
       h("span.what", h("span.title", title), h("span.message", message)),
       h("span.where.actions", actions), h("span.when.muted", since && ago(since)));
@@ -82,11 +105,13 @@ function attention(need, tasks) {
   return card("Needs a person", need.held > 0 && button("Review held tasks…", () => approveHeld({}), ".small.primary"),
     h("ul.rows",
       need.away.map((hub) => row("away", `Hub ${hub.name} is not being watched`, hub.problem)),
+      need.faults.map(({ title, message }) => row("failing", title, message)),
       need.setup.map(({ title, message }) => row("config", title, message)),
       need.breakers.map((stop) => row("breaker", `The breaker of ${stop.rule} is open on ${stop.hub}`, stop.reason, stop.since, resumeButton(stop))),
       need.pauses.map((stop) =>
         row("paused", stop.rule === "*" ? `Hub ${stop.hub} is paused` : `Rule ${stop.rule} is paused on ${stop.hub}`,
           `by ${stop.by}${stop.reason ? `: ${stop.reason}` : ""}`, stop.since, resumeButton(stop))),
+      need.warnings.map(({ title, message }) => row("warning", title, message)),
       tasks.items.map(taskRow)),
     tasks.total > listed && h("footer", h("a", { href: link("tasks", { state: attentionStates }) }, `See all ${count(tasks.total, "task")}`)));
 }
@@ -101,12 +126,12 @@ function counts(status) {
     h("td", h("button.small.quiet", { "aria-label": `${on ? "Resume" : "Pause"} ${scope.rule ?? "hub"} ${scope.hub}`, onclick: () => (on ? resume : pause)(scope) }, on ? "Resume…" : "Pause…"));
   return h("table.counts",
     h("thead", h("tr", h("th", "Name"), columns.map(({ label }) => h("th", label)), h("td"))),
-    status.hubs.map(({ name: hub, problem, rules, watches, brakes, twins, missingGrants }) => {
+    status.hubs.map(({ name: hub, health, rules, watches, brakes, twins, missingGrants }) => {
       const [paused, open] = [brakes.pauses, brakes.breakers].map((stops) => (rule) => Object.hasOwn(stops ?? {}, rule));
       const missing = watches.filter((watch) => watch.notInstalled).map((watch) => watch.resource);
       return h("tbody", { "data-key": hub },
         h("tr.hub",
-          h("th", h("a", { href: link("tasks", { hub }) }, hub), badge(problem ? "away" : "watching"), paused("*") && badge("paused"),
+          h("th", h("a", { href: link("tasks", { hub }) }, hub), badge(health), paused("*") && health !== "paused" && badge("paused"),
             missing.length > 0 && h("div.muted", `Waiting for ${missing.join(", ")} to be installed`),
             twins && h("div.muted", `The same cluster as ${twins.join(" and ")}`),
             (missingGrants ?? []).map((grant) => h("div.muted", `A safety rule is not checked. Sexton lacks the right to ${grant}`))),
