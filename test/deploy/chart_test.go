@@ -112,6 +112,11 @@ func TestTheChartLintsAndARestrictedNamespaceAdmitsIt(t *testing.T) {
 			flags: split(t, ocmRule),
 			pods:  []string{"sexton-api", "sexton-gc", "sexton-watcher"}, budgets: []string{"sexton-api", "sexton-gc", "sexton-watcher"},
 		},
+		"split, notifications": {
+			flags:   split(t, ocmRule+"notifications: [{name: ops, format: slack, urlFile: slack.url}]"),
+			pods:    []string{"sexton-api", "sexton-gc", "sexton-watcher", "sexton-webhook"},
+			budgets: []string{"sexton-api", "sexton-gc", "sexton-watcher", "sexton-webhook"},
+		},
 		"split, options": {
 			flags:   split(t, ocmRule, setEveryOption(t)),
 			pods:    []string{"sexton-api", "sexton-gc", "sexton-maintenance", "sexton-watcher", "sexton-webhook"},

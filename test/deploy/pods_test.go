@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/test/lab"
 )
@@ -112,6 +113,21 @@ func TestSplitPartsCleanUpAndStayInServiceWhileAHubIsAway(t *testing.T) {
 			t.Errorf("%v is out of service", p.Args)
 		}
 		p.Stop()
+	}
+}
+
+func TestSplitPartsSendNotifications(t *testing.T) {
+	h, receiver := cluster.Use(t), lab.NewReceiver(t, http.StatusOK)
+	r := newRelease(t, h)
+	r.createTokens()
+	r.apply(split(t, lab.StartNATS(t).Config()+ocmRule+"notifications: [{name: ops, "+receiver.Keys+"}]")...)
+	for _, name := range []string{"sexton-api", "sexton-gc", "sexton-watcher", "sexton-webhook"} {
+		r.start(name).WaitReady()
+	}
+	owner := h.Managed()
+	owner.Delete()
+	if told := receiver.WaitEvent(t, events.TaskDone, "ocm").Data.Object; told.UID != owner.UID {
+		t.Errorf("the notification is about %s", told.Name)
 	}
 }
 

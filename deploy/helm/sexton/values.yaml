@@ -45,7 +45,7 @@ persistence:
 
 split:
   replicas: 2
-  # The presets' workers always run. Name those of your own rules here.
+  # The workers of presets and notifications always run. Name those of your own rules here.
   workers: []
   # By part: replicas, resources, and secrets and env on top of the common ones.
   #   hypervisor: {replicas: 3, secrets: [openstack]}

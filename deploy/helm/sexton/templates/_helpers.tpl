@@ -38,10 +38,12 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- toJson $names -}}
 {{- end -}}
 
-{{/* The workers to run in split mode: those that the presets have roles for, and split.workers. */}}
+{{/* The workers to run in split mode: those that the presets have roles for, the one that notifies, and split.workers. */}}
 {{- define "sexton.workers" -}}
 {{- $workers := .Values.split.workers | default list -}}
-{{- range (include "sexton.config" . | fromJson).rules -}}
+{{- $config := include "sexton.config" . | fromJson -}}
+{{- if $config.notifications }}{{ $workers = append $workers "webhook" }}{{ end -}}
+{{- range $config.rules -}}
   {{- if .preset -}}
     {{- $workers = include "sexton.presetRoles" (list $ .preset false) | include "sexton.parseRoles" | fromJson | keys | concat $workers -}}
   {{- else if not $.Values.split.workers -}}
