@@ -66,6 +66,53 @@ tests:
               description: Run "sexton status" for the cause.
       - {alertname: SextonHubDown, eval_time: 11m, exp_alerts: []}
 
+  - name: a rollout is quiet, and a missing worker is not
+    interval: 1m
+    input_series:
+      - {series: 'sexton_hub_faults{hub="eu", instance="a"}', values: 1x15 0}
+      - {series: 'sexton_hub_faults{hub="eu", instance="b"}', values: 1x15 0}
+      - {series: 'sexton_hub_faults{hub="us", instance="a"}', values: 2x3 0x13}
+    alert_rule_test:
+      - {alertname: SextonHubFailing, eval_time: 9m, exp_alerts: []}
+      - alertname: SextonHubFailing
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: critical, hub: eu}
+            exp_annotations:
+              summary: A part, a worker or a rule does not work on the hub eu.
+              description: Run "sexton status" for what has stopped, and why.
+      - {alertname: SextonHubFailing, eval_time: 16m, exp_alerts: []}
+
+  - name: a killed replica is forgotten, and a second installation is not
+    interval: 1m
+    input_series:
+      - {series: 'sexton_hub_warnings{hub="eu"}', values: 1x20}
+      - {series: 'sexton_hub_warnings{hub="us"}', values: 1x5 0x15}
+    alert_rule_test:
+      - {alertname: SextonHubWarning, eval_time: 14m, exp_alerts: []}
+      - alertname: SextonHubWarning
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, hub: eu}
+            exp_annotations:
+              summary: Something on the hub eu needs a look, such as a second installation or a missing right.
+              description: Run "sexton status" to see what.
+
+  - name: a removed hub, until it is back
+    interval: 1m
+    input_series:
+      - {series: 'sexton_removed_hub_tasks{hub="eu"}', values: 3x20 stale}
+    alert_rule_test:
+      - {alertname: SextonHubRemovedWithWork, eval_time: 14m, exp_alerts: []}
+      - alertname: SextonHubRemovedWithWork
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, hub: eu}
+            exp_annotations:
+              summary: The hub eu is not configured any more, and has unfinished tasks.
+              description: Put it back in the configuration, then let its tasks end or skip them.
+      - {alertname: SextonHubRemovedWithWork, eval_time: 22m, exp_alerts: []}
+
   - name: a tokens file that stays broken
     interval: 1m
     input_series:
@@ -159,7 +206,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, hub: eu, rule: ocm}
             exp_annotations:
-              summary: Tasks of ocm on eu have waited longer than stuckAfter.
+              summary: Tasks of ocm on eu have waited or failed for longer than stuckAfter, or their owners still hang.
               description: Run "sexton why" on the owner to see what blocks it.
       - {alertname: SextonTasksStuck, eval_time: 11m, exp_alerts: []}
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
 )
@@ -68,13 +69,18 @@ func (c statusCollector) Collect(out chan<- prometheus.Metric) {
 		flag(hubUpDesc, status.Problem == "", name)
 		flag(hubOKDesc, status.OK, name)
 		gauge(faultsDesc, faults, name)
-		gauge(warningsDesc, len(status.Warnings), name)
+		gauge(warningsDesc, len(status.Warnings)+len(status.MissingGrants), name)
 		_, all := status.Brakes.Pauses[apiv1.EveryRule]
+		// A brake outlasts its rule, and keeps the hub from being ok.
+		rules := sets.KeySet(status.Brakes.Pauses).Union(sets.KeySet(status.Brakes.Breakers)).Delete(apiv1.EveryRule)
 		for _, r := range c.state().Rules.On(name) {
-			_, paused := status.Brakes.Pauses[r.Name]
-			_, open := status.Brakes.Breakers[r.Name]
-			flag(pausedDesc, all || paused, name, r.Name)
-			flag(breakerDesc, open, name, r.Name)
+			rules.Insert(r.Name)
+		}
+		for rule := range rules {
+			_, paused := status.Brakes.Pauses[rule]
+			_, open := status.Brakes.Breakers[rule]
+			flag(pausedDesc, all || paused, name, rule)
+			flag(breakerDesc, open, name, rule)
 		}
 	}
 }

@@ -15,7 +15,8 @@ const maxStuckSeries = 100
 var (
 	tasksDesc = prometheus.NewDesc("sexton_tasks", "Tasks by state.",
 		[]string{"hub", "rule", "state", "dry_run"}, nil)
-	stuckDesc = prometheus.NewDesc("sexton_tasks_stuck", "Tasks that have waited longer than their rule's stuckAfter.",
+	stuckDesc = prometheus.NewDesc("sexton_tasks_stuck",
+		"Tasks that have waited or failed for longer than their rule's stuckAfter, or whose owner still hangs.",
 		[]string{"hub", "rule"}, nil)
 	stuckSinceDesc = prometheus.NewDesc("sexton_task_stuck_since_seconds",
 		"When a stuck task began to wait, for the 100 oldest.",

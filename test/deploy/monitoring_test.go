@@ -159,6 +159,12 @@ func TestTheAlertsAndTheDashboardNameRealMetrics(t *testing.T) {
 		_, scrape = s.Fetch("/metrics")
 		return strings.Contains(scrape, "\nsexton_dead_letters_total{")
 	})
+	stuck.Remove()
+	s.WaitTaskThat(stuck, "has lost its owner", func(t *apiv1.Task) bool { return t.Gone != nil })
+	s.Reload(bus.Config() + "hubs: [{name: renamed}]\n" + ocmRule)
+	lab.Eventually(t, "the removed hub", func() bool { return len(s.Status().RemovedHubs) > 0 })
+	_, later := s.Fetch("/metrics")
+	scrape += later
 
 	queries := dashboardQueries(t)
 	for _, expression := range alerts(t) {

@@ -30,6 +30,27 @@ groups:
         annotations:
           summary: No watcher follows the hub {{ $labels.hub }}, so deletions there wait.
           description: Run "sexton status" for the cause.
+      - alert: SextonHubFailing
+        expr: max by (hub) (sexton_hub_faults) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: A part, a worker or a rule does not work on the hub {{ $labels.hub }}.
+          description: Run "sexton status" for what has stopped, and why.
+      - alert: SextonHubWarning
+        expr: max by (hub) (sexton_hub_warnings) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Something on the hub {{ $labels.hub }} needs a look, such as a second installation or a missing right.
+          description: Run "sexton status" to see what.
+      - alert: SextonHubRemovedWithWork
+        expr: max by (hub) (sexton_removed_hub_tasks) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The hub {{ $labels.hub }} is not configured any more, and has unfinished tasks.
+          description: Put it back in the configuration, then let its tasks end or skip them.
       - alert: SextonConfigStale
         expr: sexton_config_stale == 1
         for: 5m
@@ -77,7 +98,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: Tasks of {{ $labels.rule }} on {{ $labels.hub }} have waited longer than stuckAfter.
+          summary: Tasks of {{ $labels.rule }} on {{ $labels.hub }} have waited or failed for longer than stuckAfter, or their owners still hang.
           description: Run "sexton why" on the owner to see what blocks it.
       - alert: SextonTasksHeld
         # A pause or an open breaker holds tasks too, and has its own alert.
