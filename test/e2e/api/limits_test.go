@@ -84,3 +84,24 @@ func TestTLSWithARenewedCertificate(t *testing.T) {
 	renew()
 	lab.Eventually(t, "the new certificate", trusted)
 }
+
+func TestATokenHas256RequestsOpenAtMost(t *testing.T) {
+	_, s, _ := prepare(t, "run", "")
+	s.Start()
+	var streams []io.Closer
+	for i := range 256 {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, s.URL+"/v1/events?follow=true", nil)
+		lab.Check(t, err)
+		request.Header.Set("Authorization", "Bearer "+viewer)
+		response, err := http.DefaultClient.Do(request) //nolint:bodyclose // The test's end closes it.
+		if lab.Check(t, err); response.StatusCode != http.StatusOK {
+			t.Fatalf("with %d requests open, the next gets %s", i, response.Status)
+		}
+		streams = append(streams, response.Body)
+	}
+	s.Call(viewer, "GET", "/v1/tasks", "").Expect(429, `"wall" has 256 requests open`)
+	s.Call(admin, "POST", "/v1/pause", "").Expect(200)
+
+	lab.Check(t, streams[0].Close())
+	lab.Eventually(t, "room for a request", func() bool { return s.Call(viewer, "GET", "/v1/tasks", "").Status == http.StatusOK })
+}
