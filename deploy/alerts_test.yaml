@@ -287,3 +287,41 @@ tests:
             exp_annotations:
               summary: The rule ocm has been paused on eu for four hours.
               description: A pause never expires. "sexton status" says who set it, and "sexton resume" ends it.
+
+  - name: a log that fills up gives one alert of each kind for all processes
+    interval: 1m
+    input_series:
+      - {series: 'sexton_log_usage_ratio{instance="a"}', values: 0.7x9 0.85x9 1 0.995 1 0.1}
+      - {series: 'sexton_log_usage_ratio{instance="b"}', values: 0.7x9 0.85x9 1 0.995 1 0.1}
+    alert_rule_test:
+      - {alertname: SextonLogFilling, eval_time: 14m, exp_alerts: []}
+      - alertname: SextonLogFilling
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The event log is 85% full, and cleanups stop when it is full.
+              description: Raise bus.maxLogSize or shorten bus.retention, and restart.
+      - {alertname: SextonLogFull, eval_time: 19m, exp_alerts: []}
+      - alertname: SextonLogFull
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: The event log is full, so cleanups wait.
+              description: Raise bus.maxLogSize or shorten bus.retention, and restart.
+      - {alertname: SextonLogFull, eval_time: 23m, exp_alerts: []}
+
+  - name: one bucket fills up
+    interval: 1m
+    input_series:
+      - {series: 'sexton_bucket_usage_ratio{bucket="sexton-tasks", instance="a"}', values: 0.9x10}
+      - {series: 'sexton_bucket_usage_ratio{bucket="sexton-state", instance="a"}', values: 0.1x10}
+    alert_rule_test:
+      - alertname: SextonBucketFilling
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, bucket: sexton-tasks}
+            exp_annotations:
+              summary: The bucket sexton-tasks is 90% full.
+              description: Shorten bus.retention, or share the hubs among more Sextons.

@@ -140,3 +140,28 @@ groups:
         annotations:
           summary: The rule {{ $labels.rule }} has been paused on {{ $labels.hub }} for four hours.
           description: A pause never expires. "sexton status" says who set it, and "sexton resume" ends it.
+
+  - name: sexton-bus
+    rules:
+      - alert: SextonLogFilling
+        expr: max(sexton_log_usage_ratio) >= 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The event log is {{ $value | humanizePercentage }} full, and cleanups stop when it is full.
+          description: Raise bus.maxLogSize or shorten bus.retention, and restart.
+      - alert: SextonLogFull
+        # Events that expire keep a full log just below 1 for some of the time.
+        expr: max(sexton_log_usage_ratio) >= 0.99
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The event log is full, so cleanups wait.
+          description: Raise bus.maxLogSize or shorten bus.retention, and restart.
+      - alert: SextonBucketFilling
+        expr: max by (bucket) (sexton_bucket_usage_ratio) >= 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The bucket {{ $labels.bucket }} is {{ $value | humanizePercentage }} full.
+          description: Shorten bus.retention, or share the hubs among more Sextons.
