@@ -129,4 +129,7 @@ type Receipt struct {
 	// Unconfirmed marks a change whose answer was lost to a crash or a cut
 	// connection. It may or may not have been made.
 	Unconfirmed bool `json:"unconfirmed,omitempty"`
+	// ByUID marks a delete that named no resourceVersion, because the object kept
+	// changing in fields that the rule does not read. Its copy is of a slightly older version.
+	ByUID bool `json:"byUID,omitempty"`
 }

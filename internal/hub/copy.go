@@ -57,16 +57,17 @@ func (t *Type) ListForCopies(ctx context.Context, selection Selection, visit fun
 	}
 }
 
-// Copy returns the JSON of this very version of the object, as it is stored, or nil if the
-// object has changed or gone since it was read. It needs only the right to list, and calls no
+// Copy returns the object's JSON as it is stored, and the version that this is of: the one that was
+// read, or a later one. It returns nil if the object has gone. It needs only the right to list, and calls no
 // conversion webhook. The JSON may lack its apiVersion and kind.
-func (o *Object) Copy(ctx context.Context) (json.RawMessage, error) {
+func (o *Object) Copy(ctx context.Context) (_ json.RawMessage, resourceVersion string, _ error) {
 	t := o.Type
 	if o.stored != nil {
-		return o.stored, nil
+		return o.stored, o.ResourceVersion, nil
 	}
 	if o.Content != nil && t.Version == t.stored {
-		return json.Marshal(o.Content)
+		encoded, err := json.Marshal(o.Content)
+		return encoded, o.ResourceVersion, err
 	}
 	// The server's cache may answer, once it has seen this version.
 	found, _, err := t.storedPage(ctx, o.Namespace, metav1.ListOptions{
@@ -74,14 +75,26 @@ func (o *Object) Copy(ctx context.Context) (json.RawMessage, error) {
 		ResourceVersion: o.ResourceVersion, ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan,
 	}, maxCopy)
 	if err != nil {
-		return nil, t.explain(ctx, "listing", err)
+		return nil, "", t.explain(ctx, "listing", err)
 	}
 	for _, now := range found {
-		if now.UID == o.UID && now.ResourceVersion == o.ResourceVersion {
-			return now.stored, nil
+		if now.UID == o.UID {
+			return now.stored, now.ResourceVersion, nil
 		}
 	}
-	return nil, nil
+	return nil, "", nil
+}
+
+// Relist is Reread for an object whose type may only be listed.
+func (o *Object) Relist(ctx context.Context) (current *Object, _ error) {
+	named := Selection{Namespace: o.Namespace, Name: o.Name}
+	_, err := o.Type.List(ctx, named, o.Content != nil, func(found *Object) error {
+		if found.UID == o.UID {
+			current = found
+		}
+		return nil
+	})
+	return current, err
 }
 
 // storedPage reads a page of at most limit bytes, and returns the token of the next one. Only

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strconv"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -20,7 +21,11 @@ func (o *Object) Added(finalizer string) bool {
 // noteManagedFields keeps the little that is needed of an object's managed fields, which
 // are often larger than all the rest.
 func (o *Object) noteManagedFields(entries []metav1.ManagedFieldsEntry) {
+	var first creator
 	for _, entry := range entries {
+		if entry.Time != nil {
+			first.consider(entry.Manager, entry.Subresource, entry.Time.Time)
+		}
 		if entry.Manager != FieldManager || entry.FieldsV1 == nil {
 			continue
 		}
@@ -29,16 +34,38 @@ func (o *Object) noteManagedFields(entries []metav1.ManagedFieldsEntry) {
 			o.noteOwnFields(fields)
 		}
 	}
+	o.Manager = first.manager
 }
 
 // noteManagedContent is noteManagedFields for the metadata of an unstructured object.
 func (o *Object) noteManagedContent(meta map[string]any) {
 	entries, _ := meta["managedFields"].([]any)
+	var first creator
 	for _, entry := range entries {
-		if entry, _ := entry.(map[string]any); entry["manager"] == FieldManager {
+		entry, _ := entry.(map[string]any)
+		manager, _ := entry["manager"].(string)
+		subresource, _ := entry["subresource"].(string)
+		written, _ := entry["time"].(string)
+		if at, err := time.Parse(time.RFC3339, written); err == nil {
+			first.consider(manager, subresource, at)
+		}
+		if manager == FieldManager {
 			fields, _ := entry["fieldsV1"].(map[string]any)
 			o.noteOwnFields(fields)
 		}
+	}
+	o.Manager = first.manager
+}
+
+// creator finds the manager with the oldest write to the object itself.
+type creator struct {
+	manager string
+	at      time.Time
+}
+
+func (c *creator) consider(manager, subresource string, at time.Time) {
+	if subresource == "" && manager != FieldManager && (c.manager == "" || at.Before(c.at)) {
+		*c = creator{manager, at}
 	}
 }
 

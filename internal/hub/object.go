@@ -20,6 +20,11 @@ type Object struct {
 
 	// GoingWithNamespace is set by a reader that has found the object's Namespace terminating.
 	GoingWithNamespace bool
+	// Manager is the field manager that most likely created it, if the server has any on record.
+	Manager string
+
+	basis    Basis
+	hasBasis bool
 	// addedFinalizers are the keys of Sexton's finalizers in the managed fields.
 	addedFinalizers []string
 	// stored is the object's JSON, if the list that read it kept that for Copy.
@@ -91,21 +96,16 @@ func (o *Object) Condition(kind string) metav1.Condition {
 // Fields returns the object as an expression sees it. Labels, annotations,
 // finalizers and owner references are always there, if only empty.
 func (o *Object) Fields() (map[string]any, error) {
-	meta, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&o.ObjectMeta)
+	fields, err := o.Document()
 	if err != nil {
-		return nil, fmt.Errorf("reading the metadata of %s: %w", o.Ref(), err)
+		return nil, err
 	}
+	meta, _ := fields["metadata"].(map[string]any)
 	for key, empty := range map[string]any{
 		"labels": map[string]any{}, "annotations": map[string]any{}, "finalizers": []any{}, "ownerReferences": []any{},
 	} {
 		if meta[key] == nil {
 			meta[key] = empty
-		}
-	}
-	fields := map[string]any{"metadata": meta}
-	for key, value := range o.Content {
-		if key != "metadata" {
-			fields[key] = value
 		}
 	}
 	return fields, nil

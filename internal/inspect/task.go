@@ -8,6 +8,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/inspect/explain"
 	"github.com/sexton-hq/sexton/internal/safety/policy"
+	"github.com/sexton-hq/sexton/internal/task/action"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -106,6 +107,9 @@ func (c Case) remedies(t *apiv1.Task) []apiv1.Node {
 	case t.Reason == policy.Protected && t.Gone == nil:
 		unprotect := explain.Kubectl("label", t.Owner.Ref, policy.ProtectLabel+"-")
 		return orSkip(advice("to let the work go ahead", unprotect...))
+	case t.Reason == action.Recreated:
+		return orSkip(advice("stop that manager, or remove what it works from; the task then goes on within a minute, "+
+			"or at once with", "sexton", "retry", t.ID))
 	case t.Reason == policy.Undone:
 		return []apiv1.Node{
 			advice("to let the owner go, so that the undo can create it again", "sexton", "skip", t.ID),

@@ -2,7 +2,6 @@ package rule
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -148,19 +147,10 @@ func (r *Rule) Facts(a *action.Attempt, last *policy.LastLive) policy.OwnerFacts
 	return facts
 }
 
-// ForAttempt returns what an attempt needs of the rule.
-func (r *Rule) ForAttempt() action.Rule {
+// ForAttempt returns what an attempt needs of the rule, which comes after these others.
+func (r *Rule) ForAttempt(after ...*Rule) action.Rule {
 	return action.Rule{
-		Action: r.Action, Finalizer: r.Finalizer, OnMissedDelete: r.OnMissedDelete, SameOwner: r.sameOwner,
+		Action: r.Action, Finalizer: r.Finalizer, OnMissedDelete: r.OnMissedDelete,
+		SameOwner: append(Set{r}, after...).SameOwner,
 	}
-}
-
-func (r *Rule) sameOwner(before, now *hub.Object) bool {
-	// An error counts as no match. Work on an owner goes on without one if its last live state had it.
-	matched, _ := r.Matches(before)
-	matches, _ := r.Matches(now)
-	return matches == matched && now.Generation == before.Generation && now.Terminating() == before.Terminating() &&
-		now.HasFinalizer(r.Finalizer) == before.HasFinalizer(r.Finalizer) && r.State(now) == r.State(before) &&
-		(before.Summary().Orphaning || !now.Summary().Orphaning) &&
-		maps.Equal(now.Labels, before.Labels) && maps.Equal(now.Annotations, before.Annotations)
 }

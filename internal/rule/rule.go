@@ -44,6 +44,8 @@ type Rule struct {
 	KnownHubs []string
 	// Warnings say what is allowed but risky, each with its place.
 	Warnings []string
+	// Reads is what the action reads of an owner, besides what never changes. Whoever builds the action adds to it.
+	Reads hub.Basis
 	// Parent is set on a rule that nobody wrote, and that a worker implies from another.
 	Parent *Rule
 

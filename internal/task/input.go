@@ -149,6 +149,7 @@ type Progress struct {
 	Outbox
 	Changes   int
 	Snapshots snapshot.Summary
+	Lineages  action.Lineages
 	// Charged and Gate are set if this attempt was charged to the budget, or caught by a breaker.
 	Charged bool
 	Gate    *policy.Gate

@@ -84,6 +84,8 @@ type Record struct {
 	Interests []action.Interest `json:"interests,omitempty"`
 	Saved     json.RawMessage   `json:"saved,omitempty"`
 	Snapshots snapshot.Summary  `json:"snapshots,omitzero"`
+	// Lineages is how the task notices that what it deletes comes back.
+	Lineages action.Lineages `json:"lineages,omitempty"`
 	Outbox
 }
 

@@ -188,6 +188,7 @@ func (c Retry) apply(r *Record, now time.Time) error {
 		r.State, r.Reason, r.Message = apiv1.Pending, "Retried", "retried by "+c.Actor
 	}
 	r.SkippedBy, r.Failures, r.Crashes, r.FailingSince = "", 0, 0, time.Time{}
+	r.Lineages = nil // Whoever asks may have stopped the controller.
 	return r.commanded(now)
 }
 
@@ -288,6 +289,7 @@ func (p Progress) apply(r *Record, _ time.Time) error {
 		return ErrLeaseLost
 	}
 	r.Lease, r.Outbox, r.Changes, r.Snapshots = &p.Lease, p.Outbox, p.Changes, p.Snapshots
+	r.Lineages = p.Lineages
 	r.Charged, r.Gate = r.Charged || p.Charged, cmp.Or(p.Gate, r.Gate)
 	r.ChargedUpTo = max(r.ChargedUpTo, p.ChargedUpTo)
 	return nil

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/hub/mirror"
 	"github.com/sexton-hq/sexton/internal/rule"
 )
@@ -34,8 +35,9 @@ const (
 
 // cluster is what is remembered of a Fleet Cluster.
 type cluster struct {
-	uid             types.UID
-	resourceVersion string
+	uid types.UID
+	// object is as much of it as a write rests on.
+	object *hub.Object
 	// namespace holds its BundleDeployments. It is empty if the Cluster is not counted.
 	namespace string
 	protected bool

@@ -10,7 +10,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/hub/mirror"
@@ -84,7 +83,7 @@ func (c *counter) describe(object *hub.Object) cluster {
 	if !matches {
 		return cluster{}
 	}
-	described := cluster{uid: object.UID, resourceVersion: object.ResourceVersion}
+	described := cluster{uid: object.UID, object: c.trimmed(object)}
 	described.protected = !policy.Object(&object.ObjectMeta).Allows()
 	described.namespace, _ = statusField(object.Content, "namespace").(string)
 	if c.spec.Write == writeStatus {
@@ -93,6 +92,21 @@ func (c *counter) describe(object *hub.Object) cluster {
 		described.stored.counts, described.stored.ok = fromAnnotation(object.Annotations[annotation])
 	}
 	return described
+}
+
+// trimmed leaves out what no write rests on, as every Cluster is kept.
+func (c *counter) trimmed(object *hub.Object) *hub.Object {
+	kept := &hub.Object{Type: object.Type, ObjectMeta: object.ObjectMeta}
+	basis := c.rule.Watch.Selector.Reads()
+	if c.spec.Write == writeStatus {
+		status := map[string]any{}
+		for _, key := range []string{"namespace", "resourceCounts"} {
+			status[key] = statusField(object.Content, key)
+		}
+		kept.Content, basis = map[string]any{"status": status}, append(basis, hub.Field("status", "namespace"))
+	}
+	kept.RestOn(basis)
+	return kept
 }
 
 func (c *counter) writeAsDue(ctx context.Context) {
@@ -134,12 +148,7 @@ func (c *counter) reconcile(ctx context.Context, key mirror.Key) {
 	if !needed {
 		return
 	}
-	object := &hub.Object{
-		Type: c.clusters.State().Type,
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: key.Namespace, Name: key.Name, UID: next.uid, ResourceVersion: next.resourceVersion,
-		},
-	}
+	object := new(*next.object) // A write updates it.
 	if next.backOff {
 		c.reportOverwrite(ctx, object, next)
 		return

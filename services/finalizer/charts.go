@@ -117,6 +117,7 @@ func (p *pass) findCharts(
 	missing := maps.Clone(claimants)
 	found, err := p.Dependents(ctx, action.Query{
 		Resource: helmCharts, Selection: hub.Selection{Namespace: namespace}, HandlesPause: true,
+		Reads: hub.Basis{hub.Label(releaseNameLabel), hub.Label(releaseNamespaceLabel)},
 		Where: func(chart *hub.Object) (bool, error) {
 			delete(missing, chart.Name)
 			release, claimed := claimants[chart.Name]

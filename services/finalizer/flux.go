@@ -23,6 +23,12 @@ var (
 	helmCharts     = hub.Resource{Group: "source.toolkit.fluxcd.io", Plural: "helmcharts"}
 
 	clusterLabels = []string{"giantswarm.io/cluster", "cluster.x-k8s.io/cluster-name"}
+	// releaseReads is what says whose a release is, how far it has got, and which chart it has.
+	releaseReads = hub.Basis{
+		hub.Label(clusterLabels[0]), hub.Label(clusterLabels[1]), hub.Field("spec", "kubeConfig"),
+		hub.Field("spec", "suspend"), hub.Field("spec", "chartRef"), hub.Field("spec", "chart", "spec", "sourceRef"),
+		hub.Field("status", "helmChart"),
+	}
 )
 
 // What may become of a release that nobody has deleted.
@@ -95,7 +101,8 @@ func (f *Flux) run(ctx context.Context, a *action.Attempt) (action.Outcome, erro
 	if err != nil {
 		return action.Outcome{}, err
 	}
-	return p.outcome()
+	outcome, err := p.outcome()
+	return a.OnceSettled(outcome), err
 }
 
 func (f *Flux) reconcile(ctx context.Context, p *pass) error {
@@ -137,7 +144,7 @@ func (f *Flux) find(
 			return f.takes(p, release), nil
 		},
 		Claimant:     func(release *hub.Object) (string, error) { return f.claimant(ctx, p, release) },
-		HandlesPause: true,
+		HandlesPause: true, Reads: releaseReads,
 	})
 	if hub.IsAbsent(err) {
 		return nil, nil

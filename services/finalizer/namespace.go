@@ -72,6 +72,7 @@ func (r *Release) findContents(ctx context.Context, p *pass) (all []*hub.Object,
 		if occupied[i] {
 			found, err = p.Dependents(ctx, action.Query{
 				Resource: resource, Selection: hub.Selection{Namespace: p.Owner.Name}, HandlesPause: true,
+				Reads: hub.Basis{},
 				Where: func(object *hub.Object) (bool, error) { return r.concerns(object), nil },
 			})
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/task/action"
 	"github.com/sexton-hq/sexton/internal/text"
@@ -26,6 +27,14 @@ func (p *pass) outcome() (action.Outcome, error) {
 		outcome = action.Wait("PartlyFailing", p.failure().Error(), blockers...)
 	case len(p.paused) > 0:
 		outcome = action.Wait(policy.ClusterPaused, p.Owner.String()+" is "+p.paused[0].Detail, blockers...)
+	case p.putOff != nil:
+		outcome = *p.putOff
+		for _, blocker := range blockers {
+			same := func(named events.Blocker) bool { return named.Ref == blocker.Ref }
+			if !slices.ContainsFunc(p.putOff.Blockers, same) {
+				outcome.Blockers = append(outcome.Blockers, blocker)
+			}
+		}
 	case len(p.releasing) > 0:
 		message := "giving the controller time to release " + action.Describe(p.releasing)
 		outcome = action.Wait("Releasing", message, blockers...)

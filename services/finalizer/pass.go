@@ -1,6 +1,7 @@
 package finalizer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -56,6 +57,8 @@ type pass struct {
 	releasing, foreign, live, inUse []events.Blocker
 	// paused holds the owner, if it is a paused Cluster that the rule leaves so.
 	paused []events.Blocker
+	// putOff is the wait for live objects that another controller keeps from being deleted.
+	putOff *action.Outcome
 	// delayed is why the live objects have not been changed, if the owner's pause is.
 	delayed policy.Decision
 	// inNamespace is set if a live object is in the owner, which is a terminating Namespace.
@@ -167,8 +170,12 @@ func (p *pass) apply(ctx context.Context, objects []*hub.Object, change func(*hu
 // remove deletes live objects. A real run finds them terminating in its next pass.
 // A dry run has none, so it gets them back to plan the further steps with.
 func (p *pass) remove(ctx context.Context, objects []*hub.Object) (planned []*hub.Object, _ error) {
-	progress, err := p.Guard.Delete(ctx, objects...)
+	progress, putOff, err := p.Delete(ctx, "", objects)
 	p.progress += progress
+	if putOff != nil {
+		p.putOff = cmp.Or(p.putOff, putOff)
+		p.wakeAt(time.Now().Add(putOff.Recheck))
+	}
 	if p.Guard.DryRun {
 		return objects, err
 	}

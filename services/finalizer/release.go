@@ -162,7 +162,7 @@ func (r *Release) findOwner(ctx context.Context, p *pass) ([]*hub.Object, error)
 	}
 	return p.Dependents(ctx, action.Query{
 		Resource: p.Live.Type.Resource, Selection: hub.Selection{Namespace: p.Owner.Namespace, Name: p.Owner.Name},
-		OwnerIsTarget: true,
+		OwnerIsTarget: true, Reads: p.Live.Basis(), Content: true,
 		Where: func(object *hub.Object) (bool, error) {
 			return object.UID == p.Live.UID && slices.ContainsFunc(r.Finalizers, object.HasFinalizer), nil
 		},

@@ -12,7 +12,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
-// maxRounds ends an attempt in which something re-creates objects as they go.
+// maxRounds ends an attempt that keeps finding more to delete.
 const maxRounds = 200
 
 func (s *Spec) run(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
@@ -32,7 +32,7 @@ func (s *Spec) collect(ctx context.Context, a *action.Attempt) (action.Outcome, 
 			return action.Outcome{}, err
 		}
 		if len(remaining) == 0 {
-			return done(a), nil
+			return a.OnceSettled(done(a)), nil
 		}
 		wave := s.firstWave(remaining)
 		if round == maxRounds && !a.Guard.DryRun {
@@ -44,10 +44,14 @@ func (s *Spec) collect(ctx context.Context, a *action.Attempt) (action.Outcome, 
 				return ownedAhead(ctx, a, wave, remaining, later)
 			}
 		}
-		progress, err := a.Guard.Delete(ctx, wave...)
+		step := fmt.Sprint(len(later), "/", priority(wave[0].Annotations[s.PriorityAnnotation]))
+		progress, putOff, err := a.Delete(ctx, step, wave)
 		a.Ahead = nil
 		if err != nil {
 			return action.Outcome{}, err
+		}
+		if progress == 0 && putOff != nil {
+			return *putOff, nil
 		}
 		if progress == 0 {
 			return waitFor(wave, remaining), nil

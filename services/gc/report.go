@@ -31,6 +31,8 @@ func (s *Spec) report(ctx context.Context, a *action.Attempt, outcome action.Out
 		condition.Reason, condition.Message = "DeletingError", failure.Error()
 	case failure != nil:
 		return failure
+	case outcome.Reason == action.Recreated && a.Task.Reason != action.Recreated:
+		severity, eventReason = guard.Warning, "DependentRecreated"
 	case outcome.State == apiv1.Done:
 		condition.Status, eventReason = metav1.ConditionTrue, s.Events.Completed
 	}

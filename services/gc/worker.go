@@ -45,6 +45,7 @@ func (s *Spec) build(r *rule.Rule, at yamlfile.Place) action.Action {
 	s.Targets.Check(r, at.Key("targets"))
 	if s.PriorityAnnotation != "" {
 		at.Key("priorityAnnotation").QualifiedName(s.PriorityAnnotation)
+		s.Targets.AlsoRead(hub.Annotation(s.PriorityAnnotation))
 	}
 	if s.Condition != "" {
 		at.Key("condition").QualifiedName(s.Condition)

@@ -5,6 +5,7 @@ import (
 	"embed"
 
 	"github.com/sexton-hq/sexton/internal/config/yamlfile"
+	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/process"
 	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/rule/expr"
@@ -85,6 +86,11 @@ func (s *Spec) build(r *rule.Rule, at yamlfile.Place) action.Action {
 		Cloud: s.Cloud, CloudsFile: string(s.CloudsFile),
 		Region: s.Region, Interface: s.Interface, CAFile: string(s.CAFile),
 	}}
+	r.Reads = append(rule.BasisOf(s.Host.OwnerReads()),
+		hub.Field("status", "serviceId"), hub.Field("status", "hypervisorId"), hub.ConditionStatus("Terminating"))
+	if s.AgentCondition != "" {
+		r.Reads = append(r.Reads, hub.ConditionStatus(s.AgentCondition))
+	}
 	does := action.Action{Run: s.attempt, Withdraw: s.withdraw, UndoByHand: undoByHand}
 	if s.Condition != "" {
 		for _, resource := range r.Watch.Resources {

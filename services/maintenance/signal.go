@@ -161,6 +161,7 @@ func (s *Spec) targetName(a *action.Attempt) (string, error) {
 func (s *Spec) find(ctx context.Context, a *action.Attempt, wanted savedTarget) (*hub.Object, error) {
 	query := action.Query{
 		Resource: s.Resource, Selection: hub.Selection{Name: wanted.Name}, Content: true, HandlesPause: true,
+		Reads: append(s.place().Reads(), hub.Annotation(holdersKey)),
 	}
 	kind, err := a.Resolve(ctx, query)
 	if err != nil {

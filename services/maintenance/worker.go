@@ -4,6 +4,7 @@ package maintenance
 
 import (
 	"embed"
+	"strings"
 
 	"github.com/sexton-hq/sexton/internal/config/yamlfile"
 	"github.com/sexton-hq/sexton/internal/hub"
@@ -62,6 +63,10 @@ func (s *Spec) place() *rule.Maintenance { return &rule.Maintenance{Field: s.Fie
 func (s *Spec) build(r *rule.Rule, at yamlfile.Place) action.Action {
 	s.rule = r
 	s.place().Check(at)
+	r.Reads = append(r.Reads, rule.BasisOf(s.Name.OwnerReads())...)
+	if s.NameField != "" {
+		r.Reads = append(r.Reads, hub.Field(strings.Split(s.NameField, ".")...))
+	}
 	switch {
 	case s.Resource.Plural == "":
 		at.Key("resource").Errorf("is missing")

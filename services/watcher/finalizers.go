@@ -25,6 +25,9 @@ type candidate struct {
 type finalizerChange struct {
 	rule *rule.Rule
 	guard.Change
+	// reads is what must not have changed meanwhile. An owner is not left unguarded because something in
+	// a "where" keeps changing: a finalizer too many comes off again.
+	reads hub.Basis
 }
 
 // finalizerChanges gives a live owner the finalizer of each rule that matches it,
@@ -45,9 +48,10 @@ func (t *tracker) finalizerChanges(object *hub.Object, uninstalled []string) (ch
 		switch {
 		case err != nil:
 		case add:
-			changes = append(changes, finalizerChange{r, guard.AddFinalizer(object, r.Finalizer)})
+			changes = append(changes,
+				finalizerChange{r, guard.AddFinalizer(object, r.Finalizer), r.Watch.Selector.Reads()})
 		case remove:
-			changes = append(changes, finalizerChange{r, guard.RemoveFinalizer(object, r.Finalizer)})
+			changes = append(changes, finalizerChange{r, guard.RemoveFinalizer(object, r.Finalizer), r.Watch.Reads()})
 		}
 	}
 	return changes
@@ -60,7 +64,14 @@ func (t *tracker) adjustFinalizers(ctx context.Context, _ string, seen candidate
 	if err != nil {
 		return err
 	}
-	for _, change := range t.finalizerChanges(seen.Object, uninstalled) {
+	changes := t.finalizerChanges(seen.Object, uninstalled)
+	// Each patch brings a later version, which must not differ in what the next one was decided on.
+	var basis hub.Basis
+	for _, change := range changes {
+		basis = append(basis, change.reads...)
+	}
+	seen.RestOn(basis)
+	for _, change := range changes {
 		g := t.brakes.Guard(t.hub, change.rule)
 		g.Ledger = ledger{t, change.rule, ctx.Done()}
 		_, err := g.Apply(ctx, change.Change)

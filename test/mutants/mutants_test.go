@@ -17,6 +17,9 @@ const (
 	ownerPolicy     = "internal/safety/policy/owner.go"
 	objectPolicy    = "internal/safety/policy/object.go"
 	dependentPolicy = "internal/safety/policy/dependent.go"
+	conflictPolicy  = "internal/safety/policy/conflict.go"
+	guardedDelete   = "internal/safety/guard/delete.go"
+	guardedPatch    = "internal/safety/guard/patch.go"
 	finalizerPolicy = "internal/safety/policy/finalizer.go"
 )
 
@@ -29,7 +32,7 @@ var mutants = []mutant{
 		"cmp.Or(liveUID, latestUID, uid)", "cmp.Or(liveUID, uid)"},
 	{"TestRule2TheOwnerIsConfirmed", "internal/task/runner/ledger.go",
 		"err = r.confirmOwner(ctx)", ""},
-	{"TestRule2ADeleteNames", "internal/safety/guard/kubernetes.go",
+	{"TestRule2ADeleteNames", guardedDelete,
 		"UID: &object.UID, ResourceVersion: &object.ResourceVersion", ""},
 	{"TestRule2AHubThatPointsElsewhere", "internal/hub/inventory/identity.go",
 		"if known.Value.UID != uid {", "if known.Value.UID == \"\" {"},
@@ -51,8 +54,18 @@ var mutants = []mutant{
 		"t.LooseTie || t.tie().Has(expr.TieNamespace|expr.TieUID)", "true"},
 	{"TestRule5WhatWouldSelect", "internal/rule/expr/template.go",
 		`if part == "" {`, "if false {"},
-	{"TestRule6AFinalizer", "internal/safety/guard/kubernetes.go",
-		`"uid": object.UID, "resourceVersion": object.ResourceVersion`, ""},
+	{"TestRule2AHotObjectsNamesake", guardedDelete,
+		"metav1.Preconditions{UID: &object.UID})", "metav1.Preconditions{})"},
+	{"TestRule6AFinalizer", guardedPatch,
+		"slices.Concat(tests, writes)", "slices.Concat(tests[:0], writes)"},
+	{"TestRule6WhatTheDecisionRead", guardedPatch,
+		"range object.Basis().Pins(document)", "range object.Basis()[:0].Pins(document)"},
+	{"TestRule6AHotDependentIsCheckedOnceMore", guardedDelete,
+		`if c.Changed != "" {`, "if false {"},
+	{"TestRule6AHotFieldThatTheRuleReads", conflictPolicy,
+		` && f.Changed == ""`, ""},
+	{"TestRule6AHotOwnerStops", "internal/rule/basis.go",
+		`r.workReads(now.Type).Changed(before, now) != ""`, "false"},
 	{"TestRule7TheFinalizerGoesLast", finalizerPolicy,
 		"return ended && ", "return "},
 	{"TestRule7TheFinalizerFollows", "internal/rule/owner.go",
@@ -119,7 +132,7 @@ var mutants = []mutant{
 		"case f.Failure == nil, f.Approval.NoSnapshot:", "case true:"},
 	{"TestRule18NoFinalizerGoes", "internal/safety/guard/kubernetes.go",
 		"going = Going{Object: object, Finalizer: finalizer}", ""},
-	{"TestRule18TheCopyIsOf", "internal/safety/guard/kubernetes.go",
+	{"TestRule18TheCopyIsOf", guardedDelete,
 		", ResourceVersion: &object.ResourceVersion", ""},
 }
 

@@ -29,3 +29,12 @@ func IsPaused(object *hub.Object) bool {
 	}
 	return object.Paused()
 }
+
+// PauseReads returns what IsPaused reads.
+func PauseReads() hub.Basis {
+	basis := hub.Basis{hub.Field("spec", "paused")}
+	for key := range pauses {
+		basis = append(basis, hub.Annotation(key))
+	}
+	return basis
+}

@@ -40,6 +40,8 @@ type Target struct {
 	siblings List
 	// severalHubs says that the rule has owners on more than one hub.
 	severalHubs bool
+	// reads is what decides on one of its objects.
+	reads hub.Basis
 }
 
 // List is a rule's targets, in order.
@@ -56,6 +58,29 @@ func (l List) Check(r *rule.Rule, at yamlfile.Place) {
 			return other.Resource.String() != t.Resource.String() || other.Hub != t.Hub
 		})
 		t.check(r)
+		t.noteReads(r)
+	}
+}
+
+// AlsoRead says that the action reads this part of each dependent.
+func (l List) AlsoRead(part hub.Part) {
+	for _, t := range l {
+		t.reads = append(t.reads, part)
+	}
+}
+
+// noteReads takes in the siblings too, since any of them may select an object for another owner.
+func (t *Target) noteReads(r *rule.Rule) {
+	r.Reads = append(r.Reads, rule.BasisOf(t.Namespace.OwnerReads(), t.Name.OwnerReads(), t.Where.OwnerReads())...)
+	for _, value := range t.MatchLabels {
+		r.Reads = append(r.Reads, rule.BasisOf(value.OwnerReads())...)
+	}
+	t.reads = hub.Basis{}
+	for _, sibling := range t.siblings {
+		t.reads = append(t.reads, rule.BasisOf(sibling.Where.ObjectReads())...)
+		for key := range sibling.MatchLabels {
+			t.reads = append(t.reads, hub.Label(key))
+		}
 	}
 }
 
@@ -148,7 +173,7 @@ func (t *Target) FindToRelease(
 func (t *Target) find(
 	ctx context.Context, a *action.Attempt, query action.Query, pass func(*hub.Object) bool,
 ) ([]*hub.Object, error) {
-	query.Hub, query.Resource, query.Steered = t.Hub, t.Resource, t.steered()
+	query.Hub, query.Resource, query.Steered, query.Reads = t.Hub, t.Resource, t.steered(), t.reads
 	query.Content = slices.ContainsFunc(t.siblings, func(other *Target) bool { return other.Where.NeedsContent() })
 	kind, err := a.Resolve(ctx, query)
 	var found []*hub.Object

@@ -15,6 +15,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/hub"
@@ -45,6 +47,10 @@ type Change struct {
 	removes bool
 	// going is what must be copied first, if anything.
 	going Going
+	// reread, if set, is called just before Do, and may refuse it. The request must then leave within maxReadAge.
+	reread func(context.Context) error
+	// ended, if set, is told the result.
+	ended func(error)
 }
 
 // Ledger is where a guard's changes are accounted for.
@@ -84,6 +90,9 @@ type Guard struct {
 
 	plan    []events.Receipt
 	removed map[string]bool
+	// What has become of this guard's deletes.
+	deleted   sets.Set[types.UID]
+	contended map[types.UID]contention
 }
 
 // Apply makes changes that do not depend on each other, in parallel. One that
@@ -109,6 +118,9 @@ func (g *Guard) Apply(ctx context.Context, changes ...Change) (progress int, err
 			return progress, err
 		}
 		for i, result := range results {
+			if batch[i].ended != nil {
+				batch[i].ended(result)
+			}
 			if _, held := errors.AsType[*HeldError](result); held {
 				return progress, result
 			}
@@ -177,10 +189,13 @@ func (g *Guard) applyBatch(ctx context.Context, batch []Change) ([]error, error)
 				}
 			}()
 			results[i] = errors.Join(results[i], ctx.Err(), change.refusal(), g.paused(change.Where))
+			if results[i] == nil && change.reread != nil {
+				results[i] = change.reread(ctx)
+			}
 			if results[i] != nil {
 				return nil
 			}
-			results[i] = change.Do(hub.WithLastCheck(ctx, func() error { return g.paused(change.Where) }))
+			results[i] = change.Do(hub.WithLastCheck(ctx, g.lastCheck(change, time.Now())))
 			if results[i] == nil || unanswered(results[i]) {
 				made[i] = change.Receipt
 				made[i].Time, made[i].Unconfirmed = time.Now().UTC(), results[i] != nil
@@ -191,6 +206,16 @@ func (g *Guard) applyBatch(ctx context.Context, batch []Change) ([]error, error)
 	_ = group.Wait() // Failures are in results.
 	made = slices.DeleteFunc(made, func(receipt events.Receipt) bool { return receipt.Time.IsZero() })
 	return results, g.Ledger.Commit(context.WithoutCancel(ctx), made)
+}
+
+// lastCheck returns what is asked when a change's request has got its turn at the hub.
+func (g *Guard) lastCheck(change Change, begun time.Time) func() error {
+	return func() error {
+		if change.reread != nil && time.Since(begun) > maxReadAge {
+			return ErrStale
+		}
+		return g.paused(change.Where)
+	}
 }
 
 // refusal returns why policy forbids the change, or nil.
@@ -206,8 +231,8 @@ func (c Change) refusal() error {
 
 // unanswered reports whether a request may have been carried out although it failed.
 func unanswered(err error) bool {
-	if _, held := errors.AsType[*HeldError](err); held {
-		return false
+	if _, held := errors.AsType[*HeldError](err); held || errors.Is(err, ErrStale) {
+		return false // It was never sent, or was refused.
 	}
 	if _, file := errors.AsType[*fs.PathError](err); file {
 		return false // Its errno would pass for a net.Error.

@@ -6,11 +6,17 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"net/http"
+	"net/url"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/hub"
@@ -69,6 +75,32 @@ func TestAnActionThatForgetsToAskPolicyIsRefused(t *testing.T) {
 		_, err := (&Guard{Ledger: ledger}).Apply(t.Context(), change)
 		if err == nil || !strings.Contains(err.Error(), "refused: ") || len(ledger.made) > 0 {
 			t.Errorf("%s: %v, with the receipts %v", name, err, ledger.made)
+		}
+	}
+}
+
+func TestADeleteByUIDIsNotSentLongAfterItsRead(t *testing.T) {
+	object, g := &hub.Object{Type: &hub.Type{Hub: &hub.Hub{}}}, &Guard{}
+	byUID, late := deletionByUID(object, &contention{}), time.Now().Add(-2*maxReadAge)
+	if err := g.lastCheck(byUID, late)(); !errors.Is(err, ErrStale) || unanswered(&url.Error{Err: err}) {
+		t.Errorf("late: %v", err)
+	}
+	if err := errors.Join(g.lastCheck(byUID, time.Now().Add(time.Minute))(), g.lastCheck(deletion(object), late)()); err != nil {
+		t.Errorf("in time, or with a resourceVersion: %v", err)
+	}
+}
+
+func TestARefusedPatchIsNotTakenForAFailedTest(t *testing.T) {
+	for name, c := range map[string]struct {
+		err  error
+		want bool
+	}{
+		"a failed test": {apierrors.NewGenericServerResponse(http.StatusUnprocessableEntity, "", schema.GroupResource{}, "", "", 0, false), true},
+		"validation":    {apierrors.NewInvalid(schema.GroupKind{}, "a", field.ErrorList{field.Required(nil, "")}), false},
+		"a webhook":     {&apierrors.StatusError{ErrStatus: metav1.Status{Reason: metav1.StatusReasonInvalid}}, false},
+	} {
+		if got := failedTest(c.err); got != c.want {
+			t.Errorf("%s: %t", name, got)
 		}
 	}
 }

@@ -2,18 +2,12 @@ package guard
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
-	"maps"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/safety/policy"
 )
 
 // The actions in receipts for changes to a hub.
@@ -25,39 +19,6 @@ const (
 
 func receipt(action string, object *hub.Object, detail string) events.Receipt {
 	return events.Receipt{Action: action, Target: object.Ref(), Where: object.Type.Hub.Name, Detail: detail}
-}
-
-// Delete deletes those of the objects that are not terminating already, each
-// only if it is exactly as it was read. It returns what Apply does, which is no count of
-// deletions. A finalizer may still hold an object: only a fresh list shows it gone.
-func (g *Guard) Delete(ctx context.Context, objects ...*hub.Object) (progress int, err error) {
-	var changes []Change
-	for _, object := range objects {
-		if !object.Terminating() {
-			changes = append(changes, deletion(object))
-		} else if g.DryRun {
-			g.assumeGone(object)
-			progress++
-		}
-	}
-	made, err := g.Apply(ctx, changes...)
-	return progress + made, err
-}
-
-func deletion(object *hub.Object) Change {
-	return Change{
-		Receipt: receipt(ActionDelete, object, ""), Destructive: !object.GoingWithNamespace,
-		object: object, removes: true,
-		going: Going{Object: object},
-		Do: func(ctx context.Context) error {
-			// The resourceVersion also catches a protect label added since the list.
-			options := metav1.DeleteOptions{
-				Preconditions:     &metav1.Preconditions{UID: &object.UID, ResourceVersion: &object.ResourceVersion},
-				PropagationPolicy: new(policy.Propagation(&object.ObjectMeta)),
-			}
-			return classify(object, object.Type.Writer(object.Namespace, true).Delete(ctx, object.Name, options))
-		},
-	}
 }
 
 // AddFinalizer is the change that puts a rule's own finalizer on a live object.
@@ -102,7 +63,7 @@ func ForceFinalizerSaying(object *hub.Object, finalizer, warning string) Change 
 	return change.WithWarning(object, "FinalizerForced", warning)
 }
 
-// Patch is the change that merges fields into an object, if it is exactly as it
+// Patch is the change that merges fields into an object, if its basis is as it
 // was read. Set Destructive on the result when the patch loses something.
 func Patch(object *hub.Object, action, detail string, fields map[string]any) Change {
 	return Change{
@@ -114,38 +75,6 @@ func Patch(object *hub.Object, action, detail string, fields map[string]any) Cha
 func setFinalizers(ctx context.Context, object *hub.Object, finalizers []string) error {
 	fields := map[string]any{"metadata": map[string]any{"finalizers": finalizers}}
 	return patch(ctx, object, object.Content == nil, fields)
-}
-
-// patch sends a merge patch under a UID and resourceVersion guard, since such a
-// patch replaces whole lists. It updates object, so the next one needs no read.
-func patch(
-	ctx context.Context, object *hub.Object, metadataOnly bool, fields map[string]any, subresource ...string,
-) error {
-	meta := map[string]any{"uid": object.UID, "resourceVersion": object.ResourceVersion}
-	if more, ok := fields["metadata"].(map[string]any); ok {
-		maps.Copy(meta, more)
-	}
-	fields = maps.Clone(fields)
-	fields["metadata"] = meta
-	body, err := json.Marshal(fields)
-	if err != nil {
-		return fmt.Errorf("encoding a patch: %w", err)
-	}
-	writer := object.Type.Writer(object.Namespace, metadataOnly)
-	written, err := writer.Patch(ctx, object.Name, types.MergePatchType, body,
-		metav1.PatchOptions{FieldManager: hub.FieldManager}, subresource...)
-	if err != nil {
-		return classify(object, err)
-	}
-	updated, err := object.Type.Wrap(written)
-	if err != nil {
-		return err
-	}
-	if metadataOnly {
-		updated.Content = nil
-	}
-	*object = *updated
-	return nil
 }
 
 func classify(object *hub.Object, err error) error {

@@ -2,14 +2,16 @@ package guard
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/safety/policy"
@@ -25,19 +27,13 @@ func (g *Guard) SetCondition(
 	ctx context.Context, object *hub.Object, condition metav1.Condition, fields map[string]any,
 ) error {
 	condition.Message = text.Clip(text.Printable(condition.Message), maxMessage)
-	var subresource []string
-	if object.Type.HasStatus {
-		subresource = []string{"status"}
-	}
 	return g.Report(ctx, func(ctx context.Context) error {
-		// A copy is read again after a conflict. The caller's object must only ever
-		// advance by our own write, or it would hide another writer's change.
 		for current, try := object, 0; current != nil; try++ {
-			status := statusWith(current, condition, fields)
-			if status == nil {
-				return nil
+			updated, err := writeCondition(ctx, current, condition, fields)
+			// The caller's object must not advance past another writer's change to what it was read for.
+			if updated != nil && object.Basis().Changed(object, updated) == "" {
+				object.Become(updated)
 			}
-			err := patch(ctx, current, false, map[string]any{"status": status}, subresource...)
 			if err == nil || errors.Is(err, ErrUnchanged) {
 				return nil
 			}
@@ -52,35 +48,58 @@ func (g *Guard) SetCondition(
 	})
 }
 
-// statusWith returns the status fields to write, or nil if none would change.
-func statusWith(object *hub.Object, condition metav1.Condition, fields map[string]any) map[string]any {
+// writeCondition returns the object as it has left it, or ErrUnchanged if nothing would change.
+func writeCondition(
+	ctx context.Context, object *hub.Object, condition metav1.Condition, fields map[string]any,
+) (*hub.Object, error) {
 	status, _ := object.Content["status"].(map[string]any)
-	before := object.Condition(condition.Type)
-	unchanged := before == condition
+	unchanged := object.Condition(condition.Type) == condition
 	for key, value := range fields {
 		unchanged = unchanged && status[key] == value
 	}
 	if unchanged {
-		return nil
+		return nil, ErrUnchanged
 	}
+	listed, _ := status["conditions"].([]any)
+	tests, writes := merging(object.Content, map[string]any{"status": fields})
+	tests = append(tests, op("test", object.UID, "metadata", "uid"))
+	body, err := json.Marshal(slices.Concat(tests, writes, placing(listed, condition)))
+	if err != nil {
+		return nil, fmt.Errorf("encoding a patch: %w", err)
+	}
+	if object.Type.HasStatus {
+		return send(ctx, object, false, types.JSONPatchType, body, "status")
+	}
+	return send(ctx, object, false, types.JSONPatchType, body)
+}
+
+// placing returns the steps that put a condition among those that were read. They hold while the others
+// are updated, and fail if it is no longer where it was, or may have been added meanwhile.
+func placing(listed []any, condition metav1.Condition) (steps []operation) {
 	ours := map[string]any{
 		"type": condition.Type, "status": string(condition.Status), "reason": condition.Reason,
 		"message": condition.Message, "lastTransitionTime": time.Now().UTC().Format(time.RFC3339),
 	}
-	listed, _ := status["conditions"].([]any)
-	conditions := slices.DeleteFunc(slices.Clone(listed), func(existing any) bool {
+	at := func(path ...string) []string { return append([]string{"status", "conditions"}, path...) }
+	if len(listed) == 0 {
+		return []operation{op("test", listed, at()...), op("add", []any{ours}, at()...)}
+	}
+	for i, existing := range listed {
 		old, _ := existing.(map[string]any)
-		if old["type"] == condition.Type && before.Status == condition.Status && old["lastTransitionTime"] != nil {
-			ours["lastTransitionTime"] = old["lastTransitionTime"]
+		isThere := op("test", old["type"], at(strconv.Itoa(i), "type")...)
+		if old["type"] == condition.Type {
+			if old["status"] == ours["status"] && old["lastTransitionTime"] != nil {
+				ours["lastTransitionTime"] = old["lastTransitionTime"]
+			}
+			return []operation{isThere, op("replace", ours, at(strconv.Itoa(i))...)}
 		}
-		return old["type"] == condition.Type
-	})
-	written := map[string]any{"conditions": append(conditions, ours)}
-	maps.Copy(written, fields)
-	return written
+		steps = append(steps, isThere)
+	}
+	// Ours lands at that position only if the list has not grown.
+	return append(steps, op("add", ours, at("-")...), op("test", ours, at(strconv.Itoa(len(listed)))...))
 }
 
-// Annotate reports a value in an annotation. It returns ErrStale if the object
+// Annotate reports a value in an annotation. It returns ErrStale if the object's basis
 // changed after it was read, and ErrUnchanged if it is gone.
 func (g *Guard) Annotate(ctx context.Context, object *hub.Object, key, value string) error {
 	return g.Report(ctx, func(ctx context.Context) error {

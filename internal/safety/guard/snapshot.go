@@ -12,11 +12,13 @@ import (
 type Going struct {
 	*hub.Object
 	Finalizer string
+	// Exact says that the change is made only to the version that was read, so no copy of a later one is needed.
+	Exact bool
 }
 
 // Snapshot is given each batch that the brakes have let through. It returns once a copy of each
 // going object is stored, or refuses the batch. outdated holds the UIDs of those that have
-// changed since they were read, and so have no copy.
+// no copy, because they have gone or changed since they were read.
 type Snapshot func(ctx context.Context, intended []events.Receipt, going []Going) (outdated []string, _ error)
 
 // snapshot returns a place for each change's result, with ErrStale where it must not be made.

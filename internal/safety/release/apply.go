@@ -11,6 +11,7 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/hub/finalizers"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
 	"github.com/sexton-hq/sexton/internal/safety/policy"
 )
@@ -20,6 +21,8 @@ const (
 	batchSize = 50
 	// maxTries bounds the tries for an object that others keep writing to.
 	maxTries = 5
+	// exactTries is how many of them insist on the very version that was copied.
+	exactTries = 3
 )
 
 // Outcome is what became of one object.
@@ -82,8 +85,8 @@ type applying struct {
 }
 
 func (a applying) free(ctx context.Context, shown *hub.Object, around surroundings) (outcome Outcome) {
-	for range maxTries {
-		outcome = a.try(ctx, shown, around)
+	for try := range maxTries {
+		outcome = a.try(ctx, shown, around, try < exactTries)
 		if !errors.Is(outcome.Err, guard.ErrStale) {
 			break
 		}
@@ -91,7 +94,7 @@ func (a applying) free(ctx context.Context, shown *hub.Object, around surroundin
 	return outcome
 }
 
-func (a applying) try(ctx context.Context, shown *hub.Object, around surroundings) Outcome {
+func (a applying) try(ctx context.Context, shown *hub.Object, around surroundings, exact bool) Outcome {
 	outcome := Outcome{Object: shown.Ref()}
 	object, err := shown.Type.AsStored().Get(ctx, shown.Namespace, shown.Name)
 	if err != nil || object == nil || object.UID != shown.UID {
@@ -111,6 +114,9 @@ func (a applying) try(ctx context.Context, shown *hub.Object, around surrounding
 	}
 	isForced := func(name string) bool { return name == a.Finalizer }
 	remaining := slices.DeleteFunc(slices.Clone(object.Finalizers), isForced)
+	if !exact {
+		object.RestOn(finalizers.PauseReads())
+	}
 	var made receipts
 	g := &guard.Guard{Ledger: &made}
 	_, err = g.Apply(ctx, guard.ForceFinalizerSaying(object, a.Finalizer, a.warning))

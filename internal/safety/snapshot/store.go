@@ -55,8 +55,8 @@ func NewStore(b *bus.Bus, on bus.Settings, settings Settings, dataDir string) (_
 type Saved struct {
 	// IDs are those of the snapshots that were stored, in order.
 	IDs []string
-	// Outdated holds the UIDs of the objects that have changed or gone since they were
-	// read, and so have no copy.
+	// Outdated holds the UIDs of the objects that have no copy, as they have gone since they were
+	// read, or have changed where no later version will do.
 	Outdated []string
 }
 
@@ -105,13 +105,16 @@ func read(ctx context.Context, subjects []guard.Going) ([]Copy, error) {
 	group, ctx := errgroup.WithContext(ctx)
 	for i, subject := range subjects {
 		group.Go(func() error {
-			object, err := subject.Copy(ctx)
+			object, version, err := subject.Copy(ctx)
 			if err != nil {
 				return fmt.Errorf("no copy of %s could be read: %w", subject.Ref(), err)
 			}
+			if subject.Exact && version != subject.ResourceVersion {
+				object = nil
+			}
 			copies[i] = Copy{
 				Hub: subject.Type.Hub.Name, Ref: subject.Ref(), Object: object,
-				APIVersion: subject.Type.Stored().GroupVersion().String(), ResourceVersion: subject.ResourceVersion,
+				APIVersion: subject.Type.Stored().GroupVersion().String(), ResourceVersion: version,
 				OwnStatus: !subject.Type.HasStatus, Finalizer: subject.Finalizer,
 			}
 			return nil

@@ -67,6 +67,7 @@ func (r Request) sort(finding *Finding, object *hub.Object) {
 	}
 	switch decision := policy.Uninstall(facts); {
 	case decision.Allows():
+		object.RestOn(rule.Watch.Maintenance.Reads())
 		finding.Remove = append(finding.Remove, object)
 	case decision.Reason == policy.Adopted:
 		finding.Adopted = append(finding.Adopted, object)

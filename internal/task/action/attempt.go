@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/hub"
@@ -49,11 +52,17 @@ type Attempt struct {
 	// Ahead may be set by an action before it deletes. It returns the dependents that have their turn
 	// later, and that Kubernetes may take sooner. It is called, and unset, when the next batch is copied.
 	Ahead func(context.Context) ([]*hub.Object, error)
+	// Lineages, if set, is the task's memory of what it has deleted. Delete adds to it.
+	Lineages Lineages
 
+	// counted holds the objects whose generation is in Lineages.
+	counted      sets.Set[types.UID]
 	kept, fenced blockerSet
 	newestFenced time.Time
-	warning      string
-	namespaces   map[namespaceKey]knownNamespace
+	// fencedBy says who made the first object behind the fence.
+	fencedBy   string
+	warning    string
+	namespaces map[namespaceKey]knownNamespace
 	// empty holds the selections whose latest consistent list had nothing.
 	empty map[string]bool
 }
@@ -99,6 +108,9 @@ type Query struct {
 
 	// The rest is for Dependents; see policy.DependentFacts.
 
+	// Reads is what Where, Claimant and the action read of an object. If it is nil, that is taken to be
+	// everything, and an object that is written all the time can never be changed.
+	Reads hub.Basis
 	// Claimant, if set, names a living owner for which the rule selects an object too, or returns "".
 	Claimant                             func(*hub.Object) (string, error)
 	Steered, OwnerIsTarget, HandlesPause bool

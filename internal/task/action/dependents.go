@@ -34,6 +34,7 @@ func (a *Attempt) Dependents(ctx context.Context, query Query) (dependents []*hu
 	if err != nil {
 		return nil, err
 	}
+	basis := query.basis()
 	var objection *objectionError
 	for _, object := range found {
 		facts, err := a.factsOf(ctx, query, object)
@@ -43,6 +44,9 @@ func (a *Attempt) Dependents(ctx context.Context, query Query) (dependents []*hu
 		switch decision := policy.Dependent(facts); {
 		case decision.Allows():
 			object.GoingWithNamespace = policy.DeletionIsFree(facts.Namespace)
+			if query.Reads != nil {
+				object.RestOn(basis)
+			}
 			if a.Observe != nil {
 				a.Observe(object)
 			}
@@ -51,7 +55,11 @@ func (a *Attempt) Dependents(ctx context.Context, query Query) (dependents []*hu
 		case decision.Verdict == policy.Keep:
 			a.Keep(object, decision.Message)
 		case decision.Reason == policy.Fenced:
-			a.fenced.add(object.Blocker(decision.Message))
+			why := decision.Message
+			if object.CreationTimestamp.After(facts.Fence) {
+				why, a.fencedBy = why+", by "+makerOf(object), cmp.Or(a.fencedBy, makerOf(object))
+			}
+			a.fenced.add(object.Blocker(why))
 			if object.CreationTimestamp.After(a.newestFenced) {
 				a.newestFenced = object.CreationTimestamp.UTC()
 			}
@@ -64,6 +72,18 @@ func (a *Attempt) Dependents(ctx context.Context, query Query) (dependents []*hu
 		return nil, objection
 	}
 	return dependents, nil
+}
+
+// basis returns what makes an object a dependent. Whose it is may always be said by an ownerReference.
+func (q Query) basis() hub.Basis {
+	basis := append(hub.Basis{hub.Field("metadata", "ownerReferences")}, q.Reads...)
+	for key := range q.Labels {
+		basis = append(basis, hub.Label(key))
+	}
+	if q.WithLabel != "" {
+		basis = append(basis, hub.Label(q.WithLabel))
+	}
+	return basis
 }
 
 // factsOf reads what policy needs to know of a dependent.

@@ -35,6 +35,9 @@ func (a *Attempt) Run(ctx context.Context, decision policy.Decision) (outcome Ou
 	if err == nil && outcome.State == apiv1.Done && len(a.Fenced()) > 0 {
 		outcome = Hold(policy.Fenced, fmt.Sprintf("left %s, created after the owner's deletion at %s",
 			Describe(a.Fenced()), a.Fence.UTC().Format(time.RFC3339)), a.Fenced()...)
+		if a.fencedBy != "" {
+			outcome.Message += " by " + a.fencedBy
+		}
 	}
 	return outcome, err
 }
@@ -71,7 +74,7 @@ func (a *Attempt) RemoveFinalizer(ctx context.Context, facts policy.OwnerFacts, 
 		if err != nil {
 			return err
 		}
-		a.Live = now
+		a.Live.Become(now)
 	}
 	return ErrOwnerChanged
 }

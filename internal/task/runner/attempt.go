@@ -54,6 +54,8 @@ func (r *runner) attempt(ctx context.Context, id string) bus.Reply {
 		}
 	}
 
+	lineages := run.lineages.Trimmed(err == nil && outcome.State.Ended(), time.Now())
+	run.note(func(p *task.Progress) { p.Lineages = lineages })
 	interrupted, err := endLease(err)
 	// What was done is stored even while the process stops.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), bus.AckWait)
@@ -82,7 +84,8 @@ type run struct {
 	// terminating holds, by UID, the terminating dependents that the action was given.
 	terminating map[string]*hub.Object
 
-	saved json.RawMessage
+	saved    json.RawMessage
+	lineages action.Lineages
 	// result collects what there is to store besides the outcome.
 	result task.Result
 

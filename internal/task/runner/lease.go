@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"sync"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/manager"
 	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 const (
@@ -62,9 +64,12 @@ func (r *runner) claim(ctx context.Context, id string) (*run, bus.Reply) {
 		return nil, replyTo(err, t)
 	}
 	t = row.Value
+	lineages := action.Lineages{}
+	maps.Copy(lineages, t.Lineages)
 	return &run{
 		runner: r, state: state, rule: current, claimed: t, started: now, seen: t.OwnerState, saved: t.Saved,
-		row: row, progress: task.Progress{Outbox: t.Outbox, Changes: t.Changes, Snapshots: t.Snapshots},
+		row: row, lineages: lineages,
+		progress: task.Progress{Outbox: t.Outbox, Changes: t.Changes, Snapshots: t.Snapshots, Lineages: t.Lineages},
 	}, bus.Reply{}
 }
 

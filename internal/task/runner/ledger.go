@@ -27,7 +27,7 @@ func (r *run) Begin(ctx context.Context, intended []events.Receipt) error {
 	r.note(func(p *task.Progress) { p.Intended, p.Batches = intended, p.Batches+1 })
 	stored, err := r.storeProgress(ctx)
 
-	// A change to the owner itself carries its resourceVersion, which says more than a read.
+	// A change to the owner itself tests all that was read of it, which says more than another read.
 	onlyOwner := r.current.Live != nil && !slices.ContainsFunc(intended, func(receipt events.Receipt) bool {
 		return receipt.Target != r.seen.Owner.Ref || receipt.Where != r.hub.Name
 	})

@@ -9,6 +9,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
+	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/task/action"
@@ -19,8 +20,9 @@ import (
 func (r *run) readOwner(ctx context.Context) (*action.Attempt, policy.OwnerFacts) {
 	r.terminating = map[string]*hub.Object{}
 	r.current = &action.Attempt{
-		Task: r.claimed.View(), Rule: r.rule.ForAttempt(), Hub: r.hub, Guard: r.Brakes.Guard(r.hub, r.rule),
-		Owner: r.seen.Owner, Approval: r.approval(), Runtime: r, Remembered: r.remembered,
+		Task: r.claimed.View(), Rule: r.rule.ForAttempt(r.earlierRules()...), Hub: r.hub,
+		Guard: r.Brakes.Guard(r.hub, r.rule),
+		Owner: r.seen.Owner, Approval: r.approval(), Runtime: r, Remembered: r.remembered, Lineages: r.lineages,
 	}
 	r.current.Guard.Ledger, r.current.Guard.Snapshot, r.current.KeepsCopies = r, r.snapshot, r.takesSnapshots()
 	if r.claimed.Force != nil {
@@ -53,6 +55,7 @@ func (r *run) gatherFacts(ctx context.Context, a *action.Attempt) policy.OwnerFa
 	if live := holder.Live; live != nil {
 		r.seen = r.stateOf(live, holder.Entry)
 		a.Owner, a.Live = r.seen.Owner, live
+		live.RestOn(append(r.earlierRules(), r.rule).Basis(live.Type, holder.LastLive))
 	}
 	a.FoundDeleting = holder.Entry != nil && holder.Entry.FoundDeleting
 
@@ -169,13 +172,20 @@ func (r *run) fromFormerCluster(ctx context.Context, entry *inventory.Entry) (bo
 	return r.seen.Gone.Fence.Before(rebound.Truncate(time.Second)), err
 }
 
+// earlierRules returns those of the rules in "after" that have tasks for such an owner.
+func (r *run) earlierRules() (earlier rule.Set) {
+	for _, name := range r.rule.After {
+		if first := r.state.Rules.On(r.hub.Name).WithTasks().Watching(r.seen.Owner.Resource).Get(name); first != nil {
+			earlier = append(earlier, first)
+		}
+	}
+	return earlier
+}
+
 // predecessors returns how the rules in "after" stand with the owner.
 func (r *run) predecessors(ctx context.Context, holder inventory.Holder) (found []policy.Predecessor, _ error) {
-	for _, name := range r.rule.After {
-		first := r.state.Rules.On(r.hub.Name).WithTasks().Watching(r.seen.Owner.Resource).Get(name)
-		if first == nil {
-			continue
-		}
+	for _, first := range r.earlierRules() {
+		name := first.Name
 		onDeletion := r.seen.Deleting && first.TriggeredBy(true, nil)
 		p := policy.Predecessor{
 			Rule: name, TaskID: task.ID(r.hub.Name, first.Ref(), r.seen.Owner.UID), WasSkipped: r.claimed.AfterSkip,

@@ -89,7 +89,7 @@ func (w Write) Fields(object *hub.Object) map[string]any {
 	return fields
 }
 
-// Apply makes the write if the object is still as it was read, and otherwise has
+// Apply makes the write if all that it rests on is still as it was read, and otherwise has
 // the attempt start again. Setting a state takes capacity away, and so spends budget.
 func (w Write) Apply(ctx context.Context, g *guard.Guard, object *hub.Object) error {
 	verb, detail, destructive := "set-maintenance", Describe(w.State), w.State != ""
