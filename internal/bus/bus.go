@@ -96,6 +96,9 @@ func (o *Opener) Open(ctx context.Context, metrics prometheus.Registerer) (_ *Bu
 	if err == nil {
 		err = b.provision(ctx, !o.opened)
 	}
+	if err == nil && b.isEmbedded() {
+		b.embedded.folder.renew(false)
+	}
 	if err != nil {
 		if o.opened && !errors.Is(err, ErrUnavailable) {
 			err = fmt.Errorf("%w: %w", ErrUnavailable, err)

@@ -23,7 +23,11 @@ import (
 const OldestServer = "2.12.15"
 
 func (b *Bus) connectEmbedded(dataDir string) (err error) {
-	b.embedded, err = startEmbedded(dataDir)
+	var streams []string
+	for _, config := range streamConfigs(b.settings) {
+		streams = append(streams, config.Name)
+	}
+	b.embedded, err = startEmbedded(dataDir, streams)
 	if err != nil {
 		return err
 	}

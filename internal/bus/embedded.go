@@ -6,26 +6,61 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // embedded is a NATS server inside this process. It is also that server's logger,
 // since the log is where the server reports a disk that it cannot write.
 type embedded struct {
 	server *server.Server
-	dir    string
+	folder *folder
 	failed atomic.Pointer[string]
 }
 
-func startEmbedded(dir string) (*embedded, error) {
+// startEmbedded starts the server. It passes over a stream whose settings it cannot read, so
+// those are removed, and the stream is created again over its blocks.
+func startEmbedded(dir string, streams []string) (*embedded, error) {
+	f, err := openFolder(dir)
+	if err != nil {
+		return nil, fmt.Errorf("checking the data folder: %w", err)
+	}
+	unsealed := f.unsealed()
+	e, err := launch(f)
+	if err != nil {
+		return e, err
+	}
+	for _, stream := range e.unopened(streams) {
+		f.remove(stream, "meta.inf")
+		f.remove(stream, "meta.sum")
+	}
+	// The server has cut off whatever it could not read of these.
+	return e, f.note(unsealed.check(dir, true, func(string, block) bool { return false }))
+}
+
+// unopened returns the streams that the server does not have.
+func (e *embedded) unopened(streams []string) []string {
+	opened := sets.New[string]()
+	if report, err := e.server.Jsz(&server.JSzOptions{Accounts: true, Streams: true}); err == nil {
+		for _, account := range report.AccountDetails {
+			for _, stream := range account.Streams {
+				opened.Insert(stream.Name)
+			}
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(streams), opened.Has)
+}
+
+func launch(f *folder) (*embedded, error) {
 	started, err := server.NewServer(&server.Options{
 		ServerName: "sexton", DontListen: true, NoSigs: true,
-		JetStream: true, StoreDir: dir, SyncAlways: true,
+		JetStream: true, StoreDir: f.dir, SyncAlways: true,
 		// Each stream has its own bound. The server's default would refuse to start
 		// on a disk that is smaller than their sum.
 		JetStreamMaxStore: math.MaxInt64 / 4, JetStreamMaxMemory: 64 << 20,
@@ -36,7 +71,7 @@ func startEmbedded(dir string) (*embedded, error) {
 	if err != nil {
 		return nil, fmt.Errorf("starting the embedded bus: %w", err)
 	}
-	e := &embedded{server: started, dir: dir}
+	e := &embedded{server: started, folder: f}
 	started.SetLogger(e, false, false)
 	started.Start()
 	if e.failure() != nil || !started.ReadyForConnections(time.Minute) {
@@ -45,15 +80,29 @@ func startEmbedded(dir string) (*embedded, error) {
 	return e, nil
 }
 
-// monitor ends the process's work when the store has failed. The server does not
-// recover from that by itself, and a restart loses nothing that it acknowledged.
+// explain says how to go on without a stream that cannot be set up.
+func (e *embedded) explain(stream string, err error) error {
+	if e.failure() != nil || !e.folder.has(stream) {
+		return err
+	}
+	return fmt.Errorf("%w; put a backup of the data folder back, or move %s out of the data folder, "+
+		"and Sexton rebuilds what it can from the rest", err, e.folder.path(stream))
+}
+
+// monitor ends the process's work when the store has failed. The server does not recover from
+// that by itself, and a restart loses nothing that it acknowledged.
 func (e *embedded) monitor(ctx context.Context) error {
-	ticker := time.NewTicker(250 * time.Millisecond)
-	defer ticker.Stop()
+	ticker, sealing, scrubbing := time.NewTicker(250*time.Millisecond), time.NewTicker(time.Second), time.NewTicker(time.Hour)
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
+		case <-sealing.C:
+			e.folder.renew(false)
+		case <-scrubbing.C:
+			if e.folder.scrub() {
+				return fmt.Errorf("%w: the data folder has a damaged file, and is being mended", ErrUnavailable)
+			}
 		case <-ticker.C:
 		}
 		if !e.server.JetStreamEnabled() {
@@ -70,12 +119,13 @@ func (e *embedded) failure() error {
 		return nil
 	}
 	return fmt.Errorf("cannot write to the data folder %s: %s; make room or repair it, then start again",
-		e.dir, *e.failed.Load())
+		e.folder.dir, *e.failed.Load())
 }
 
 func (e *embedded) stop() {
 	e.server.Shutdown()
 	e.server.WaitForShutdown()
+	e.folder.renew(true)
 }
 
 func (e *embedded) Fatalf(format string, args ...any) {

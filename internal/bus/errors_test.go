@@ -71,7 +71,7 @@ func TestAFailureToProvisionSaysWhatToDo(t *testing.T) {
 	} {
 		b := &Bus{conn: &nats.Conn{}}
 		code := jetstream.ErrorCode(c.refusal.ErrCode)
-		err := b.explain(&jetstream.APIError{ErrorCode: code, Description: c.refusal.Description})
+		err := b.explain(Log, &jetstream.APIError{ErrorCode: code, Description: c.refusal.Description})
 		if !strings.Contains(err.Error(), c.want) || errors.Is(err, ErrUnavailable) != c.mayPass {
 			t.Errorf("want %q, got %v", c.want, err)
 		}

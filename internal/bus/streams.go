@@ -102,7 +102,7 @@ func (b *Bus) provision(ctx context.Context, update bool) error {
 			}
 		}
 		if err != nil {
-			return b.explain(fmt.Errorf("setting up the stream %s: %w", want.Name, err))
+			return b.explain(want.Name, fmt.Errorf("setting up the stream %s: %w", want.Name, err))
 		}
 		b.streams[want.Name] = stream
 		b.noteUsage(stream.CachedInfo())
@@ -135,9 +135,9 @@ func apiError(err error) jetstream.APIError {
 }
 
 // explain adds what to do about a failure to provision, and marks one that may pass.
-func (b *Bus) explain(err error) error {
+func (b *Bus) explain(stream string, err error) error {
 	if b.isEmbedded() {
-		return err
+		return b.embedded.explain(stream, err)
 	}
 	refusal := apiError(err)
 	code := refusal.ErrorCode

@@ -31,6 +31,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/safety/brake"
 	"github.com/sexton-hq/sexton/internal/safety/snapshot"
 	"github.com/sexton-hq/sexton/internal/task/action"
+	"github.com/sexton-hq/sexton/internal/task/repair"
 	"github.com/sexton-hq/sexton/internal/task/runner"
 )
 
@@ -115,6 +116,9 @@ func (p *process) serve(ctx context.Context) error {
 	}
 	defer b.Close()
 	p.listener.latest.Store(b)
+	if err := repair.Run(ctx, b, p.manager.Current().Rules); err != nil {
+		return err
+	}
 	snapshots, err := snapshot.NewStore(b, p.Config.Bus, p.Config.Snapshots, p.DataDir)
 	if err != nil {
 		return err

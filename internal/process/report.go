@@ -158,6 +158,9 @@ func (r *Reporter) own(state *manager.State, hubName string) Report {
 			own.Unopened = text.Clip(text.Redact(err.Error()), maxProblem)
 		}
 	}
+	if damage := r.bus.DamageReport(); damage != "" {
+		own.Warnings = append(own.Warnings, damage)
+	}
 	return own
 }
 

@@ -113,6 +113,9 @@ func Key(hubName string, name events.Ref) string {
 // KeysOf returns the filter for all entries of a type.
 func KeysOf(hubName, resource string) string { return events.JoinTokens(hubName, resource) + ".>" }
 
+// AllCheckpoints is the filter for the checkpoints of every hub.
+const AllCheckpoints = "*.checkpoint.>"
+
 // CheckpointKey returns the key of a type's checkpoint.
 func CheckpointKey(hubName, resource string) string {
 	return events.JoinTokens(hubName, "checkpoint", resource)

@@ -37,7 +37,7 @@ func (a Approval) Under(ruleDigest string) Approval {
 func (a Approval) Grant(by, reason string, newestFenced time.Time) Approval {
 	a.By = by
 	switch reason {
-	case Paused, BreakerOpen, OverBudget:
+	case Paused, BreakerOpen, OverBudget, Rebuilt:
 	case SystemNamespace:
 		a.SystemNamespace = true
 	case DeletedWhilePaused:

@@ -2,12 +2,14 @@ package snapshot
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/config/yamlfile"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
 )
@@ -23,6 +25,7 @@ const (
 	Volume     Gap = "Volume"
 	Outside    Gap = "Outside"
 	Collected  Gap = "Collected"
+	Forgotten  Gap = "Forgotten"
 	// These are worked out when they are asked for.
 	expired    Gap = "Expired"
 	noOwner    Gap = "NoOwner"
@@ -36,6 +39,7 @@ var gapTexts = map[Gap]string{
 	Volume:     "data on disks",
 	Outside:    "anything outside Kubernetes",
 	Collected:  "any targets that Kubernetes deleted with an earlier wave, as they could not be read before it",
+	Forgotten:  "whatever the task had noted here before the data folder lost its record",
 	foreground: "what Kubernetes deleted first, targets included, as the owner was deleted with --cascade=foreground",
 	expired:    "objects whose copies have expired",
 	noOwner:    "the owner, which went before it could be copied",
@@ -84,6 +88,20 @@ func (s Summary) With(saved Saved, now time.Time) Summary {
 	}
 	s.First, s.Last, s.LastAt = cmp.Or(s.First, saved.IDs[0]), saved.IDs[len(saved.IDs)-1], now.UTC()
 	return s
+}
+
+// Recover returns the summary of a task whose record was lost, as far as its snapshots show it.
+func Recover(ctx context.Context, stored *bus.Snapshots, hubName, task string) (s Summary, _ error) {
+	err := stored.Each(ctx, hubName, task, func(part bus.SnapshotPart) error {
+		s.First, s.Last = cmp.Or(s.First, part.Snapshot), part.Snapshot
+		return nil
+	})
+	if err != nil || s.First == "" {
+		return s, err
+	}
+	s.Owner, s.Gaps = true, []Gap{Forgotten}
+	s.LastAt, err = stored.StoredAt(ctx, hubName, task, s.Last)
+	return s, err
 }
 
 // WithGap returns the summary with a gap, which may be "".

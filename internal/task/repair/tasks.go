@@ -1,0 +1,177 @@
+package repair
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/bus"
+	"github.com/sexton-hq/sexton/internal/hub/inventory"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
+	"github.com/sexton-hq/sexton/internal/safety/snapshot"
+	"github.com/sexton-hq/sexton/internal/task"
+)
+
+// mendTasks gives every owner in the inventory the tasks that it calls for.
+func (r *repair) mendTasks(ctx context.Context) error {
+	var calling []bus.Row[inventory.Entry]
+	err := r.inventory.Entries.Scan(ctx, ">", func(row bus.Row[inventory.Entry]) {
+		if entry := row.Value; len(entry.States) > 0 || !deletedAt(entry).IsZero() {
+			calling = append(calling, row)
+		}
+	})
+	if err == nil {
+		r.snapshots, err = r.bus.OpenSnapshots(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	for _, row := range calling {
+		token, _, _ := strings.Cut(row.Key, ".")
+		hubName, err := events.DecodeToken(token)
+		if err != nil {
+			return err
+		}
+		for _, fact := range row.Value.Unpublished {
+			r.log.takeCauses(fact)
+		}
+		for _, ruleName := range row.Value.Rules {
+			if err := r.mendTask(ctx, hubName, ruleName, row.Value); err != nil {
+				return err
+			}
+		}
+	}
+	return r.countLost(ctx)
+}
+
+// deletedAt returns when an owner's deletion began, or the zero time.
+func deletedAt(entry *inventory.Entry) time.Time {
+	began := entry.Object.DeletingAt
+	if entry.Gone != nil && (began.IsZero() || entry.Gone.Fence.Before(began)) {
+		return entry.Gone.Fence
+	}
+	return began
+}
+
+// mendTask leaves dry runs out, as they only plan.
+func (r *repair) mendTask(ctx context.Context, hubName, ruleName string, entry *inventory.Entry) error {
+	cause := task.Cause{
+		Subject: task.Subject{Hub: hubName, Rule: events.Rule{Name: ruleName}, Owner: entry.Object},
+		Starts:  true, Gone: entry.Gone,
+	}
+	key, deleted := task.Key(hubName, cause.TaskID()), deletedAt(entry)
+	h := cmp.Or(r.log.tasks[key], &history{})
+	delete(r.log.tasks, key)
+	row, err := r.tasks.Read(ctx, hubName, cause.TaskID())
+	if err != nil {
+		return err
+	}
+
+	switch inForce := r.rules.On(hubName).Get(ruleName); {
+	case inForce != nil && !inForce.TriggeredBy(!deleted.IsZero(), entry.States):
+		return nil
+	case inForce != nil && !inForce.DryRun:
+		cause.Rule.Worker, cause.LateArrivals = inForce.Worker, inForce.Action.LateArrivals
+	default:
+		cause.Rule.Worker = h.worker
+	}
+	// A gone owner has only the tasks that its deletion called for. The rule may have been a dry run then.
+	neverCalled := entry.Gone != nil && row.Value == nil && h.firstAt.IsZero() &&
+		(!deleted.Before(r.log.wholeSince) || r.wasDryRun(ctx, cause.Subject))
+	if cause.Rule.Worker == "" || neverCalled {
+		return nil
+	}
+
+	rebuild := task.Rebuild{Cause: cause}
+	if row.Value == nil || r.damage.HitBucket(bus.Tasks) {
+		rebuild = h.rebuild(cause, row.Value, deleted, r.log.wholeSince)
+	}
+	if row.Value == nil {
+		if rebuild.Snapshots, err = snapshot.Recover(ctx, r.snapshots, hubName, cause.TaskID()); err != nil {
+			return err
+		}
+	}
+	after, err := r.tasks.Put(ctx, row, rebuild, time.Now())
+	if err != nil {
+		return err
+	}
+	if after.Revision != row.Revision {
+		r.count(after.Value)
+	}
+	if after.Value.Hang != nil {
+		return r.tasks.Wake(ctx, after.Value) // The workers wake the rest when they start.
+	}
+	return nil
+}
+
+func (r *repair) wasDryRun(ctx context.Context, s task.Subject) bool {
+	s.Rule.DryRun = true
+	row, _ := r.tasks.Read(ctx, s.Hub, s.TaskID()) // Without an answer, the real task is held.
+	return row.Value != nil || r.log.tasks[task.Key(s.Hub, s.TaskID())] != nil
+}
+
+// rebuild returns what the history adds to a record, which is nil if it is lost, and may be an
+// earlier version if it is not. deleted is when the owner's deletion began, if it has.
+func (h *history) rebuild(cause task.Cause, stored *task.Record, deleted, wholeSince time.Time) task.Rebuild {
+	called := slices.MaxFunc([]time.Time{h.calledAt, deleted}, time.Time.Compare)
+	rebuild := task.Rebuild{Cause: cause, CreatedAt: h.firstAt, Changes: h.changes, OtherHubs: h.otherHubs}
+	// Only what came after the record is news, and the log must lack none of that.
+	news, known := called, slices.MaxFunc([]time.Time{cmp.Or(deleted, h.calledAt), h.pendingAt}, time.Time.Compare)
+	if stored == nil {
+		rebuild.Change = h.change
+	} else {
+		news, known = slices.MaxFunc([]time.Time{called, stored.UpdatedAt}, time.Time.Compare), stored.UpdatedAt
+	}
+
+	facts := policy.RebuildFacts{LogWhole: !known.Before(wholeSince)}
+	if h.rests() && h.statusAt.After(news) {
+		rebuild.Ended, rebuild.EndedAt = h.status, h.statusAt
+	}
+	switch skipped := rebuild.Ended != nil && rebuild.Ended.Reason == policy.SkippedByOperator; {
+	case h.stopAt.After(news):
+		rebuild.Stop = h.stop
+	case skipped && stored == nil:
+		rebuild.Stop = &task.Stop{SkippedBy: cmp.Or(h.stopped().SkippedBy, "an operator")}
+	case stored == nil:
+		facts.SkippedEarlier = h.stopped().SkippedBy != "" && !h.statusAt.After(called)
+	}
+	if h.gateAt.After(news) && (stored == nil || stored.Gate == nil) {
+		facts.Gate = h.gate
+	}
+	rebuild.Gate = policy.Rebuild(facts)
+	return rebuild
+}
+
+func (r *repair) count(t *task.Record) {
+	held := t.Due() && t.Gate != nil && t.Gate.Reason == policy.Rebuilt
+	if held {
+		r.held++
+	} else {
+		r.restored++
+	}
+	slog.Warn("a task was rebuilt",
+		"task", t.ID, "hub", t.Hub, "rule", t.Rule, "owner", t.Owner.String(), "needsApproval", held)
+}
+
+// countLost names the unfinished tasks that only the log knows of.
+func (r *repair) countLost(ctx context.Context) error {
+	for _, h := range r.log.tasks {
+		if h.status == nil || h.rests() || h.status.DryRun || h.worker != "" {
+			continue
+		}
+		row, err := r.tasks.Read(ctx, h.hub, h.id)
+		if err != nil {
+			return err
+		}
+		if row.Value == nil {
+			r.lost++
+			slog.Error("a task is lost, and cannot be rebuilt",
+				"task", h.id, "hub", h.hub, "rule", h.status.Rule, "owner", h.owner.String(), "state", h.status.State)
+		}
+	}
+	return nil
+}
