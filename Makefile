@@ -38,9 +38,10 @@ test-browser: controlplane
 test-deploy: controlplane
 	test/deploy/run.sh $(GO_TEST) -tags deploy ./test/deploy/...
 
-# SEED, FAULTS and CLEANUPS shape the run; see docs/guarantees.md.
+# SEED, FAULTS and CLEANUPS shape the run; see docs/guarantees.md. With -p 1 its progress shows at once.
 chaos: controlplane
-	$(GO_TEST) -v -tags chaos ./test/chaos/...
+	@test/controlplane/build.sh etcd etcdutl >/dev/null
+	$(GO_TEST) -timeout 4h -p 1 -v -tags chaos ./test/chaos/...
 
 mutants: controlplane
 	MUTANTS=1 $(GO_TEST) -v -parallel 4 ./test/mutants

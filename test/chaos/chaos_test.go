@@ -6,7 +6,8 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"net/http"
+	"os"
+	"regexp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -19,116 +20,111 @@ import (
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
-// TestChaos goes on until both FAULTS and CLEANUPS are reached. SEED fixes the faults
-// and each name's choices, but not how the processes interleave.
+// TestChaos goes on until both FAULTS and CLEANUPS are reached, or for MINUTES. SEED fixes the faults
+// and each name's choices, but not how the processes interleave. KINDS narrows the faults.
 func TestChaos(t *testing.T) {
-	seed, faultCount, cleanups := uint64(setting(t, "SEED", 1)), setting(t, "FAULTS", 30), setting(t, "CLEANUPS", 150)
-	w := newWorld(t)
-	resumed := w.timeTakeover()
-	var judges []func(audit.Run) audit.Report
-	for _, c := range clusters {
-		judges = append(judges, c.judge(t))
+	seed, faultCount, cleanups := uint64(setting(t, "SEED", 1)), setting(t, "FAULTS", 40), setting(t, "CLEANUPS", 150)
+	names, err := regexp.Compile(os.Getenv("KINDS"))
+	lab.Check(t, err)
+	schedule := plan(rand.New(rand.NewPCG(seed, 0)), faultCount, names)
+	if len(schedule) < faultCount {
+		t.Fatalf("KINDS matches no kind of fault")
 	}
-	operating, dismiss := context.WithCancel(t.Context())
+	t.Parallel()
+	takeClusters(t)
+	w := newWorld(t)
+	started := time.Now()
+	watching, dismiss := context.WithCancel(t.Context())
+	var observers sync.WaitGroup
+	defer observers.Wait()
 	defer dismiss()
-	fenced := make(chan int, 1)
-	go func() { fenced <- w.operate(operating) }()
+	for _, observe := range []func(context.Context){w.operate, w.sampleStatus, w.followLeases, w.showProgress} {
+		observers.Go(func() { observe(watching) })
+	}
 
-	started, schedule := time.Now(), plan(rand.New(rand.NewPCG(seed, 0)), faultCount)
-	cutShort := w.storm(seed, schedule, cleanups)
+	deadline := started.Add(time.Duration(setting(t, "MINUTES", 220)) * time.Minute)
+	cutShort := w.storm(seed, schedule, cleanups, deadline)
 	if cutShort != nil {
-		t.Errorf("the run was cut short: %v\n%v", cutShort, w.unfinished(t.Context()))
+		t.Errorf("the run was cut short: %v\n%v", cutShort, w.unsettled(t.Context()))
 	} else {
-		w.waitReady()
 		settling, cancel := context.WithTimeout(t.Context(), patience)
 		defer cancel()
-		if err := until(settling, func() error { return w.unfinished(t.Context()) }); err != nil {
-			t.Errorf("not every task ended:\n%v", err)
+		if err := until(settling, func() error { return w.unsettled(t.Context()) }); err != nil {
+			t.Errorf("not everything came to rest:\n%v", err)
 		}
 	}
 	dismiss()
+	observers.Wait()
 
-	reading, stopReading := context.WithTimeout(t.Context(), patience)
+	reading, stopReading := context.WithTimeout(t.Context(), time.Minute)
 	defer stopReading()
-	_, err := w.readCopies(reading)
-	lab.Check(t, err)
-
-	var total audit.Report
-	for i, f := range w.fleets {
-		report := judges[i](audit.Run{User: f.Gateway.User, Losses: w.losses, Copies: w.copies, LastRead: w.lastRead})
+	if _, err := w.readCopies(reading); err != nil {
+		t.Errorf("reading the copies: %v", err)
+	}
+	var reports []audit.Report
+	for _, f := range w.fleets {
+		run := w.runOf(f)
+		report := f.judge(run)
 		report.Violations = slices.DeleteFunc(report.Violations, func(v audit.Violation) bool {
 			return cutShort != nil && v.Rule == audit.Unfinished // They were not given the time.
 		})
 		for _, violation := range report.Violations[:min(len(report.Violations), 20)] {
 			t.Errorf("hub %s: %s", f.name, violation)
 		}
-		total.Cleaned, total.Deletes = total.Cleaned+report.Cleaned, total.Deletes+report.Deletes
-		total.Inherited, total.Lost = total.Inherited+report.Inherited, total.Lost+report.Lost
-		total.Copied, total.CopyLost = total.Copied+report.Copied, total.CopyLost+report.CopyLost
-		total.Violations = append(total.Violations, report.Violations...)
+		w.keep(f.name+".run.json", run)
+		reports = append(reports, report)
 	}
-	if total.Cleaned < cleanups {
-		t.Errorf("the audit logs show %d cleanups of %d", total.Cleaned, cleanups)
+	t.Logf("seed %d, %s\n%s", seed, time.Since(started).Round(time.Second), w.summarize(reports))
+	if t.Failed() {
+		return
 	}
-	counts := map[string]int{}
-	for _, p := range schedule {
-		counts[p.name]++
-	}
-	summary := fmt.Sprintf("seed %d, %s\n%7d faults\n", seed, time.Since(started).Round(time.Second), len(schedule))
-	for _, f := range faults {
-		summary += fmt.Sprintf("%11d %s\n", counts[f.name], f.name)
-	}
-	t.Logf(`%s%7d cleanups, with %d deletes
-%7d deletes and releases with a copy, and %d more whose copies would have gone with the whole bus
-%7d owners re-created before their cleanup ended; the successor's cleanup took the rest
-%7d owners not cleaned up because they were already gone when the whole bus was lost
-%7d tasks held by a fence until they were approved
-%7d violations
-%6.1fs from a killed worker to its task going on`,
-		summary, total.Cleaned, total.Deletes, total.Copied, total.CopyLost, total.Inherited, total.Lost, <-fenced, len(total.Violations), resumed.Seconds())
-	if !t.Failed() {
-		for _, p := range w.parts {
-			p.Stop()
-		}
+	w.waitReady()
+	for _, p := range w.parts {
+		p.Stop()
 	}
 }
 
 // storm runs the fleets, and spreads the faults evenly over their cleanups.
-func (w *world) storm(seed uint64, schedule []planned, cleanups int) error {
+func (w *world) storm(seed uint64, schedule []planned, cleanups int, deadline time.Time) error {
 	group, ctx := errgroup.WithContext(w.t.Context())
-	var healed atomic.Int64
-	enough := func() bool { return int(healed.Load()) == len(schedule) && int(w.cleaned.Load()) >= cleanups }
-	// Many names keep the machine busy while some wait for a lease to run out.
-	for number := range min(max(cleanups/40, 16), 160) {
-		for i, f := range w.fleets {
-			random := rand.New(rand.NewPCG(seed, uint64(1+i)<<32+uint64(number)))
-			group.Go(func() error { return f.churn(ctx, number, random, enough) })
-		}
+	// The fleets outlast the faults, some of which need their work.
+	var injecting atomic.Int64
+	late := func() bool { return time.Now().After(deadline) }
+	enough := func() bool {
+		return ctx.Err() != nil || injecting.Load() == 0 && (late() || int(w.cleaned.Load()) >= cleanups)
 	}
 	queues := map[string][]planned{}
 	for _, p := range schedule {
-		victim := fmt.Sprint(p.target.name, " ", p.which)
-		if p.target == aPart {
-			victim = w.parts[p.which].name
-		}
-		queues[victim] = append(queues[victim], p)
+		queues[w.victim(p)] = append(queues[w.victim(p)], p)
 	}
-	for victim, queue := range queues {
+	injecting.Store(int64(len(queues)))
+	for i, f := range w.fleets {
+		// Many names keep the machine busy while some wait for a lease to run out. Still more would only queue.
+		for number := range min(max(cleanups/40, 8), 32) {
+			random := rand.New(rand.NewPCG(seed, uint64(1+i)<<32+uint64(number)))
+			group.Go(func() error { return f.churn(ctx, number, random, enough) })
+		}
+		group.Go(func() error { return w.maintain(ctx, f, w.byRequest, enough) })
+		group.Go(func() error { return w.maintain(ctx, f, w.bySignal, enough) })
+	}
+	var overlap sync.RWMutex
+	for _, queue := range queues {
 		group.Go(func() error {
+			defer injecting.Add(-1)
 			for _, p := range queue {
-				for int(w.cleaned.Load())*len(schedule) < p.number*cleanups && ctx.Err() == nil {
-					sleep(ctx, 20*time.Millisecond)
+				for int(w.cleaned.Load())*len(schedule) < p.number*cleanups && ctx.Err() == nil && !late() {
+					sleep(ctx, 250*time.Millisecond)
 				}
-				if err := ctx.Err(); err != nil {
-					return err
+				if late() {
+					break
 				}
-				w.t.Logf("%s fault %d after %d cleanups: %s (%s)", time.Now().UTC().Format("15:04:05.000"), p.number+1, w.cleaned.Load(), p.name, victim)
-				healing, cancel := context.WithTimeout(ctx, patience)
-				err := p.inject(healing, w, p.which, rand.New(rand.NewPCG(seed, uint64(p.number+1))))
-				if cancel(); err != nil {
-					return fmt.Errorf("%s: %w", p.name, err)
+				turn := overlap.RLocker()
+				if p.target == anEtcd {
+					turn = &overlap
 				}
-				healed.Add(1)
+				if err := w.inject(ctx, p, seed, turn); err != nil {
+					return fmt.Errorf("fault %d, %s: %w", p.number+1, p.name, err)
+				}
 			}
 			return nil
 		})
@@ -136,31 +132,36 @@ func (w *world) storm(seed uint64, schedule []planned, cleanups int) error {
 	return group.Wait()
 }
 
-// timeTakeover measures the worst case: a worker is killed just after it has taken
-// a task's lease, and its replica is only starting.
-func (w *world) timeTakeover() time.Duration {
-	h, victim, replica := w.fleets[0].Hub, w.parts[2], w.parts[3]
-	replica.Stop()
-	owner := h.Create(lab.ManagedCluster, "takeover")
-	work := h.Create(lab.Work, "takeover/work")
-	owner.WaitFinalizer(lab.OCMFinalizer)
-	arrived, release := h.Gateway.Hold(lab.Match(http.MethodDelete, "/work"))
-	owner.Delete()
-	arrived()
-	victim.Kill()
-	killed := time.Now()
-	resumed := sync.OnceValue(func() time.Duration { return time.Since(killed) })
-	h.Gateway.Intercept(func(_ http.ResponseWriter, r lab.Request, forward func()) {
-		if r.Is(http.MethodDelete, "/work") {
-			resumed()
-		}
-		forward()
-	})
-	replica.Start()
-	work.WaitGone()
-	owner.WaitGone()
-	release()
-	h.Gateway.Intercept(nil)
-	victim.Start()
-	return resumed()
+func (w *world) victim(p planned) string {
+	switch p.target {
+	case aPart:
+		return w.parts[p.which].name
+	case aRole:
+		return roles[p.which]
+	case aGateway, aServer, aHub, anEtcd:
+		return p.target.name + " " + w.fleets[p.which].name
+	}
+	return p.target.name
+}
+
+func (w *world) inject(ctx context.Context, p planned, seed uint64, turn sync.Locker) error {
+	turn.Lock()
+	defer turn.Unlock()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if p.target == theBus {
+		defer w.notes.begin(everyHub, lags)()
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	began := time.Now()
+	w.journal.Printf("fault %d after %d cleanups: %s (%s)", p.number+1, w.cleaned.Load(), p.name, w.victim(p))
+	err := p.inject(ctx, w, p.which, rand.New(rand.NewPCG(seed, uint64(p.number+1))))
+	if err == nil {
+		w.journal.Printf("fault %d has healed after %s", p.number+1, time.Since(began).Round(time.Millisecond))
+		w.healed.Add(1)
+		w.healedByKind[p.name].Add(1)
+	}
+	return err
 }

@@ -5,6 +5,7 @@ package chaos
 import (
 	"context"
 	"encoding/json"
+	"sync"
 	"time"
 
 	"filippo.io/age"
@@ -15,16 +16,23 @@ import (
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
+// copies holds what has been read of the snapshots, and how far that was.
+type copies struct {
+	sync.Mutex
+	versions []audit.Version
+	// next is a position in the stream, or 0 for its start.
+	next uint64
+}
+
 // readCopies notes every version of an object that the bus has a copy of, by what the copy itself
-// says. It returns a time before which it has missed none.
+// says. It returns a time before which it has missed none. The caller holds the lock of w.copies.
 func (w *world) readCopies(ctx context.Context) (complete time.Time, _ error) {
-	from := uint64(1)
 	// A second round takes what was stored during the first, which may be long.
 	for range 2 {
 		var parts []lab.StoredPart
 		err := until(ctx, func() (err error) {
 			complete = time.Now()
-			parts, err = lab.StoredParts(ctx, w.js, from)
+			parts, err = lab.StoredParts(ctx, w.js, max(w.copies.next, 1))
 			return err
 		})
 		if err != nil {
@@ -40,9 +48,9 @@ func (w *world) readCopies(ctx context.Context) (complete time.Time, _ error) {
 				if err := json.Unmarshal(c.Object, &object); err != nil {
 					return complete, err
 				}
-				w.copies[object.Metadata] = true
+				w.copies.versions = append(w.copies.versions, object.Metadata)
 			}
-			from = part.Msg.Sequence + 1
+			w.copies.next = part.Msg.Sequence + 1
 		}
 	}
 	return complete, nil

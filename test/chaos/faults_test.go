@@ -6,12 +6,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"math"
 	"math/rand/v2"
 	"net/http"
+	"regexp"
+	"slices"
+	"sync"
 	"syscall"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
+	"github.com/sexton-hq/sexton/internal/bus"
+	"github.com/sexton-hq/sexton/test/chaos/audit"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -32,30 +39,48 @@ type target struct {
 }
 
 var (
-	aPart    = target{"part", 6}
-	aGateway = target{"gateway", 2}
-	aServer  = target{"API server", 2}
-	theLog   = target{"log", 1}
+	aPart = target{"part", 2 * len(roles)}
+	// aRole is both replicas of a part. It is never the api, which has to tell of it.
+	aRole       = target{"role", len(roles) - 1}
+	aGateway    = target{"gateway", 2}
+	aServer     = target{"API server", 2}
+	aHub        = target{"hub", 2}
+	theLog      = target{"log", 1}
+	theFile     = target{"file", 1}
+	theReceiver = target{"receiver", 1}
 	// Raft promises nothing if a node loses its disk while another is away or behind.
 	theBus = target{"bus", 1}
+	// A restore is a person's careful work, so no other fault overlaps it.
+	anEtcd = target{"etcd", 2}
 )
 
 var faults = []fault{
-	{"kill -9 of a part", 170, aPart, killPart},
+	{"kill -9 of a part", 180, aPart, killPart},
 	{"SIGSTOP of a part", 170, aPart, freezePart(0, 2*time.Second)},
-	{"SIGSTOP of a part beyond its leases", 16, aPart, freezePart(11*time.Second, 3*time.Second)},
+	{"SIGSTOP of a part beyond its leases", 20, aPart, freezePart(bus.AckWait+time.Second, 3*time.Second)},
+	{"outage of both replicas of a part", 1, aRole, killRole},
 	{"kill -9 of a NATS node", 4, theBus, loseNode((*lab.NATSNode).Kill)},
 	{"SIGSTOP of a NATS node", 2, theBus, freezeNode},
 	{"loss of a NATS node's disk", 2, theBus, loseNode((*lab.NATSNode).Wipe)},
-	{"kill -9 of all NATS nodes", 2, theBus, killBus},
-	{"loss of all NATS disks", 2, theBus, wipeBus},
-	{"API server restart", 4, aServer, restartServer},
-	{"429s", 90, aGateway, refuse(http.StatusTooManyRequests)},
-	{"500s", 90, aGateway, refuse(http.StatusInternalServerError)},
-	{"expired watches", 40, aGateway, expireWatches},
-	{"cut connections", 88, aGateway, cut},
-	{"duplicate events", 160, theLog, repeatFacts(10)},
-	{"late events", 160, theLog, repeatFacts(1 << 30)},
+	{"kill -9 of all NATS nodes", 1, theBus, killBus},
+	{"loss of all NATS disks", 1, theBus, wipeBus},
+	{"API server restart", 3, aServer, restartServer},
+	{"restore of etcd", 1, anEtcd, restoreEtcd},
+	{"429s", 70, aGateway, refuse(http.StatusTooManyRequests)},
+	{"500s", 70, aGateway, refuse(http.StatusInternalServerError)},
+	{"expired watches", 30, aGateway, expireWatches},
+	{"cut connections", 70, aGateway, cut},
+	{"stalled watches", 25, aGateway, stallWatches},
+	{"watches stalled until that is noticed", 2, aGateway, forgetWatches},
+	{"watches stalled beyond the fence", 1, aGateway, stallBeyondFence},
+	{"hot objects", 12, aGateway, heat},
+	{"duplicate events", 130, theLog, repeatFacts(10)},
+	{"late events", 130, theLog, repeatFacts(math.MaxInt)},
+	{"reload", 20, theFile, reload},
+	{"reload without a rule", 5, theFile, removeRule},
+	{"reload that opens a breaker", 5, theFile, tripBreaker},
+	{"pause", 15, aHub, pauseHub},
+	{"failing webhooks", 30, theReceiver, failReceiver},
 }
 
 // planned is one fault of a run.
@@ -64,15 +89,18 @@ type planned struct {
 	number, which int
 }
 
-// plan draws the faults. Every kind is among them, if there are enough.
-func plan(random *rand.Rand, count int) []planned {
+// plan draws the faults from the kinds whose names match. Each is among them, if there are enough.
+func plan(random *rand.Rand, count int, names *regexp.Regexp) []planned {
+	drawn := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return !names.MatchString(f.name) })
+	if len(drawn) == 0 {
+		return nil
+	}
 	var pool []fault
-	for _, f := range faults {
+	for _, f := range drawn {
 		for range f.weight {
 			pool = append(pool, f)
 		}
 	}
-	drawn := append([]fault{}, faults...)
 	for len(drawn) < count {
 		drawn = append(drawn, pool[random.IntN(len(pool))])
 	}
@@ -86,23 +114,51 @@ func plan(random *rand.Rand, count int) []planned {
 
 func killPart(ctx context.Context, w *world, which int, random *rand.Rand) error {
 	p := w.parts[which]
-	if !p.Running() {
-		return fmt.Errorf("%s had exited by itself", p.name)
-	}
-	p.Kill()
+	p.busy.Lock()
+	defer p.busy.Unlock()
+	w.takeovers.strike(p.role)
+	err := p.kill()
 	sleep(ctx, upTo(random, time.Second))
-	p.Launch()
-	w.introduce(p)
-	return nil
+	p.launch()
+	return err
 }
 
 func freezePart(least, spread time.Duration) func(context.Context, *world, int, *rand.Rand) error {
 	return func(ctx context.Context, w *world, which int, random *rand.Rand) error {
-		w.parts[which].Signal(syscall.SIGSTOP)
+		p := w.parts[which]
+		p.busy.Lock()
+		defer p.busy.Unlock()
+		if p.role != "api" {
+			defer w.notes.begin(everyHub, lags)()
+		}
+		if least > bus.AckWait {
+			w.takeovers.strike(p.role)
+		}
+		p.Signal(syscall.SIGSTOP)
 		sleep(ctx, least+upTo(random, spread))
-		w.parts[which].Signal(syscall.SIGCONT)
+		p.Signal(syscall.SIGCONT)
 		return nil
 	}
+}
+
+// killRole leaves some work without anyone to do it, for longer than the status may stay green.
+func killRole(ctx context.Context, w *world, which int, _ *rand.Rand) (err error) {
+	replicas := w.parts[2*which : 2*which+2]
+	for _, p := range replicas {
+		p.busy.Lock()
+		defer p.busy.Unlock()
+	}
+	w.takeovers.forget(roles[which])
+	for _, p := range replicas {
+		err = errors.Join(err, p.kill())
+	}
+	end := w.notes.begin(everyHub, stops)
+	sleep(ctx, audit.Notice+5*time.Second)
+	end()
+	for _, p := range replicas {
+		p.launch()
+	}
+	return err
 }
 
 func loseNode(lose func(*lab.NATSNode)) func(context.Context, *world, int, *rand.Rand) error {
@@ -131,21 +187,39 @@ func killBus(ctx context.Context, w *world, _ int, random *rand.Rand) error {
 }
 
 func wipeBus(ctx context.Context, w *world, _ int, random *rand.Rand) error {
-	read, err := w.readCopies(ctx)
-	if err != nil {
-		return err
+	// For a while the hubs keep the brakes of the bus that was lost, and another loss would bring those back.
+	if before := w.notes.of(w.fleets[0].name).Losses; len(before) > 0 {
+		sleep(ctx, time.Until(before[len(before)-1].Add(2*time.Minute)))
 	}
-	w.lastRead = append(w.lastRead, read)
-	w.intact.Lock()
-	w.bus.Kill()
-	w.losses = append(w.losses, time.Now())
-	w.intact.Unlock()
-	for _, node := range w.bus.Nodes {
-		node.Wipe()
+	if err := w.loseBus(ctx); err != nil {
+		return err
 	}
 	sleep(ctx, upTo(random, 2*time.Second))
 	w.bus.Start()
 	return w.waitReplicated(ctx)
+}
+
+func (w *world) loseBus(ctx context.Context) error {
+	w.unmarked.Lock()
+	defer w.unmarked.Unlock()
+	w.intact.Lock()
+	defer w.intact.Unlock()
+	w.copies.Lock()
+	defer w.copies.Unlock()
+	read, err := w.readCopies(ctx)
+	if err != nil {
+		return err
+	}
+	w.bus.Kill()
+	w.notes.on(everyHub, func(run *audit.Run) {
+		run.LastRead, run.Losses = append(run.LastRead, read), append(run.Losses, time.Now())
+	})
+	w.losses.Add(1)
+	w.copies.next = 0
+	for _, node := range w.bus.Nodes {
+		node.Wipe()
+	}
+	return nil
 }
 
 // waitReplicated pauses first, as a leader counts a node as current for a while
@@ -166,38 +240,32 @@ func restartServer(_ context.Context, w *world, which int, _ *rand.Rand) error {
 	return w.fleets[which].RestartAPIServer()
 }
 
-func refuse(status int) func(context.Context, *world, int, *rand.Rand) error {
-	return func(ctx context.Context, w *world, which int, random *rand.Rand) error {
-		gateway, share := w.fleets[which].Gateway, random.Float64()
-		gateway.Fail(status, func(lab.Request) bool { return rand.Float64() < share })
-		sleep(ctx, upTo(random, time.Second))
-		gateway.Intercept(nil)
+// facts holds the events about owners that are well within the log's retention. The bus may have lost them.
+type facts struct {
+	mu  sync.Mutex
+	all []fact
+}
+
+type fact struct {
+	*nats.Msg
+	at time.Time
+}
+
+func (f *facts) add(msg *nats.Msg) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.all = append(f.all, fact{msg, time.Now()})
+}
+
+// pick returns one of the latest so many, or nil.
+func (f *facts) pick(latest int, random *rand.Rand) *nats.Msg {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.all = slices.DeleteFunc(f.all, func(old fact) bool { return time.Since(old.at) > retention*2/3 })
+	if len(f.all) == 0 {
 		return nil
 	}
-}
-
-// expireWatches ends the watches, and answers those that resume as a server does
-// which no longer has their resourceVersion.
-func expireWatches(ctx context.Context, w *world, which int, _ *rand.Rand) error {
-	gateway := w.fleets[which].Gateway
-	gateway.Intercept(func(out http.ResponseWriter, r lab.Request, forward func()) {
-		if r.Method != "WATCH" {
-			forward()
-			return
-		}
-		out.Header().Set("Content-Type", "application/json")
-		_, _ = io.WriteString(out, `{"type": "ERROR", "object": {"apiVersion": "v1", "kind": "Status", "status": "Failure",`+
-			` "code": 410, "reason": "Expired", "message": "too old resource version"}}`+"\n")
-	})
-	gateway.Cut()
-	sleep(ctx, time.Second)
-	gateway.Intercept(nil)
-	return nil
-}
-
-func cut(_ context.Context, w *world, which int, _ *rand.Rand) error {
-	w.fleets[which].Gateway.Cut()
-	return nil
+	return f.all[len(f.all)-1-random.IntN(min(latest, len(f.all)))].Msg
 }
 
 // repeatFacts publishes some of the latest facts again, past the de-duplication.
@@ -205,13 +273,10 @@ func repeatFacts(latest int) func(context.Context, *world, int, *rand.Rand) erro
 	return func(ctx context.Context, w *world, _ int, random *rand.Rand) error {
 		for range 5 {
 			err := until(ctx, func() error {
-				w.mu.Lock()
-				facts := w.facts[max(0, len(w.facts)-latest):]
-				w.mu.Unlock()
-				if len(facts) == 0 {
+				fact := w.facts.pick(latest, random)
+				if fact == nil {
 					return errors.New("no fact has been logged")
 				}
-				fact := facts[random.IntN(len(facts))]
 				sending, cancel := context.WithTimeout(ctx, 3*time.Second)
 				defer cancel()
 				_, err := w.js.Publish(sending, fact.Subject, fact.Data)

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strconv"
 	"sync"
@@ -18,11 +17,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/metadata/metadatainformer"
 	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/yaml"
 
+	"github.com/sexton-hq/sexton/test/chaos/audit"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -42,7 +43,7 @@ type memory interface {
 	whileKnown(ctx context.Context, hub string, owner object, do func() error) (lost func() bool, err error)
 }
 
-// fleet deletes and re-creates one hub's clusters, and plays their agents.
+// fleet makes and deletes one hub's objects, and plays their agents.
 type fleet struct {
 	*lab.Hub
 	name   string
@@ -50,6 +51,12 @@ type fleet struct {
 	// cleaned counts the cleanups that were waited for and seen to end.
 	cleaned *atomic.Int64
 	caches  map[string]cache.Store
+	judge   func(audit.Run) audit.Report
+
+	// working is held for reading by each agent's request and each piece of work, which ends
+	// early when halted is closed.
+	working sync.RWMutex
+	halted  chan struct{}
 }
 
 // object is one of the fleet's objects.
@@ -65,6 +72,7 @@ func (o object) String() string {
 
 func newFleet(t *testing.T, c *audited, cleaned *atomic.Int64) *fleet {
 	f := &fleet{Hub: c.Use(t), name: c.name, cleaned: cleaned, caches: map[string]cache.Store{}}
+	f.halted, f.judge = make(chan struct{}), c.judge(t)
 	t.Cleanup(func() { f.removeAll(t) })
 	ctx := t.Context()
 	var agents sync.WaitGroup
@@ -73,7 +81,7 @@ func newFleet(t *testing.T, c *audited, cleaned *atomic.Int64) *fleet {
 		informers.Shutdown()
 		agents.Wait()
 	})
-	for _, kind := range append(lab.OCM, lab.Tenant) {
+	for _, kind := range kinds {
 		informer := informers.ForResource(kind.Resource()).Informer()
 		f.caches[kind.Kind] = informer.GetStore()
 		agent := func(changed any) {
@@ -81,7 +89,9 @@ func newFleet(t *testing.T, c *audited, cleaned *atomic.Int64) *fleet {
 				agents.Go(func() {
 					delay, _ := strconv.Atoi(o.Annotations[agentDelay])
 					sleep(ctx, time.Duration(delay)*time.Millisecond)
-					_ = f.release(ctx, object{kind, o.Namespace, o.Name, o.UID}) // It fails only when the test has ended.
+					f.working.RLock()
+					defer f.working.RUnlock()
+					f.letGo(ctx, object{kind, o.Namespace, o.Name, o.UID})
 				})
 			}
 		}
@@ -93,7 +103,7 @@ func newFleet(t *testing.T, c *audited, cleaned *atomic.Int64) *fleet {
 }
 
 func (f *fleet) removeAll(t *testing.T) {
-	for _, kind := range append(lab.OCM, lab.Tenant) {
+	for _, kind := range kinds {
 		for _, left := range f.List(kind, "") {
 			o := object{kind, left.GetNamespace(), left.GetName(), left.GetUID()}
 			lab.Check(t, errors.Join(f.delete(context.Background(), o), f.release(context.Background(), o)))
@@ -101,111 +111,37 @@ func (f *fleet) removeAll(t *testing.T) {
 	}
 }
 
-// churn gives one name to one owner after another, until enough says so. Both hubs
-// use the same names.
-func (f *fleet) churn(ctx context.Context, number int, random *rand.Rand, enough func() bool) error {
-	kind, name := lab.ManagedCluster, fmt.Sprint("cluster-", number)
-	if number%4 == 3 {
-		kind = lab.Tenant
-	}
-	if _, err := f.create(ctx, object{kind: lab.Namespace, name: name}, nil); err != nil {
-		return err
-	}
-	// An owner that is not waited for is never the last, so its successor must finish.
-	for hasty := false; hasty || !enough(); {
-		hasty = random.IntN(8) == 0
-		if err := f.live(ctx, object{kind: kind, name: name}, random, hasty); err != nil {
-			return fmt.Errorf("hub %s: %w", f.name, err)
-		}
-	}
-	return nil
-}
-
-// live is one owner's life. A hasty one is forced out in the middle of its cleanup.
-func (f *fleet) live(ctx context.Context, owner object, random *rand.Rand, hasty bool) (err error) {
+// work runs a piece of work until it ends or the fleet is halted, and says which it was.
+func (f *fleet) work(ctx context.Context, do func(context.Context) error) (halted bool, _ error) {
+	f.working.RLock()
+	defer f.working.RUnlock()
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if owner, err = f.create(ctx, owner, nil); err != nil {
-		return err
+	done := make(chan error, 1)
+	go func() { done <- do(ctx) }()
+	select {
+	case err := <-done:
+		return false, err
+	case <-f.halted:
+		cancel()
+		<-done
+		return true, nil
 	}
-	straggles := owner.kind.Kind == lab.Tenant.Kind && !hasty && random.IntN(6) == 0
-	agent := upTo(random, 400*time.Millisecond)
-	if straggles {
-		agent = 3 * time.Second
-	}
-	all := []object{owner}
-	for wave, kind := range []lab.Kind{lab.AddOn, lab.Work, lab.Work} {
-		dependent, err := f.create(ctx, object{kind: kind, namespace: owner.name, name: fmt.Sprint("wave-", wave)}, func(u *unstructured.Unstructured) {
-			u.SetAnnotations(map[string]string{priority: strconv.Itoa(wave * 10), agentDelay: fmt.Sprint(agent.Milliseconds())})
-			if random.IntN(4) == 0 || straggles && wave == 0 {
-				u.SetFinalizers([]string{lab.AgentFinalizer})
-			}
-		})
-		if err != nil {
-			return err
-		}
-		all = append(all, dependent)
-	}
-	sleep(ctx, upTo(random, time.Second))
-
-	lost, err := f.deleteOnceWatched(ctx, owner)
-	switch {
-	case err != nil:
-		return err
-	case hasty:
-		sleep(ctx, upTo(random, 100*time.Millisecond))
-		return f.release(ctx, owner)
-	case straggles:
-		err = f.straggle(ctx, owner)
-	case owner.kind.Kind == lab.ManagedCluster.Kind:
-		all = all[:1] // It goes last, or the checker says so.
-	}
-	err = errors.Join(err, until(ctx, func() error {
-		for _, o := range slices.Backward(all) { // While the last wave is in the cache, this costs no request.
-			if !lost() && !f.isGone(ctx, o) {
-				return fmt.Errorf("the cleanup after %s did not end: %s is still there", owner, o)
-			}
-		}
-		return nil
-	}))
-	if err == nil && !lost() {
-		f.cleaned.Add(1)
-	}
-	return err
 }
 
-const priority = "open-cluster-management.io/cleanup-priority"
-
-func (f *fleet) deleteOnceWatched(ctx context.Context, owner object) (lost func() bool, _ error) {
-	lost = func() bool { return false }
-	err := until(ctx, func() (err error) {
-		if owner.kind.Kind == lab.Tenant.Kind {
-			lost, err = f.memory.whileKnown(ctx, f.name, owner, func() error { return f.delete(ctx, owner) })
-			return err
-		}
-		if seen := f.cached(owner); seen == nil || len(seen.Finalizers) == 0 {
-			return fmt.Errorf("%s got no finalizer", owner)
-		}
-		return f.delete(ctx, owner)
-	})
-	return lost, err
+// halt breaks off all work, and keeps the fleet from any request until goOn is called.
+func (f *fleet) halt() (goOn func()) {
+	close(f.halted)
+	f.working.Lock()
+	f.halted = make(chan struct{})
+	return sync.OnceFunc(f.working.Unlock)
 }
 
-// straggle adds a dependent after the owner has gone, which a fence should keep,
-// and leaves the operator time to approve its deletion.
-func (f *fleet) straggle(ctx context.Context, owner object) error {
-	sleep(ctx, 2*time.Second)
-	straggler, err := f.create(ctx, object{kind: lab.Work, namespace: owner.name, name: "straggler"}, func(u *unstructured.Unstructured) {
-		u.SetAnnotations(map[string]string{priority: "100"})
-	})
-	if err != nil {
-		return err
-	}
-	sleep(ctx, 4*time.Second)
-	return f.delete(ctx, straggler) // A task that had ended before it came never sees it.
+func (f *fleet) client(o object) dynamic.ResourceInterface {
+	return f.Client.Resource(o.kind.Resource()).Namespace(o.namespace)
 }
 
-// create returns the new object, or the one that an earlier owner left under its name.
+// create returns the new object, or the one that is left under its name.
 func (f *fleet) create(ctx context.Context, o object, edit func(*unstructured.Unstructured)) (object, error) {
 	content := &unstructured.Unstructured{}
 	if err := yaml.Unmarshal([]byte(o.kind.Base), &content.Object); err != nil {
@@ -215,11 +151,14 @@ func (f *fleet) create(ctx context.Context, o object, edit func(*unstructured.Un
 	if content.SetName(o.name); edit != nil {
 		edit(content)
 	}
-	client := f.Client.Resource(o.kind.Resource()).Namespace(o.namespace)
+	client := f.client(o)
 	err := until(ctx, func() error {
 		created, err := client.Create(ctx, content, metav1.CreateOptions{})
 		if apierrors.IsAlreadyExists(err) {
 			created, err = client.Get(ctx, o.name, metav1.GetOptions{})
+		}
+		if err == nil && o.namespace == "" && created.GetDeletionTimestamp() != nil {
+			return fmt.Errorf("%s %s, which a restore has left terminating, did not go", o.kind.Kind, o.name)
 		}
 		if err == nil {
 			o.uid = created.GetUID()
@@ -231,7 +170,7 @@ func (f *fleet) create(ctx context.Context, o object, edit func(*unstructured.Un
 
 func (f *fleet) delete(ctx context.Context, o object) error {
 	return until(ctx, func() error {
-		return unlessGone(o, f.Client.Resource(o.kind.Resource()).Namespace(o.namespace).Delete(ctx, o.name, *metav1.NewPreconditionDeleteOptions(string(o.uid))))
+		return unlessGone(o, f.client(o).Delete(ctx, o.name, *metav1.NewPreconditionDeleteOptions(string(o.uid))))
 	})
 }
 
@@ -239,7 +178,21 @@ func (f *fleet) delete(ctx context.Context, o object) error {
 func (f *fleet) release(ctx context.Context, o object) error {
 	patch := fmt.Appendf(nil, `{"metadata": {"uid": %q, "finalizers": null}}`, o.uid)
 	return until(ctx, func() error {
-		_, err := f.Client.Resource(o.kind.Resource()).Namespace(o.namespace).Patch(ctx, o.name, types.MergePatchType, patch, metav1.PatchOptions{})
+		_, err := f.client(o).Patch(ctx, o.name, types.MergePatchType, patch, metav1.PatchOptions{})
+		return unlessGone(o, err)
+	})
+}
+
+// letGo takes the agent's finalizer off, which is the first, and leaves any other.
+func (f *fleet) letGo(ctx context.Context, o object) {
+	patch := fmt.Appendf(nil, `[{"op": "test", "path": "/metadata/uid", "value": %q},
+		{"op": "test", "path": "/metadata/finalizers/0", "value": %q},
+		{"op": "remove", "path": "/metadata/finalizers/0"}]`, o.uid, lab.AgentFinalizer)
+	_ = until(ctx, func() error { // It fails only when the test has ended.
+		_, err := f.client(o).Patch(ctx, o.name, types.JSONPatchType, patch, metav1.PatchOptions{})
+		if apierrors.IsInvalid(err) {
+			return nil
+		}
 		return unlessGone(o, err)
 	})
 }
@@ -268,6 +221,6 @@ func (f *fleet) isGone(ctx context.Context, o object) bool {
 	if f.cached(o) != nil {
 		return false
 	}
-	_, err := f.Client.Resource(o.kind.Resource()).Namespace(o.namespace).Get(ctx, o.name, metav1.GetOptions{})
+	_, err := f.client(o).Get(ctx, o.name, metav1.GetOptions{})
 	return err != nil && unlessGone(o, err) == nil
 }

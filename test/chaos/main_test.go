@@ -12,7 +12,9 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -22,28 +24,24 @@ import (
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
-// rules has one rule with a finalizer, and one that cleans up after the fact.
-const rules = `
-retry: {initial: 200ms, max: 2s}
-rules:
-  - {preset: ocm, budget: none}
-  - name: tenants
-    budget: none
-    watch: {resources: [tenants.example.com]}
-    gc:
-      priorityAnnotation: open-cluster-management.io/cleanup-priority
-      targets:
-        - {resource: managedclusteraddons.addon.open-cluster-management.io, namespace: "${owner.name}"}
-        - {resource: manifestworks.work.open-cluster-management.io, namespace: "${owner.name}"}
-`
-
 // audited is a cluster with an audit log.
 type audited struct {
 	*lab.Cluster
 	name, log string
 }
 
-var clusters = []*audited{{name: "eu"}, {name: "us"}}
+var (
+	clusters = []*audited{{name: "eu"}, {name: "us"}}
+	// evidence is the folder that is kept if a test fails.
+	evidence string
+	inUse    sync.Mutex
+)
+
+// takeClusters waits until no other test has the clusters, and keeps them until this one ends.
+func takeClusters(t *testing.T) {
+	inUse.Lock()
+	t.Cleanup(inUse.Unlock)
+}
 
 func TestMain(m *testing.M) {
 	if err := withClusters(m); err != nil {
@@ -53,27 +51,33 @@ func TestMain(m *testing.M) {
 }
 
 func withClusters(m *testing.M) (err error) {
-	dir, err := os.MkdirTemp("", "sexton-chaos-")
-	if err != nil {
+	// Every process of the run trades memory for time.
+	debug.SetGCPercent(400)
+	if err := os.Setenv("GOGC", "300"); err != nil {
 		return err
 	}
-	policy := filepath.Join(dir, "policy.yaml")
+	if evidence, err = os.MkdirTemp("", "sexton-chaos-"); err != nil {
+		return err
+	}
+	policy := filepath.Join(evidence, "policy.yaml")
 	if err := os.WriteFile(policy, []byte(audit.Policy), 0o600); err != nil {
 		return err
 	}
 	var starting errgroup.Group
 	for _, c := range clusters {
-		c.log = filepath.Join(dir, c.name+".log")
+		c.log = filepath.Join(evidence, c.name+".audit.log")
 		starting.Go(func() (err error) {
-			c.Cluster, err = lab.StartCluster(append(lab.OCM, lab.Tenant), "audit-policy-file="+policy, "audit-log-path="+c.log,
-				"audit-log-mode=blocking", "audit-log-maxsize=100000", "enable-priority-and-fairness=false")
+			c.Cluster, err = lab.StartRestorableCluster(kinds, "audit-policy-file="+policy, "audit-log-path="+c.log,
+				"audit-log-mode=blocking", "audit-log-maxsize=100000", "enable-priority-and-fairness=false",
+				// These two keep etcd small.
+				"etcd-compaction-interval=1m", "event-ttl=1m")
 			return err
 		})
 	}
 	if err = starting.Wait(); err == nil && m.Run() != 0 {
-		err = errors.New("the audit logs are kept in " + dir)
+		err = errors.New("the evidence is kept in " + evidence)
 	} else {
-		err = errors.Join(err, os.RemoveAll(dir))
+		err = errors.Join(err, os.RemoveAll(evidence))
 	}
 	for _, c := range clusters {
 		if c.Cluster != nil {
@@ -83,19 +87,21 @@ func withClusters(m *testing.M) (err error) {
 	return err
 }
 
-// judge returns a function that checks what the log has gained since this call.
+// judge returns a function that checks all that the log has gained since this call.
 func (c *audited) judge(t *testing.T) func(audit.Run) audit.Report {
-	log, err := os.Open(c.log)
+	file, err := os.Open(c.log)
 	lab.Check(t, err)
-	t.Cleanup(func() { log.Close() })
-	start, err := log.Seek(0, io.SeekEnd)
+	t.Cleanup(func() { file.Close() })
+	position, err := file.Seek(0, io.SeekEnd)
 	lab.Check(t, err)
+	var log audit.Log
 	return func(run audit.Run) audit.Report {
-		_, err := log.Seek(start, io.SeekStart)
-		lab.Check(t, err)
-		report, err := audit.Check(log, run)
-		lab.Check(t, err)
-		return report
+		taken, err := log.Add(io.NewSectionReader(file, position, 1<<60))
+		if err != nil {
+			t.Error(err)
+		}
+		position += taken
+		return log.Check(run)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/sexton-hq/sexton/test/chaos/audit"
 	"github.com/sexton-hq/sexton/test/lab"
@@ -17,7 +18,7 @@ import (
 // TestCheckerCatchesABrokenBuild runs the same fleet against builds with safety
 // rules taken out. They need no fault to do harm.
 func TestCheckerCatchesABrokenBuild(t *testing.T) {
-	for _, mutant := range []struct {
+	mutants := []struct {
 		name   string
 		breaks audit.Rule
 		edits  []lab.Edit
@@ -29,11 +30,24 @@ func TestCheckerCatchesABrokenBuild(t *testing.T) {
 		}},
 		{"all waves go at once", audit.EarlyWave, []lab.Edit{{File: "services/gc/collect.go", Old: "s.firstWave(remaining)", New: "remaining"}}},
 		{"the finalizer goes during a wait", audit.EarlyFinalizer, []lab.Edit{{File: "internal/safety/policy/finalizer.go", Old: "return ended && ", New: "return "}}},
-	} {
+		{"a pause stops nothing", audit.Paused, []lab.Edit{{File: "internal/safety/brake/brake.go", Old: "if !paused {", New: "if true {"}}},
+	}
+	t.Parallel() // The builds are made during the short run, which mostly waits.
+	var binaries []string
+	for _, mutant := range mutants {
+		binaries = append(binaries, lab.BuildWith(t, mutant.edits...))
+	}
+	takeClusters(t)
+	for i, mutant := range mutants {
 		t.Run(mutant.name, func(t *testing.T) {
-			lab.UseBinary(t, lab.BuildWith(t, mutant.edits...))
-			f, judge := newFleet(t, clusters[0], new(atomic.Int64)), clusters[0].judge(t)
-			f.Run(rules)
+			lab.UseBinary(t, binaries[i])
+			f := newFleet(t, clusters[0], new(atomic.Int64))
+			s := f.Run(edition{}.rules(newReceiver(t, newNotes()).keys))
+			run := audit.Run{User: f.Gateway.User}
+			if mutant.breaks == audit.Paused {
+				s.CLI("pause")
+				run.Pauses = []audit.Span{{From: time.Now(), To: time.Now().Add(patience)}}
+			}
 			ctx, stop := context.WithCancel(t.Context())
 			var churning sync.WaitGroup
 			defer churning.Wait()
@@ -41,11 +55,11 @@ func TestCheckerCatchesABrokenBuild(t *testing.T) {
 			for number := range 24 {
 				// Even numbers are ManagedClusters. Whatever becomes of them, only the log counts.
 				churning.Go(func() {
-					_ = f.churn(ctx, 2*number, rand.New(rand.NewPCG(1, uint64(number))), func() bool { return false })
+					_ = f.churn(ctx, 2*number, rand.New(rand.NewPCG(1, uint64(number))), func() bool { return ctx.Err() != nil })
 				})
 			}
 			lab.Eventually(t, "the checker to find that it "+string(mutant.breaks), func() bool {
-				found := judge(audit.Run{User: f.Gateway.User}).Violations
+				found := f.judge(run).Violations
 				i := slices.IndexFunc(found, func(v audit.Violation) bool { return v.Rule == mutant.breaks })
 				if i >= 0 {
 					t.Log("caught:", found[i])

@@ -7,7 +7,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
+	"log"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -19,86 +23,157 @@ import (
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
-	"github.com/sexton-hq/sexton/internal/safety/policy"
-	"github.com/sexton-hq/sexton/test/chaos/audit"
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
-// world is two hubs, a bus of three nodes, and two replicas of each part.
+// roles are the parts. Each has two replicas.
+var roles = []string{"watcher", "gc", "finalizer", "webhook", "maintenance", "api"}
+
+// world is two hubs, a bus of three nodes, the parts, and an outside system.
 type world struct {
-	t       *testing.T
-	fleets  []*fleet
-	cleaned atomic.Int64
-	bus     *lab.NATSCluster
-	js      jetstream.JetStream
-	parts   []*part
-	// api is a client of the api that was started last.
-	api atomic.Pointer[apiv1.Client]
+	t        *testing.T
+	fleets   []*fleet
+	bus      *lab.NATSCluster
+	js       jetstream.JetStream
+	parts    []*part
+	receiver *receiver
+	key      lab.Key
+
+	// settings is the configuration less its rules. editions counts the versions of those.
+	configFile, settings string
+	editions             int
 
 	// intact is held for writing while the whole bus is being lost.
 	intact sync.RWMutex
-	losses []time.Time
-	// copies holds what has been read of the snapshots, and lastRead how far that was at each loss.
-	key      lab.Key
-	copies   map[audit.Version]bool
-	lastRead []time.Time
+	// unmarked is that too. It is held for reading from before hot objects are deleted until their receipts have been read.
+	unmarked sync.RWMutex
+	losses   atomic.Int64
 
-	mu sync.Mutex
-	// facts are the events about owners so far, also those that the bus has lost.
-	facts []*nats.Msg
+	cleaned, healed atomic.Int64
+	healedByKind    map[string]*atomic.Int64
+	openBreaker     atomic.Pointer[apiv1.Scope]
+	journal         *log.Logger
+	notes           *notes
+	copies          copies
+	facts           facts
+	takeovers       takeovers
 }
 
+// part is one replica.
 type part struct {
 	*lab.Sexton
-	name string
+	role, name string
+	// busy is held by the fault that has the process.
+	busy sync.Mutex
+	// client is that of an api's latest start.
+	client atomic.Pointer[apiv1.Client]
 }
 
+func (p *part) launch() {
+	p.Launch()
+	if p.role == "api" {
+		p.client.Store(&apiv1.Client{Server: p.URL, Token: adminToken})
+	}
+}
+
+// kill also moves the process's log to the evidence.
+func (p *part) kill() (err error) {
+	if !p.Running() {
+		err = fmt.Errorf("%s had exited by itself", p.name)
+	}
+	p.Kill()
+	return errors.Join(err, p.keepLog())
+}
+
+func (p *part) keepLog() error {
+	printed := p.MoveLog(filepath.Join(evidence, p.name+".log"))
+	if strings.Contains(printed, "DATA RACE") || strings.Contains(printed, "panic") {
+		return fmt.Errorf("%s raced or panicked", p.name)
+	}
+	return nil
+}
+
+const (
+	adminToken = "chaos-0123456789abcdef"
+	// retention has ended tasks and events expire during a run. Each start of a worker reads all
+	// stored tasks, so with the default a long run would do little else.
+	retention = 3 * time.Minute
+)
+
 func newWorld(t *testing.T) *world {
-	w := &world{t: t, bus: lab.NewNATSCluster(t, lab.CurrentNATS, 3), key: lab.NewKey(t), copies: map[audit.Version]bool{}}
+	w := &world{t: t, bus: lab.NewNATSCluster(t, lab.CurrentNATS, 3), key: lab.NewKey(t)}
+	w.healedByKind = map[string]*atomic.Int64{}
+	for _, f := range faults {
+		w.healedByKind[f.name] = new(atomic.Int64)
+	}
 	w.bus.Start()
-	config := w.bus.Config(w.bus.Credentials) + w.key.Config() + rules + "hubs:\n"
+	w.journal = newLog(t, "faults.log")
+	w.notes = newNotes(clusters[0].name, clusters[1].name)
+	w.receiver = newReceiver(t, w.notes)
+	w.configFile = filepath.Join(evidence, "sexton.yaml")
+	w.settings = w.bus.Config(w.bus.Credentials, "retention: "+retention.String()) + w.key.Config() + "hubs:\n"
 	for _, c := range clusters {
 		f := newFleet(t, c, &w.cleaned)
 		f.memory, w.fleets = w, append(w.fleets, f)
-		config += fmt.Sprintf("  - {name: %s, kubeconfig: %s}\n", c.name, f.Gateway.Kubeconfig)
+		w.settings += fmt.Sprintf("  - {name: %s, kubeconfig: %s}\n", c.name, f.Gateway.Kubeconfig)
 	}
-	for _, args := range [][]string{{"watcher"}, {"worker", "gc"}, {"api"}} {
-		for replica := range 2 {
-			w.parts = append(w.parts, &part{lab.NewSexton(t, config, args...), fmt.Sprint(args[0], "-", replica)})
-		}
-	}
+	lab.Check(t, w.configure(edition{}))
 	for _, f := range w.fleets {
-		f.Grant(lab.Roles(t, "--config", w.parts[0].ConfigFile, "--hub", f.name)...)
+		f.Grant(lab.Roles(t, "--config", w.configFile, "--hub", f.name)...)
 	}
-	for _, p := range w.parts {
-		p.Launch()
+	tokens := lab.WriteFile(t, "tokens.yaml", "tokens: [{name: operator, role: admin, token: "+adminToken+"}]")
+	for _, role := range roles {
+		args, own := map[string][]string{"watcher": {"watcher"}, "api": {"api", "--tokens-file", tokens}}[role]
+		if !own {
+			args = []string{"worker", role}
+		}
+		for replica := range 2 {
+			p := &part{Sexton: lab.NewSexton(t, "", args...), role: role, name: fmt.Sprint(role, "-", replica)}
+			p.ConfigFile, p.Env = w.configFile, append(p.Env, "GOGC="+os.Getenv("GOGC"))
+			w.parts = append(w.parts, p)
+			t.Cleanup(func() {
+				p.Kill()
+				lab.Check(t, p.keepLog())
+			})
+			p.launch()
+		}
 	}
 	w.waitReady()
 
 	w.js = w.bus.Connect(w.bus.Credentials)
-	_, err := w.js.Conn().Subscribe(events.Filter{Topic: events.TopicOwner}.Subject(), func(msg *nats.Msg) {
+	history := newLog(t, "events.log")
+	_, err := w.js.Conn().Subscribe(events.Filter{}.Subject(), func(msg *nats.Msg) { history.Printf("%s", msg.Data) })
+	lab.Check(t, err)
+	_, err = w.js.Conn().Subscribe(events.Filter{Topic: events.TopicOwner}.Subject(), func(msg *nats.Msg) {
 		if msg.Header.Get(jetstream.MsgIDHeader) != "" { // Our own repeats have none.
-			w.mu.Lock()
-			defer w.mu.Unlock()
-			w.facts = append(w.facts, msg)
+			w.facts.add(msg)
 		}
 	})
 	lab.Check(t, err)
 	return w
 }
 
+// newLog adds a file to the evidence.
+func newLog(t *testing.T, name string) *log.Logger {
+	file, err := os.Create(filepath.Join(evidence, name))
+	lab.Check(t, err)
+	t.Cleanup(func() { file.Close() })
+	return log.New(file, "", log.Ltime|log.Lmicroseconds|log.LUTC)
+}
+
 func (w *world) waitReady() {
 	for _, p := range w.parts {
 		p.WaitReady()
-		w.introduce(p)
 	}
 }
 
-// introduce has the operator use a part that has just started, if it is an api.
-func (w *world) introduce(p *part) {
-	if p.Args[0] == "api" {
-		w.api.Store(p.API())
-	}
+// api returns a client of either replica, as a load balancer would.
+func (w *world) api() *apiv1.Client { return w.parts[len(w.parts)-1-rand.IntN(2)].client.Load() }
+
+// lostSince returns a function that reports whether the whole bus has been lost since this call.
+func (w *world) lostSince() func() bool {
+	before := w.losses.Load()
+	return func() bool { return w.losses.Load() > before }
 }
 
 func (w *world) whileKnown(ctx context.Context, hub string, owner object, do func() error) (lost func() bool, _ error) {
@@ -109,52 +184,5 @@ func (w *world) whileKnown(ctx context.Context, hub string, owner object, do fun
 	if err != nil || !bytes.Contains(entry.Data, []byte(owner.uid)) {
 		return nil, errors.Join(fmt.Errorf("%s is not in the inventory", owner), err, ctx.Err())
 	}
-	before := len(w.losses)
-	return func() bool {
-		w.intact.RLock()
-		defer w.intact.RUnlock()
-		return len(w.losses) > before
-	}, do()
-}
-
-func (w *world) tasks(ctx context.Context, query url.Values) ([]*apiv1.Task, error) {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	list, err := apiv1.Get[apiv1.TaskList](ctx, w.api.Load(), "/v1/tasks", query)
-	return list.Items, err
-}
-
-// operate plays the person who approves what a fence holds, and nothing else. It
-// returns how many tasks that was, when ctx ends.
-func (w *world) operate(ctx context.Context) int {
-	fenced := map[string]bool{}
-	for ; ctx.Err() == nil; sleep(ctx, time.Second) {
-		held, _ := w.tasks(ctx, url.Values{"state": {string(apiv1.Held)}}) // The api may be down.
-		for _, t := range held {
-			if t.Reason == policy.Fenced {
-				fenced[t.ID] = true
-				approving, cancel := context.WithTimeout(ctx, 5*time.Second)
-				// One that fails is held still, and comes again.
-				_, _ = apiv1.Post[*apiv1.Task](approving, w.api.Load(), "/v1/tasks/"+t.ID+"/approve", apiv1.Approval{Reason: t.Reason, Message: t.Message})
-				cancel()
-			}
-		}
-	}
-	return len(fenced)
-}
-
-// unfinished returns an error that describes each task which has not ended.
-func (w *world) unfinished(ctx context.Context) (found error) {
-	for _, state := range apiv1.States {
-		if state.Ended() {
-			continue
-		}
-		tasks, err := w.tasks(ctx, url.Values{"state": {string(state)}})
-		found = errors.Join(found, err)
-		for _, t := range tasks {
-			found = errors.Join(found, fmt.Errorf("task %s on hub %s for %s (%s) is %s since %s: %s: %s",
-				t.ID, t.Hub, t.Owner.Ref, t.Owner.UID, t.State, t.UpdatedAt.Format(time.TimeOnly), t.Reason, t.Message))
-		}
-	}
-	return found
+	return w.lostSince(), do()
 }

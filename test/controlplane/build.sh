@@ -19,6 +19,7 @@ for program; do
   [ -x "$dir/$program" ] && continue
   package=k8s.io/kubernetes/cmd/$program
   [ "$program" = etcd ] && package=go.etcd.io/etcd/server/v3
+  [ "$program" = etcdutl ] && package=go.etcd.io/etcd/etcdutl/v3
   echo "Building $program into $dir. This happens once; kube-apiserver takes about 12 CPU-minutes." >&2
   mkdir -p "$dir"
   # Clients reject a server whose version is not stamped.

@@ -29,14 +29,15 @@ type Cluster struct {
 	dir string
 }
 
-// Program returns the path of a control-plane program, and builds it if need be.
-func Program(name string) (string, error) {
+// Program returns the path of a control-plane program, and builds it if need be. It is
+// from a folder that also has its companions, so their versions fit.
+func Program(name string, companions ...string) (string, error) {
 	lock := flock.New(filepath.Join(Root(), "test", "controlplane", "build.sh"), flock.SetFlag(os.O_RDONLY))
 	if err := lock.Lock(); err != nil {
 		return "", err
 	}
 	defer lock.Close()
-	build := exec.CommandContext(context.Background(), lock.Path(), name)
+	build := exec.CommandContext(context.Background(), lock.Path(), append(companions, name)...)
 	build.Stderr = os.Stderr
 	dir, err := build.Output()
 	if err != nil {
@@ -47,7 +48,11 @@ func Program(name string) (string, error) {
 
 // StartCluster starts a control plane with these kinds installed. apiserverFlags
 // are further flags, each as "name=value".
-func StartCluster(kinds []Kind, apiserverFlags ...string) (_ *Cluster, err error) {
+func StartCluster(kinds []Kind, apiserverFlags ...string) (*Cluster, error) {
+	return startCluster(kinds, nil, apiserverFlags)
+}
+
+func startCluster(kinds []Kind, companions map[string][]string, apiserverFlags []string) (_ *Cluster, err error) {
 	log.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
 	c := &Cluster{Env: &envtest.Environment{
@@ -65,7 +70,7 @@ func StartCluster(kinds []Kind, apiserverFlags ...string) (_ *Cluster, err error
 	apiserver := c.Env.ControlPlane.GetAPIServer()
 	c.Env.ControlPlane.Etcd = &envtest.Etcd{DataDir: filepath.Join(c.dir, "etcd-data")}
 	for name, path := range map[string]*string{"kube-apiserver": &apiserver.Path, "etcd": &c.Env.ControlPlane.Etcd.Path} {
-		if *path, err = c.tethered(name); err != nil {
+		if *path, err = c.tethered(name, companions[name]...); err != nil {
 			return nil, err
 		}
 	}
@@ -92,8 +97,8 @@ func StartCluster(kinds []Kind, apiserverFlags ...string) (_ *Cluster, err error
 }
 
 // tethered returns a script that runs the program as Command would.
-func (c *Cluster) tethered(name string) (string, error) {
-	program, err := Program(name)
+func (c *Cluster) tethered(name string, companions ...string) (string, error) {
+	program, err := Program(name, companions...)
 	if err != nil {
 		return "", err
 	}
