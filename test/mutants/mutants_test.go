@@ -20,6 +20,7 @@ const (
 	conflictPolicy  = "internal/safety/policy/conflict.go"
 	guardedDelete   = "internal/safety/guard/delete.go"
 	guardedPatch    = "internal/safety/guard/patch.go"
+	healthPolicy    = "internal/safety/policy/health.go"
 	finalizerPolicy = "internal/safety/policy/finalizer.go"
 )
 
@@ -134,6 +135,9 @@ var mutants = []mutant{
 		"going = Going{Object: object, Finalizer: finalizer}", ""},
 	{"TestRule18TheCopyIsOf", guardedDelete,
 		", ResourceVersion: &object.ResourceVersion", ""},
+	{"TestRule19ABrake", healthPolicy, `add(HealthPaused, "%s is paused", f.Paused...)`, ""},
+	{"TestRule19AFailingTask", healthPolicy, "tasks(HealthStuck, f.Stuck)", ""},
+	{"TestRule19AnotherProcess", healthPolicy, `add(HealthFailing, "%s", f.Faults...)`, ""},
 }
 
 func TestEachSafetyTestFailsWithoutItsRule(t *testing.T) {

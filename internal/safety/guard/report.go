@@ -10,11 +10,9 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -118,17 +116,5 @@ func (g *Guard) SetStatus(ctx context.Context, object *hub.Object, fields map[st
 // ApplyConfigMap reports a value in a ConfigMap of Sexton's own. It uses an apply,
 // since the right to create can then be limited to that one name.
 func (g *Guard) ApplyConfigMap(ctx context.Context, h *hub.Hub, name, key, value string) error {
-	return g.Report(ctx, func(ctx context.Context) error {
-		kind, err := h.Resolve(ctx, hub.ConfigMaps)
-		if err == nil {
-			_, err = kind.Writer(h.Namespace, false).Apply(ctx, name, &unstructured.Unstructured{Object: map[string]any{
-				"apiVersion": "v1", "kind": "ConfigMap", "data": map[string]any{key: value},
-				"metadata": map[string]any{"name": name, "labels": map[string]any{policy.ProtectLabel: "true"}},
-			}}, metav1.ApplyOptions{FieldManager: hub.FieldManager, Force: true})
-		}
-		if err != nil {
-			return fmt.Errorf("writing the ConfigMap %s/%s: %w", h.Namespace, name, err)
-		}
-		return nil
-	})
+	return g.applyConfigMap(ctx, h, ownConfigMap(name, map[string]string{key: value}), hub.FieldManager)
 }
