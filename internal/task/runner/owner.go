@@ -120,7 +120,7 @@ func (r *run) readHolder(ctx context.Context) (inventory.Holder, error) {
 	// watcher need have seen the owner of a task that a scan has opened.
 	entry := holder.Entry
 	if holder.Live == nil && entry != nil && entry.Object.UID != owner.UID && !r.fromScan() &&
-		!slices.Contains(entry.Earlier, owner.UID) && entry.Object.CreatedAt.Before(owner.CreatedAt) {
+		!slices.Contains(entry.Earlier, owner.UID) && !entry.Object.CreatedAt.After(owner.CreatedAt) {
 		return holder, fmt.Errorf("the inventory still shows an earlier %s", owner.Ref)
 	}
 	return holder, err
