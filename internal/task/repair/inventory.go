@@ -20,7 +20,11 @@ func (l *reading) takeOwner(event events.Event) {
 	at := name{data.Hub, inventory.Key(data.Hub, data.Object.Ref)}
 	entry := l.owners[at]
 	if entry == nil || entry.Object.UID != data.Object.UID {
+		before := entry
 		entry = &inventory.Entry{States: map[string]string{}}
+		if before != nil {
+			entry.Earlier = []string{before.Object.UID}
+		}
 		l.owners[at] = entry
 	}
 	entry.Object, entry.Gone = *data.Object, nil
