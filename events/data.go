@@ -53,7 +53,9 @@ type Object struct {
 	Ref
 	Labels      map[string]string `json:"labels,omitempty"`
 	Annotations map[string]string `json:"annotations,omitempty"`
-	CreatedAt   time.Time         `json:"createdAt,omitzero"`
+	// Trimmed says that it has more labels or annotations than an event may hold.
+	Trimmed   bool      `json:"trimmed,omitempty"`
+	CreatedAt time.Time `json:"createdAt,omitzero"`
 	// DeletingAt is the object's deletionTimestamp.
 	DeletingAt time.Time `json:"deletingAt,omitzero"`
 	// Orphaning says that it was deleted with the propagation policy Orphan, as by

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/text"
 )
 
 // Object is a Kubernetes object as it was read.
@@ -53,17 +54,30 @@ func (t *Type) Wrap(read runtime.Object) (*Object, error) {
 	return object, nil
 }
 
+// Bounds on what is stored of an object. Kubernetes has none on the name of a role, or on the number of finalizers.
+const (
+	maxName       = 8 << 10
+	maxFinalizers = 64
+)
+
+// NameTooLong reports whether Ref has only the beginning of the object's name.
+func (o *Object) NameTooLong() bool { return len(o.Name) > maxName/8 && text.Size(o.Name) > maxName }
+
 // Ref returns the object's identity.
 func (o *Object) Ref() events.Ref {
+	name := o.Name
+	if o.NameTooLong() {
+		name = text.Clip(name, maxName/8)
+	}
 	return events.Ref{
 		Resource: o.Type.Resource.String(), Kind: o.Type.Kind,
-		Namespace: o.Namespace, Name: o.Name, UID: string(o.UID),
+		Namespace: o.Namespace, Name: name, UID: string(o.UID),
 	}
 }
 
 // Blocker describes the object as something that a task waits for.
 func (o *Object) Blocker(detail string) events.Blocker {
-	blocker := events.Blocker{Ref: o.Ref(), Finalizers: o.Finalizers, Detail: detail}
+	blocker := events.Blocker{Ref: o.Ref(), Finalizers: o.Finalizers[:min(len(o.Finalizers), maxFinalizers)], Detail: detail}
 	if o.Terminating() {
 		blocker.Since = o.DeletionTimestamp.UTC()
 	}

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/rule/expr"
 	"github.com/sexton-hq/sexton/internal/safety/policy"
@@ -64,7 +65,7 @@ func (s Set) LastLive(object *hub.Object) *policy.LastLive {
 	if len(finalizing) == 0 && !slices.ContainsFunc(s, func(r *Rule) bool { return r.Watch.Selector.IsSet() }) {
 		return nil
 	}
-	last := &policy.LastLive{Labels: object.Labels}
+	last := &policy.LastLive{Labels: s.fit(object.Labels, hub.Label)}
 	for _, r := range finalizing.Where(func(r *Rule) bool { return r.Watch.Where.IsSet() }) {
 		if holds, err := r.satisfiedBy(object); err == nil {
 			if last.Where == nil {
@@ -152,5 +153,6 @@ func (r *Rule) ForAttempt(after ...*Rule) action.Rule {
 	return action.Rule{
 		Action: r.Action, Finalizer: r.Finalizer, OnMissedDelete: r.OnMissedDelete,
 		SameOwner: append(Set{r}, after...).SameOwner,
+		Unkept:    func(owner events.Object) string { return Unkept(owner, r.Reads) },
 	}
 }

@@ -23,6 +23,8 @@ const (
 	MaxBlockers = 20
 	MaxPlan     = 200
 	maxMessage  = 2048
+	// maxListSize bounds each of them in bytes, as a name may take kilobytes.
+	maxListSize = 96 << 10
 )
 
 // Record is a task as it is stored. Fields may be added, but none may change its JSON.

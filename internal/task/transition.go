@@ -11,6 +11,7 @@ import (
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/safety/policy"
+	"github.com/sexton-hq/sexton/internal/text"
 )
 
 // Apply returns a task as it is after an input. nil is a task that does not exist. It
@@ -307,4 +308,6 @@ func (a Abandon) apply(r *Record, now time.Time) error {
 }
 
 // head returns a copy of the first items, and never nil.
-func head[T any](items []T, limit int) []T { return append([]T{}, items[:min(len(items), limit)]...) }
+func head[T any](items []T, limit int) []T {
+	return append([]T{}, items[:text.Fitting(items, limit, maxListSize, text.Size)]...)
+}

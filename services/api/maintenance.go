@@ -150,7 +150,7 @@ func (a *api) newRequest(r *request, body apiv1.MaintenanceRequest, id, digest s
 	change := events.Maintenance{Source: place.Source(), State: *body.State, Previous: chosen.State(object)}
 	// Once begun, the request is stored whole even if its sender hangs up.
 	return requests.NewStore(a.Bus).Submit(context.WithoutCancel(r.Context()),
-		task.Subject{Hub: body.Hub, Rule: chosen.Ref(), Owner: object.Summary()},
+		task.Subject{Hub: body.Hub, Rule: chosen.Ref(), Owner: a.state().Rules.Fit(object.Summary())},
 		apiv1.Request{Maintenance: change, Reason: body.Reason, Digest: digest},
 		apiv1.Origin{Request: events.Request{ID: id, Batch: body.Batch}, Actor: r.caller.name})
 }

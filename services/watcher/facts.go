@@ -10,6 +10,7 @@ import (
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
 	"github.com/sexton-hq/sexton/internal/rule"
+	"github.com/sexton-hq/sexton/internal/text"
 )
 
 const (
@@ -17,8 +18,9 @@ const (
 	fenceSlack = time.Minute
 	// Bounds on an entry's lists. Unpublished facts pile up only while the log is
 	// full, and then the oldest give way: tasks act on the present state.
-	maxEarlier     = 8
-	maxUnpublished = 16
+	maxEarlier         = 8
+	maxUnpublished     = 16
+	maxUnpublishedSize = 512 << 10
 )
 
 // replaceOwner returns the entry for a name's new owner, and marks the one before as gone.
@@ -119,9 +121,12 @@ func (t *tracker) markGone(entry *inventory.Entry, seen sighting, inferred bool)
 func second(at time.Time) string { return strconv.FormatInt(at.Unix(), 10) }
 
 func (t *tracker) addFact(entry *inventory.Entry, kind events.Type, data events.Data, fact ...string) {
+	entry.Object = t.rules().Fit(entry.Object) // An earlier release stored owners whole.
 	data.Hub, data.Object = t.hub.Name, new(entry.Object)
-	kept := entry.Unpublished[max(0, len(entry.Unpublished)-maxUnpublished+1):]
-	entry.Unpublished = append(slices.Clone(kept), events.New(kind, data, append(fact, entry.Object.UID)...))
+	facts := append(slices.Clone(entry.Unpublished), events.New(kind, data, append(fact, entry.Object.UID)...))
+	slices.Reverse(facts)
+	entry.Unpublished = facts[:text.Fitting(facts, maxUnpublished, maxUnpublishedSize, text.Size)]
+	slices.Reverse(entry.Unpublished)
 }
 
 // triggered returns the rules that match the entry's owner, and that its deletion or

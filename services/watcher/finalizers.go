@@ -40,7 +40,7 @@ func (t *tracker) finalizerChanges(object *hub.Object, uninstalled []string) (ch
 		}
 		matches, err := r.Matches(object)
 		add, remove := policy.Finalizer(policy.FinalizerFacts{
-			Carried: object.HasFinalizer(r.Finalizer), Matches: matches, Own: r.OwnsFinalizer(object),
+			Carried: object.HasFinalizer(r.Finalizer), Matches: matches && !object.NameTooLong(), Own: r.OwnsFinalizer(object),
 			Terminating: object.Terminating(), DryRun: r.DryRun,
 			Refused:     r.CheckScope(object.Type.Namespaced) != nil,
 			Uninstalled: slices.Contains(uninstalled, r.Name),

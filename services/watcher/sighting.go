@@ -24,6 +24,8 @@ type sighting struct {
 	lastLive *policy.LastLive
 	holding  []string
 
+	// unnamed is set for an object that could not be read again by the name that is stored.
+	unnamed bool
 	// A sighting that is both deleted and listed is an absence from a list.
 	deleted, listed bool
 	// rulesThen, if set on one from the watch's history, are the only rules that existed.
@@ -38,7 +40,7 @@ type sighting struct {
 }
 
 func (t *tracker) describe(object *hub.Object) sighting {
-	seen := sighting{object: object.Summary(), finalizers: object.Finalizers}
+	seen := sighting{object: t.rules().Fit(object.Summary()), finalizers: object.Finalizers, unnamed: object.NameTooLong()}
 	if object.Terminating() {
 		seen.lastLive = t.rules().LastLive(object)
 		seen.holding = t.rules().Where(func(r *rule.Rule) bool { return r.OwnsFinalizer(object) }).Names()

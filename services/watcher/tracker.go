@@ -171,6 +171,10 @@ func (t *tracker) checkScopes(kind *hub.Type) {
 func (t *tracker) see(object *hub.Object, deleted bool) sighting {
 	seen := t.describe(object)
 	seen.deleted = deleted
+	if object.NameTooLong() && len(seen.rules) > 0 && !deleted {
+		slog.Warn("leaving an object alone, as its name is too long to store", "hub", t.hub.Name, "object", object.Ref().UID,
+			"resource", t.resource.String(), "rules", seen.rules)
+	}
 	if !deleted && len(t.finalizerChanges(object, nil)) > 0 {
 		t.finalizers.add(inventory.Key(t.hub.Name, seen.object.Ref), candidate{object, time.Now()})
 	}
@@ -178,7 +182,9 @@ func (t *tracker) see(object *hub.Object, deleted bool) sighting {
 }
 
 func (t *tracker) queue(seen sighting) {
-	t.sightings.add(inventory.Key(t.hub.Name, seen.object.Ref), seen)
+	if !seen.unnamed {
+		t.sightings.add(inventory.Key(t.hub.Name, seen.object.Ref), seen)
+	}
 }
 
 // onOtherCluster reports whether the hub is stopped because it points elsewhere.

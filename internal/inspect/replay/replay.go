@@ -135,12 +135,15 @@ func (r *Replay) deletion(
 	return step
 }
 
+func unkept(r *rule.Rule, gone events.Object) bool { return rule.Unkept(gone, r.Watch.Reads()) != "" }
+
 // facts returns what an event and the skipped tasks say about a rule and a deleted owner.
 func (r *Replay) facts(rule *rule.Rule, gone events.Object) policy.ReplayFacts {
 	where := rule.Watch.Where
 	facts := policy.ReplayFacts{
 		Replayable: rule.Replayable(), Selected: rule.Watch.Selector.Matches(gone.Labels),
-		ReadsLostFields: !where.ReadsOnly("name", "namespace", "uid", "labels", "annotations", "creationTimestamp"),
+		ReadsLostFields: !where.ReadsOnly("name", "namespace", "uid", "labels", "annotations", "creationTimestamp") ||
+			unkept(rule, gone),
 	}
 	for _, skipped := range r.Skipped[gone.UID] {
 		if skipped.Worker == rule.Worker && !skipped.DryRun {

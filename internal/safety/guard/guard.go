@@ -53,6 +53,11 @@ type Change struct {
 	ended func(error)
 }
 
+// MaxBatchSize bounds a batch's receipts in bytes, since its task and then an event must hold them.
+const MaxBatchSize = 192 << 10
+
+func (c Change) size() int { return text.Size(c.Receipt) }
+
 // Ledger is where a guard's changes are accounted for.
 type Ledger interface {
 	// Admit is called before each batch, and may refuse it.
@@ -112,7 +117,7 @@ func (g *Guard) Apply(ctx context.Context, changes ...Change) (progress int, err
 		return len(changes), nil
 	}
 	var failures []error
-	for batch := range slices.Chunk(changes, events.MaxReceipts) {
+	for batch := range text.Chunks(changes, events.MaxReceipts, MaxBatchSize, Change.size) {
 		results, err := g.applyBatch(ctx, batch)
 		if err != nil {
 			return progress, err

@@ -7,12 +7,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-const ownPrefix = "sexton.dev/"
+const OwnPrefix = "sexton.dev/"
 
 // IsOwn reports whether a finalizer is Sexton's to take off an owner that its rule does not
 // match. Any other may have been put there by the controller that it is named after.
 func IsOwn(finalizer string, addedBySexton bool) bool {
-	return addedBySexton || strings.HasPrefix(finalizer, ownPrefix)
+	return addedBySexton || strings.HasPrefix(finalizer, OwnPrefix)
 }
 
 // FinalizerFacts is what is known about a rule's own finalizer on one object.
@@ -75,7 +75,7 @@ func Uninstall(f UninstallFacts) Decision {
 	switch {
 	case unfinished:
 		return decide(Keep, Unfinished, "its task is unfinished")
-	case !f.IncludeAdopted && !f.Abandoned && !strings.HasPrefix(f.Finalizer, ownPrefix):
+	case !f.IncludeAdopted && !f.Abandoned && !strings.HasPrefix(f.Finalizer, OwnPrefix):
 		return decide(Keep, Adopted, "it is named after another controller")
 	}
 	return allow

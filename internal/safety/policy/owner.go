@@ -174,7 +174,9 @@ type MissedFacts struct {
 	// Setting is the rule's onMissedDelete. Without one, the action says whether it holds an inferred deletion.
 	Setting        string
 	HoldsByDefault bool
-	Approval       Approval
+	// Unkept is a label or an annotation of the gone owner that the rule reads, and that may have been trimmed away.
+	Unkept   string
+	Approval Approval
 }
 
 // MissedDeletion decides on changes that cannot be taken back, after a deletion that was not
@@ -182,6 +184,9 @@ type MissedFacts struct {
 func MissedDeletion(f MissedFacts) Decision {
 	asked := f.Setting == HoldMissed && (f.Inferred || f.FoundDeleting)
 	byDefault := f.Setting == "" && f.HoldsByDefault && f.Inferred
+	if f.Unkept != "" && !f.Approval.Hold {
+		return decide(Hold, "Trimmed", "the "+f.Kind+" had too many labels or annotations to keep, and the rule reads "+f.Unkept)
+	}
 	if !asked && !byDefault || f.Approval.Hold {
 		return allow
 	}

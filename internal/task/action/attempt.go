@@ -74,6 +74,8 @@ type Rule struct {
 	OnMissedDelete string
 	// SameOwner reports whether two reads of an owner agree in all that the rule decides on.
 	SameOwner func(before, now *hub.Object) bool
+	// Unkept returns what the action reads of a stored owner that may have been trimmed away, or "".
+	Unkept func(owner events.Object) string
 }
 
 // Runtime is what an attempt needs from whoever runs it.

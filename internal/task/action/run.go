@@ -47,6 +47,7 @@ func (a *Attempt) missedDeletion() *guard.HeldError {
 	decision := policy.MissedDeletion(policy.MissedFacts{
 		Kind: a.Owner.Kind, Inferred: a.Inferred, FoundDeleting: a.FoundDeleting,
 		Setting: a.Rule.OnMissedDelete, HoldsByDefault: a.Rule.Action.HoldsMissed, Approval: a.Approval,
+		Unkept: a.Rule.Unkept(a.Owner),
 	})
 	if decision.Allows() {
 		return nil

@@ -48,6 +48,7 @@ func (r *run) abandon(ctx context.Context) bus.Reply {
 func (r *run) finish(ctx context.Context, outcome action.Outcome, failure error) bus.Reply {
 	now, result := time.Now(), r.result
 	result.Claimed, result.Seen, result.Outcome, result.Failure = r.claimed, r.seen, outcome, failure
+	result.Seen.Owner = r.state.Rules.Fit(r.seen.Owner)
 	result.Took, result.Interests = now.Sub(r.started), r.waker.interests(r.claimed.ID)
 	result.RuleDigest = r.rule.WorkDigest
 	result.StuckAfter, result.GiveUpAfter = r.rule.StuckAfter.Duration, r.rule.Retry.GiveUpAfter.Duration

@@ -9,8 +9,10 @@ import (
 	"strconv"
 
 	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/safety/guard"
 	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/task/action"
+	"github.com/sexton-hq/sexton/internal/text"
 )
 
 // Begin implements guard.Ledger. It writes the batch into the task before any of
@@ -70,10 +72,10 @@ func (r *run) publishIntended(ctx context.Context) error {
 
 // publishPlan logs a dry run's plan, when it is not the one that the task has.
 func (r *run) publishPlan(ctx context.Context, plan []events.Receipt) error {
-	if len(plan) == r.claimed.PlanCount && slices.Equal(plan[:min(len(plan), task.MaxPlan)], r.claimed.Plan) {
+	if len(plan) == r.claimed.PlanCount && slices.Equal(plan[:len(r.claimed.Plan)], r.claimed.Plan) {
 		return nil
 	}
-	for part := range slices.Chunk(plan, events.MaxReceipts) {
+	for part := range text.Chunks(plan, events.MaxReceipts, guard.MaxBatchSize, text.Size) {
 		encoded, err := json.Marshal(part)
 		if err == nil {
 			err = r.publishReceipts(ctx, part, fmt.Sprintf("%x", sha256.Sum256(encoded)))
