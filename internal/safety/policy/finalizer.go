@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// OwnPrefix starts the names of Sexton's own finalizers, labels and annotations.
 const OwnPrefix = "sexton.dev/"
 
 // IsOwn reports whether a finalizer is Sexton's to take off an owner that its rule does not

@@ -47,7 +47,7 @@ func Run(ctx context.Context, b *bus.Bus, rules rule.Set) error {
 		return b.Mended("")
 	}
 	report := r.report()
-	slog.Error(report)
+	slog.Error("rebuilt what could be", "report", report)
 	return b.Mended(report)
 }
 
