@@ -30,13 +30,12 @@ func (w *world) runOf(f *fleet) audit.Run {
 func (w *world) showProgress(ctx context.Context) {
 	w.t.Logf("the faults are listed in %s", filepath.Join(evidence, "faults.log"))
 	started, shown := time.Now(), map[audit.Violation]bool{}
-	for minute := 1; ; minute++ {
-		faults, cleaned := w.healed.Load(), w.cleaned.Load()
+	for minute := int64(1); ; minute++ {
 		if sleep(ctx, time.Until(started.Add(time.Duration(minute)*time.Minute))); ctx.Err() != nil {
 			return
 		}
-		w.t.Logf("minute %d: %d faults (+%d), %d cleanups (+%d)",
-			minute, w.healed.Load(), w.healed.Load()-faults, w.cleaned.Load(), w.cleaned.Load()-cleaned)
+		faults, cleaned := w.healed.Load(), w.cleaned.Load()
+		w.t.Logf("minute %d: %d faults and %d cleanups, or %d and %d a minute", minute, faults, cleaned, faults/minute, cleaned/minute)
 		suspects := slices.DeleteFunc(w.suspects(ctx), func(v audit.Violation) bool { return shown[v] })
 		for i, violation := range suspects {
 			if shown[violation] = true; i < 10 {
