@@ -4,6 +4,7 @@ package chaos
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -48,11 +49,14 @@ func TestCheckerCatchesABrokenBuild(t *testing.T) {
 				s.CLI("pause")
 				run.Pauses = []audit.Span{{From: time.Now(), To: time.Now().Add(patience)}}
 			}
-			ctx, stop := context.WithCancel(t.Context())
+			ctx, stop := context.WithTimeout(t.Context(), patience)
 			var churning sync.WaitGroup
 			defer churning.Wait()
 			defer stop()
-			for number := range 24 {
+			if mutant.breaks == audit.WrongDelete {
+				lab.Check(t, f.overtake(ctx))
+			}
+			for number := range 8 {
 				// Even numbers are ManagedClusters. Whatever becomes of them, only the log counts.
 				churning.Go(func() {
 					_ = f.churn(ctx, 2*number, rand.New(rand.NewPCG(1, uint64(number))), func() bool { return ctx.Err() != nil })
@@ -68,4 +72,24 @@ func TestCheckerCatchesABrokenBuild(t *testing.T) {
 			})
 		})
 	}
+}
+
+// overtake gives a name to a successor that stays, while the old owner's cleanup waits for an agent.
+// The fleet's own successors are soon deleted, so on a busy machine they may all be gone in time.
+func (f *fleet) overtake(ctx context.Context) error {
+	old := clusterNamed(lab.Name("overtaken"))
+	old.agents = map[int]time.Duration{0: stuck}
+	successor := clusterNamed(old.owner.name)
+	if err := f.found(ctx, &old); err != nil {
+		return err
+	}
+	_, err := f.deleteOnceWatched(ctx, old)
+	err = errors.Join(err, until(ctx, func() error {
+		if seen := f.cached(old.dependents[0]); seen == nil || seen.DeletionTimestamp == nil {
+			return errors.New("the cleanup did not begin")
+		}
+		return nil
+	}), f.release(ctx, old.owner), f.createOwner(ctx, &successor))
+	_, lastErr := f.createLast(ctx, old.owner.name)
+	return errors.Join(err, lastErr, f.release(ctx, old.dependents[0]))
 }
