@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -86,18 +87,18 @@ func (t *Type) watch(ctx context.Context, c connection, read func(*Object, watch
 	if c.content {
 		open = t.Hub.dynamic.Resource(t.at(t.Version)).Watch
 	}
+	// This ends a request that a proxy does not answer, or keeps open after the server has closed it.
+	overdue := time.AfterFunc(2*watchPatience, func() { cancel(t.explain(ctx, "watching", ErrStalled)) })
+	defer overdue.Stop()
 	stream, err := open(ctx, options)
 	if err != nil {
-		return t.explain(ctx, "watching", err)
+		return cmp.Or(context.Cause(ctx), t.explain(ctx, "watching", err))
 	}
 	defer stream.Stop()
-	if c.opened != nil {
+	ends := time.Now().Add(c.lifetime)
+	if overdue.Reset(c.lifetime+watchPatience) && c.opened != nil {
 		c.opened()
 	}
-	// This ends a connection that a proxy keeps open after the server has closed it.
-	ends := time.Now().Add(c.lifetime)
-	overdue := time.AfterFunc(c.lifetime+watchPatience, func() { cancel(t.explain(ctx, "watching", ErrStalled)) })
-	defer overdue.Stop()
 	for event := range stream.ResultChan() {
 		if ctx.Err() != nil {
 			break

@@ -18,6 +18,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/manager"
 	"github.com/sexton-hq/sexton/internal/process/health"
+	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -50,6 +51,8 @@ type Report struct {
 	// Duties are those that the process has on the hub, and Workers those that it runs.
 	Duties  []Duty   `json:"duties,omitempty"`
 	Workers []string `json:"workers,omitempty"`
+	// DryRuns are the rules that it only plans.
+	DryRuns []string `json:"dryRuns,omitempty"`
 	// Stopped marks the last report of a process that was told to stop.
 	Stopped bool `json:"stopped,omitempty"`
 
@@ -148,6 +151,7 @@ func (r *Reporter) Duties(hubName string) []Duty {
 func (r *Reporter) own(state *manager.State, hubName string) Report {
 	p, own := r.process, r.identity
 	own.Duties, own.Config = p.Run.duties(state, hubName), p.problem.Load()
+	own.DryRuns = state.Rules.On(hubName).Where(func(r *rule.Rule) bool { return r.DryRun }).Names()
 	own.SharedFaults = bounded(append(r.board.Faults(), p.listener.certificate.Faults()...))
 	missing, _ := p.missingGrants.Load(hubName)
 	own.MissingGrants, _ = missing.([]string)

@@ -135,8 +135,9 @@ func (r *Record) fail(res Result, now time.Time) {
 		r.State, r.Reason = apiv1.Dead, "GaveUp"
 	default:
 		r.State, r.Reason = apiv1.Retrying, "Error"
-		delay := soonest(res.RetryDelay, r.runClock(res.StuckAfter, now))
-		r.NextAttempt = now.Add(max(delay, remote.PauseOf(res.Failure)))
+		untilStuck, pause := r.runClock(res.StuckAfter, now), remote.PauseOf(res.Failure)
+		r.NextAttempt = now.Add(max(soonest(res.RetryDelay, untilStuck), pause))
+		r.Stuck = r.Stuck || pause >= untilStuck // No attempt will be there to say so in time.
 		return
 	}
 	r.stopClock()

@@ -21,3 +21,12 @@ func TestAFailedTaskWaitsForAsLongAsTheServerAsked(t *testing.T) {
 		t.Errorf("an early claim gives %v", err)
 	}
 }
+
+func TestATaskIsStuckIfItMayNotBeTriedBeforeItWouldBe(t *testing.T) {
+	for pause, stuck := range map[time.Duration]bool{time.Second: false, time.Hour: true} {
+		r, err := attempt(in(t, "pending"), start, action.Outcome{}, remote.WithPause(errAway, pause))
+		if err != nil || r.Stuck != stuck {
+			t.Errorf("asked to wait %s, the task is stuck: %t (%v)", pause, r.Stuck, err)
+		}
+	}
+}

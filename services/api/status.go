@@ -39,6 +39,7 @@ func (a *api) statusFor(ctx context.Context, who caller, hubs []string) (status 
 		status.Config = addConfigProblems(status.Config, reports, who)
 		addReported(&hubStatus, reports, who)
 		a.addUnserved(&hubStatus, reports, tallies[name])
+		addOnlyPlanned(&hubStatus, reports)
 		tallies[name].addTo(&hubStatus)
 		status.Hubs = append(status.Hubs, hubStatus)
 	}

@@ -68,6 +68,23 @@ func (a *api) addUnserved(status *apiv1.HubStatus, reports []process.Report, tas
 	}
 }
 
+// addOnlyPlanned names each rule that a watcher takes for a dry run, and that a worker should really run.
+// That worker gets no task, and ends those that only plan.
+func addOnlyPlanned(status *apiv1.HubStatus, reports []process.Report) {
+	for _, watcher := range reports {
+		for _, name := range watcher.DryRuns {
+			acts := func(worker process.Report) bool {
+				serves := slices.ContainsFunc(worker.Duties, func(duty process.Duty) bool { return duty.Name == "rule "+name })
+				return serves && !worker.Stopped && !slices.Contains(worker.DryRuns, name)
+			}
+			if watcher.Command == "watcher" && slices.ContainsFunc(reports, acts) {
+				status.Faults = append(status.Faults, fmt.Sprintf(
+					"rule %s misses deletions, as it is a dry run for %s and not for its worker", name, watcher.Process()))
+			}
+		}
+	}
+}
+
 // followUnreported looks for the workers that write no reports until ctx ends. It asks the bus about
 // them only while a duty is unclaimed. looked is called after each look.
 func (a *api) followUnreported(ctx context.Context, hubName string, looked func()) {

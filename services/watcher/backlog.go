@@ -7,7 +7,11 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/util/workqueue"
+
+	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/remote"
 )
 
 // maxPerName bounds the items that wait for one name. The oldest give way.
@@ -62,22 +66,27 @@ func (b *backlog[T]) each(visit func(T)) {
 	}
 }
 
-func (b *backlog[T]) run(ctx context.Context, workers int) {
+// run works on as many names at once as there are workers. One that only waits for the hub
+// leaves its place to the next, up to most in all.
+func (b *backlog[T]) run(ctx context.Context, workers, most int) {
 	context.AfterFunc(ctx, b.queue.ShutDown)
-	var group sync.WaitGroup
-	for range workers {
-		group.Go(func() {
-			for {
-				key, stopped := b.queue.Get()
-				if stopped || ctx.Err() != nil {
-					return
-				}
-				b.work(ctx, key)
-				b.queue.Done(key)
-			}
+	var group errgroup.Group
+	group.SetLimit(most)
+	for busy := make(chan struct{}, workers); ; {
+		busy <- struct{}{}
+		key, stopped := b.queue.Get()
+		if stopped || ctx.Err() != nil {
+			break
+		}
+		group.Go(func() error {
+			leave := sync.OnceFunc(func() { <-busy })
+			defer leave()
+			defer b.queue.Done(key)
+			b.work(hub.WithFlow(remote.OnStall(ctx, leave)), key)
+			return nil
 		})
 	}
-	group.Wait()
+	_ = group.Wait() // Failures are tried again.
 }
 
 func (b *backlog[T]) work(ctx context.Context, key string) {

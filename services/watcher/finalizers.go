@@ -27,7 +27,8 @@ type finalizerChange struct {
 	guard.Change
 	// reads is what must not have changed meanwhile. An owner is not left unguarded because something in
 	// a "where" keeps changing: a finalizer too many comes off again.
-	reads hub.Basis
+	reads   hub.Basis
+	removes bool
 }
 
 // finalizerChanges gives a live owner the finalizer of each rule that matches it,
@@ -49,9 +50,9 @@ func (t *tracker) finalizerChanges(object *hub.Object, uninstalled []string) (ch
 		case err != nil:
 		case add:
 			changes = append(changes,
-				finalizerChange{r, guard.AddFinalizer(object, r.Finalizer), r.Watch.Selector.Reads()})
+				finalizerChange{r, guard.AddFinalizer(object, r.Finalizer), r.Watch.Selector.Reads(), false})
 		case remove:
-			changes = append(changes, finalizerChange{r, guard.RemoveFinalizer(object, r.Finalizer), r.Watch.Reads()})
+			changes = append(changes, finalizerChange{r, guard.RemoveFinalizer(object, r.Finalizer), r.Watch.Reads(), true})
 		}
 	}
 	return changes
@@ -72,6 +73,13 @@ func (t *tracker) adjustFinalizers(ctx context.Context, _ string, seen candidate
 	}
 	seen.RestOn(basis)
 	for _, change := range changes {
+		if change.removes {
+			if anothers, err := t.brakes.IsAnothers(ctx, t.hub, change.rule, seen.Labels); err != nil {
+				return err
+			} else if anothers {
+				continue
+			}
+		}
 		g := t.brakes.Guard(t.hub, change.rule)
 		g.Ledger = ledger{t, change.rule, ctx.Done()}
 		_, err := g.Apply(ctx, change.Change)

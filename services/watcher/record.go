@@ -177,7 +177,11 @@ func (t *tracker) openUnmatched(ctx context.Context, entry *inventory.Entry, see
 	for _, r := range t.rules() {
 		own := slices.Contains(seen.holding, r.Name)
 		carried := own || report && slices.Contains(seen.finalizers, r.Finalizer)
-		if carried && !r.DryRun && !slices.Contains(entry.Rules, r.Name) {
+		if !carried || r.DryRun || slices.Contains(entry.Rules, r.Name) {
+			continue
+		}
+		anothers, unknown := t.brakes.IsAnothers(ctx, t.hub, r, entry.Object.Labels)
+		if err = errors.Join(err, unknown); unknown == nil && !anothers {
 			err = errors.Join(err, t.tasks.Open(ctx, task.Cause{
 				Subject: task.Subject{Hub: t.hub.Name, Rule: r.Ref(), Owner: entry.Object},
 				Starts:  true, Listed: true, Finalized: own,

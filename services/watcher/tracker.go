@@ -22,6 +22,8 @@ import (
 const (
 	recorders = 8
 	patchers  = 4
+	// An admission webhook may hang for some owners only.
+	mostPatchers = 64
 )
 
 // tracker follows one type on one hub.
@@ -64,13 +66,12 @@ func (w *watcher) track(ctx context.Context, job *manager.Scope, resource hub.Re
 		problem: health.ErrStarting, report: job.Part(part), statusChanged: make(chan struct{}, 1),
 	}
 	t.sightings = newBacklog(t.record, supersedes, func(err error) { job.Report(part+": inventory", err) })
-	// One object that refuses a patch says nothing about readiness, so it is only logged.
-	var patching health.Board
+	// One object that refuses a patch says nothing about readiness.
 	t.finalizers = newBacklog(t.adjustFinalizers, func(_, _ candidate) bool { return true },
-		func(err error) { patching.Set("hub "+t.hub.Name+": "+part+": finalizers", err) })
+		func(err error) { job.Note(part+": finalizers", err) })
 
-	job.Go(func() { t.sightings.run(ctx, recorders) })
-	job.Go(func() { t.finalizers.run(ctx, patchers) })
+	job.Go(func() { t.sightings.run(ctx, recorders, recorders) })
+	job.Go(func() { t.finalizers.run(ctx, patchers, mostPatchers) })
 	job.Go(func() { t.writeCheckpoints(ctx) })
 	job.Go(func() { t.followRules(ctx) })
 }

@@ -93,6 +93,8 @@ type Brakes struct {
 	mu       sync.Mutex
 	known    map[string]bus.Row[record]
 	restored map[string]bool
+	// others holds, by hub, the rules of the other installations there.
+	others map[string][]policy.Scope
 	// clusters holds the cluster that each hub's name stands for, as of the latest read of the peers.
 	clusters  map[string]string
 	listeners []*func(hubName string)
@@ -105,6 +107,7 @@ func New(b *bus.Bus, m *manager.Manager) *Brakes {
 	return &Brakes{
 		self: b.Installation(), states: bus.NewTable[record](b, bus.State), budgets: bus.NewTable[budget](b, bus.State),
 		known: map[string]bus.Row[record]{}, restored: map[string]bool{}, inventory: inventory.New(b), manager: m,
+		others: map[string][]policy.Scope{},
 	}
 }
 

@@ -31,6 +31,7 @@ func (b *Brakes) Refresh(ctx context.Context, h *hub.Hub) error {
 	if err != nil {
 		return fmt.Errorf("reading the hub's brakes: %w", err)
 	}
+	b.noteOthers(h.Name, copied)
 	_, err = b.change(ctx, h.Name, func(r *record) (bool, error) {
 		store := copied.restore(r, b.self) || !r.Restored
 		r.Restored = true

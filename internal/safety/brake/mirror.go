@@ -108,6 +108,7 @@ func (m *mirror) sync(ctx context.Context) (warnings []string, err error) {
 		m.neighbours.observe(copied, time.Now())
 		m.neighbours.enter(copied, m.entry(state, copied), m.hub.Now())
 		warnings = m.neighbours.clashes(copied)
+		m.noteOthers(m.hub.Name, copied)
 		// With nothing to keep, a process that exits soon after its start leaves no trace.
 		if copied.version != "" || state.On() || time.Since(m.started) >= pollEvery {
 			err = m.write(ctx, copied)

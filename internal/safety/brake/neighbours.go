@@ -139,7 +139,16 @@ func (n *neighbours) clashes(c *hubCopy) (warnings []string) {
 	for _, id := range slices.Sorted(maps.Keys(c.installations)) {
 		other := c.installations[id]
 		shared := overlaps(c.installations[n.self], other)
-		if !n.running(id) || len(shared) == 0 {
+		if !n.running(id) {
+			continue
+		}
+		for _, ours := range c.installations[n.self].scopes() {
+			if slices.ContainsFunc(other.scopes(), func(theirs policy.Scope) bool { return policy.SharesFinalizer(ours, theirs) }) {
+				warnings = append(warnings, fmt.Sprintf("another installation of Sexton, first started on %s, also uses the "+
+					"finalizer %s; give rule %s one of its own", other.Host, ours.Finalizer, ours.Rule))
+			}
+		}
+		if len(shared) == 0 {
 			continue
 		}
 		warning := fmt.Sprintf("another installation of Sexton, first started on %s, has rules that overlap with "+
@@ -154,9 +163,8 @@ func (n *neighbours) clashes(c *hubCopy) (warnings []string) {
 
 // overlaps describes each pair of rules that may have an owner in common.
 func overlaps(own, other *installation) (pairs []string) {
-	all := func(i *installation) []policy.Scope { return slices.Concat(slices.Collect(maps.Values(i.Rules))...) }
-	for _, ours := range all(own) {
-		for _, theirs := range all(other) {
+	for _, ours := range own.scopes() {
+		for _, theirs := range other.scopes() {
 			if resource := policy.Overlap(ours, theirs); resource != "" {
 				pairs = append(pairs, fmt.Sprintf("%s with its %s on %s", ours.Rule, theirs.Rule, resource))
 			}

@@ -12,6 +12,7 @@ type Scope struct {
 	Rule      string   `json:"rule"`
 	Resources []string `json:"resources"`
 	Selector  string   `json:"selector,omitempty"`
+	Finalizer string   `json:"finalizer,omitempty"`
 }
 
 // Overlap returns a type of which both rules may have the same owner, or "". Only types and
@@ -22,6 +23,18 @@ func Overlap(a, b Scope) string {
 		return ""
 	}
 	return a.Resources[i]
+}
+
+// SharesFinalizer reports whether two rules that have no owner in common put one finalizer on one type.
+func SharesFinalizer(a, b Scope) bool {
+	sameType := slices.ContainsFunc(a.Resources, func(resource string) bool { return slices.Contains(b.Resources, resource) })
+	return sameType && a.Finalizer != "" && a.Finalizer == b.Finalizer && exclusive(a.Selector, b.Selector)
+}
+
+// IsTheirs reports whether the finalizer of our rule, on an object with these labels, stands for the work of theirs.
+func IsTheirs(ours, theirs Scope, objectLabels map[string]string) bool {
+	selector, err := labels.Parse(theirs.Selector)
+	return SharesFinalizer(ours, theirs) && err == nil && selector.Matches(labels.Set(objectLabels))
 }
 
 // exclusive reports whether no object can pass both selectors.

@@ -82,3 +82,40 @@ func TestTwoInstallationsWarnAndKeepEachOthersPause(t *testing.T) {
 		}
 	}
 }
+
+func TestInstallationsThatShareAFinalizerLeaveEachOthers(t *testing.T) {
+	t.Parallel()
+	h, namespace := cluster.Use(t), lab.Name("sexton")
+	h.Abandon() // The copy of the brakes in kube-system is other tests'.
+	h.Create(lab.Namespace, namespace)
+	const finalizer = "sexton.dev/shared"
+	run := func(selector string) *lab.Sexton {
+		return h.Run(installationsConfig(h, namespace, selector, "finalizer: "+finalizer+","))
+	}
+	create := func(installation string) lab.Object {
+		owner := h.Create(lab.Tenant, lab.Name("shared"), lab.Label("installation", installation))
+		owner.WaitFinalizer(finalizer)
+		return owner
+	}
+	prod := run("prod")
+	living, terminating := create("prod"), create("prod")
+	prod.CLI("pause")
+	h.Object(lab.ConfigMap, namespace+"/sexton-brakes").WaitFor("to exist", func(*unstructured.Unstructured) bool { return true })
+	terminating.Delete()
+
+	dev := run("dev")
+	dev.CLI("resume")
+	own := create("dev")
+	own.Patch(lab.Label("installation", "none"))
+	own.WaitFor("to lose the finalizer", func(u *unstructured.Unstructured) bool { return len(u.GetFinalizers()) == 0 })
+	for _, s := range []*lab.Sexton{prod, dev} {
+		s.WaitHub("to warn", installationsWarned)
+		lab.Says(t, s.CLI("status"), "also uses the finalizer "+finalizer)
+	}
+	for _, owner := range []lab.Object{living, terminating} {
+		if now := owner.Get(); now == nil || !slices.Contains(now.GetFinalizers(), finalizer) {
+			t.Errorf("%s has lost the first installation's finalizer", owner)
+		}
+		owner.Remove()
+	}
+}

@@ -54,6 +54,7 @@ func TestSilentWatches(t *testing.T) {
 		"what is created during a stall is behind the fence": stallKeepsNewerObjects,
 		"the checkpoint stands still during a stall":         stallStopsTheCheckpoint,
 		"a dead watch is reopened, and its history read":     stallIsReopened,
+		"a watch that is never answered shows":               unansweredWatchShows,
 		"the checkpoint of a quiet type goes on":             quietTypeIsNoStall,
 	} {
 		cases.Go(func() { t.Run(name, run) })
@@ -102,6 +103,24 @@ func stallIsReopened(t *testing.T) {
 	r.s.WaitTask(r.owner, apiv1.Skipped, policy.CascadeOrphan)
 	lab.Untouched(r.dependent)
 	r.s.WaitReady()
+}
+
+func unansweredWatchShows(t *testing.T) {
+	r := newStallRig(t, "Unanswered")
+	thaw, answering := r.Gateway.FreezeOpen(), make(chan struct{})
+	answer := sync.OnceFunc(func() { close(answering) })
+	defer answer()
+	r.Gateway.Intercept(func(_ http.ResponseWriter, request lab.Request, forward func()) {
+		if request.Method == "WATCH" {
+			<-answering
+		}
+		forward()
+	})
+	r.owner.Delete()
+	r.s.WaitHealth("away", "stalled")
+	answer()
+	thaw()
+	r.dependent.WaitGone()
 }
 
 func quietTypeIsNoStall(t *testing.T) {

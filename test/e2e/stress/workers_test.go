@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -54,4 +56,51 @@ rules: [{name: tenants, watch: {resources: [tenants.example.com], selector: work
 	frozen.Signal(syscall.SIGCONT)
 	webhook.Start()
 	api.WaitHub("to be well", func(hub apiv1.HubStatus) bool { return hub.OK && len(hub.Warnings) == 0 })
+}
+
+func TestADryRunOnTheWatcherAloneShows(t *testing.T) {
+	t.Parallel()
+	h, namespace := cluster.Use(t), lab.Name("sexton")
+	h.Abandon() // The copy of the brakes in kube-system is other tests'.
+	h.Create(lab.Namespace, namespace)
+	config := lab.StartNATS(t).Config() + installationsConfig(h, namespace, "planned", "")
+	api, watcher := lab.NewSexton(t, config, "api"), lab.NewSexton(t, config, "watcher", "--dry-run")
+	h.Grant(lab.Roles(t, "--config", api.ConfigFile)...)
+	for _, s := range []*lab.Sexton{api, watcher, lab.NewSexton(t, config, "worker", "gc")} {
+		s.Start()
+	}
+	api.WaitHealth("failing", "rule tenants misses deletions", "sexton watcher")
+
+	watcher.Stop()
+	watcher.Args = []string{"watcher"}
+	watcher.Start()
+	api.WaitHealth("ok")
+}
+
+func TestOwnersWhosePatchesHangKeepNoFinalizerOffOthers(t *testing.T) {
+	h := cluster.Use(t)
+	const finalizer = "sexton.dev/patched"
+	s := h.Run(installationsConfig(h, "kube-system", "patched", "finalizer: "+finalizer+","))
+	refusing, arrived := make(chan struct{}), atomic.Int32{}
+	refuse := sync.OnceFunc(func() { close(refusing) })
+	defer refuse()
+	h.Gateway.Intercept(func(w http.ResponseWriter, r lab.Request, forward func()) {
+		if r.Method != http.MethodPatch || !strings.Contains(r.Path, "/hanging-") {
+			forward()
+			return
+		}
+		arrived.Add(1)
+		<-refusing
+		http.Error(w, "the webhook timed out", http.StatusInternalServerError)
+	})
+	label := lab.Label("installation", "patched")
+	h.CreateMany(lab.Tenant, 10, func(int) (string, []string) { return lab.Name("hanging"), []string{label} })
+	h.Create(lab.Tenant, lab.Name("healthy"), label).WaitFinalizer(finalizer)
+	if strings.Contains(s.Log(), "not working") || arrived.Load() == 0 {
+		t.Errorf("the healthy owner had to wait until %d patches had timed out", arrived.Load())
+	}
+
+	refuse()
+	s.WaitHealth("failing", "finalizers", "hanging-")
+	s.WaitReady()
 }
