@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -161,7 +162,7 @@ func choose(tasks []*Task) (chosen map[place]*candidate, waves map[string]int) {
 		for _, wave := range task.Waves {
 			waves[task.Owner.UID]++
 			for _, c := range wave {
-				object, err := decode(c)
+				object, err := decode(&c)
 				if err != nil {
 					task.Unopened = append(task.Unopened, fmt.Errorf("the copy of %s is damaged", c.Ref))
 					continue
@@ -184,7 +185,7 @@ func choose(tasks []*Task) (chosen map[place]*candidate, waves map[string]int) {
 }
 
 // decode gives the object the identity that the plan shows for it.
-func decode(c snapshot.Copy) (*unstructured.Unstructured, error) {
+func decode(c *snapshot.Copy) (*unstructured.Unstructured, error) {
 	object := &unstructured.Unstructured{}
 	if err := kubejson.Unmarshal(c.Object, &object.Object); err != nil {
 		return nil, err
@@ -192,6 +193,9 @@ func decode(c snapshot.Copy) (*unstructured.Unstructured, error) {
 	object.SetAPIVersion(c.APIVersion)
 	object.SetKind(c.Kind)
 	object.SetNamespace(c.Namespace)
+	if beginning, cut := strings.CutSuffix(c.Name, "..."); cut && strings.HasPrefix(object.GetName(), beginning) {
+		c.Name = object.GetName() // Only the copy has all of a very long name.
+	}
 	object.SetName(c.Name)
 	_, err := hub.ParseResource(c.Resource)
 	return object, err

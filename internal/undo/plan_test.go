@@ -75,7 +75,7 @@ func TestWhatIsDropped(t *testing.T) {
 		copied := copyOf(t, c.resource+" a 1", c.copied)
 		copied.Finalizer = "forced"
 		item := NewPlan([]*Task{taskWith([]snapshot.Copy{copied})}, now).Items[0]
-		want, _ := decode(copyOf(t, c.resource+" a 1", c.want))
+		want, _ := decode(new(copyOf(t, c.resource+" a 1", c.want)))
 		notes := strings.Join(item.Notes, "; ")
 		if !reflect.DeepEqual(item.Manifest, want) || !strings.Contains(notes, c.note) || (notes == "") != (c.note == "") {
 			t.Errorf("%s\n got %v, %q\nwant %v, %q", c.copied, item.Manifest, notes, want, c.note)

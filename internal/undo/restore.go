@@ -150,6 +150,9 @@ func (r *restorer) ownerNow(
 	if kind == nil {
 		return "", "did not exist", err
 	}
+	if kind.Namespaced && item.Namespace == "" {
+		return "", "is namespaced, and so cannot own it", nil
+	}
 	at.name = reference.Name
 	if kind.Namespaced {
 		at.namespace = item.Namespace

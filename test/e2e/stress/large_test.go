@@ -88,6 +88,9 @@ func TestDependentsWithVeryLongNamesAreCleanedUp(t *testing.T) {
 		t.Errorf("%d roles are left, and %d of %d have a receipt", len(left), len(s.Receipts(owner)), len(roles))
 	}
 	lab.Says(t, s.CLI("why", task.ID), "done")
+	if !strings.Contains(s.CLI("undo", task.ID, "-o", "yaml"), "name: "+roles[0].Name+"\n") {
+		t.Error("an undo would restore the role with the longest name under another")
+	}
 }
 
 func TestControlCharactersDoNotSpoilAList(t *testing.T) {
