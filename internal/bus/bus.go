@@ -96,7 +96,7 @@ func (o *Opener) Open(ctx context.Context, metrics prometheus.Registerer) (_ *Bu
 	if err == nil {
 		err = b.provision(ctx, !o.opened)
 	}
-	if err == nil && b.isEmbedded() {
+	if err == nil && b.IsEmbedded() {
 		b.embedded.folder.renew(false)
 	}
 	if err != nil {
@@ -126,7 +126,8 @@ func (b *Bus) register(metrics prometheus.Registerer) {
 	}, []string{"hub", "worker", "stream"})
 }
 
-func (b *Bus) isEmbedded() bool { return b.embedded != nil }
+// IsEmbedded reports whether the bus is in this process's data folder.
+func (b *Bus) IsEmbedded() bool { return b.embedded != nil }
 
 // processID tells this process from the others on an outside bus.
 var processID = rand.Text()
@@ -134,7 +135,7 @@ var processID = rand.Text()
 // ProcessID returns the name under which this process holds leases and reports. Only
 // one process at a time can open a data folder, so each takes over from the one before.
 func (b *Bus) ProcessID() string {
-	if b.isEmbedded() {
+	if b.IsEmbedded() {
 		return "embedded"
 	}
 	return processID
@@ -142,7 +143,7 @@ func (b *Bus) ProcessID() string {
 
 // Handover returns how long to leave work that another process may have begun to it.
 func (b *Bus) Handover() time.Duration {
-	if b.isEmbedded() {
+	if b.IsEmbedded() {
 		return 0
 	}
 	return 5 * time.Second
@@ -166,7 +167,7 @@ const pingTimeout = 4 * time.Second
 // Alive makes a round trip through the embedded server's JetStream. An outside bus
 // always passes, since a restart of this process would not mend it.
 func (b *Bus) Alive() error {
-	if !b.isEmbedded() {
+	if !b.IsEmbedded() {
 		return nil
 	}
 	_, err, _ := b.pinging.Do("", func() (any, error) {

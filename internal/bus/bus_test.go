@@ -89,7 +89,7 @@ func TestAClosedConnectionEndsTheMonitor(t *testing.T) {
 		if !errors.Is(err, ErrUnavailable) || !strings.Contains(err.Error(), "the connection was closed") {
 			t.Errorf("got %v", err)
 		}
-		if err := b.Alive(); (err != nil) != b.isEmbedded() {
+		if err := b.Alive(); (err != nil) != b.IsEmbedded() {
 			t.Errorf("liveness says %v", err)
 		}
 	})

@@ -44,10 +44,28 @@ func (d Damage) HitBucket(bucket Bucket) bool { return d.Hit(bucket.stream()) }
 
 // Damage returns what has yet to be mended. An outside bus relies on its replicas, and has none.
 func (b *Bus) Damage() Damage {
-	if !b.isEmbedded() {
+	if !b.IsEmbedded() {
 		return nil
 	}
 	return b.embedded.folder.read().Damage
+}
+
+// Suspect notes that a bucket lacks a record which it should have, although its files look sound.
+func (b *Bus) Suspect(bucket Bucket, what string) error {
+	return b.embedded.folder.note(Damage{bucket.stream(): {What: what, Doubtful: true}})
+}
+
+// LoseProof notes that tasks may be lost of which nothing is left at all.
+func (b *Bus) LoseProof() error {
+	return b.embedded.folder.change(func(l *ledger) { l.UnprovenAt = time.Now().UTC() })
+}
+
+// UnprovenAt returns when LoseProof was last called, or the zero time.
+func (b *Bus) UnprovenAt() time.Time {
+	if !b.IsEmbedded() {
+		return time.Time{}
+	}
+	return b.embedded.folder.read().UnprovenAt
 }
 
 // reportedFor outlasts a weekend.
@@ -64,7 +82,7 @@ func (b *Bus) Mended(report string) error {
 
 // DamageReport returns the report of recent damage, or "".
 func (b *Bus) DamageReport() string {
-	if !b.isEmbedded() {
+	if !b.IsEmbedded() {
 		return ""
 	}
 	if l := b.embedded.folder.read(); time.Since(l.ReportedAt) < reportedFor {
@@ -80,7 +98,7 @@ func (b *Bus) LogWholeSince(ctx context.Context) (time.Time, error) {
 	if err != nil {
 		return time.Time{}, err
 	}
-	deferred, err := NewTable[events.Event](b, State).keys(ctx, "*.deferred.>")
+	deferred, err := NewTable[events.Event](b, State).Keys(ctx, "*.deferred.>")
 	since, state := b.embedded.folder.read().LogDamagedAt, log.CachedInfo().State
 	switch expired := state.FirstSeq > 1; {
 	case len(deferred) > 0, !b.usageOf(Log).holds(storedOverhead), expired && state.Msgs == 0:

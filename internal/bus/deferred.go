@@ -47,7 +47,7 @@ func (b *Bus) PublishDeferred(ctx context.Context, served func() []string) {
 			hubs.Insert(events.EncodeToken(name))
 		}
 		table := NewTable[events.Event](b, State)
-		keys, err := table.keys(ctx, "*.deferred.>")
+		keys, err := table.Keys(ctx, "*.deferred.>")
 		if err != nil {
 			return // The bus is away, which has a report of its own.
 		}

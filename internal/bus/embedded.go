@@ -41,7 +41,11 @@ func startEmbedded(dir string, streams []string) (*embedded, error) {
 		f.remove(stream, "meta.sum")
 	}
 	// The server has cut off whatever it could not read of these.
-	return e, f.note(unsealed.check(dir, true, func(string, block) bool { return false }))
+	cut := unsealed.check(dir, true, func(string, block) bool { return false })
+	for stream, harm := range cut {
+		cut[stream] = Harm{What: harm.What, Doubtful: true} // A crash can tear a write.
+	}
+	return e, f.note(cut)
 }
 
 // unopened returns the streams that the server does not have.
@@ -89,6 +93,8 @@ func (e *embedded) explain(stream string, err error) error {
 		"and Sexton rebuilds what it can from the rest", err, e.folder.path(stream))
 }
 
+var errDamaged = fmt.Errorf("%w: the data folder has a damaged file, and is being mended", ErrUnavailable)
+
 // monitor ends the process's work when the store has failed. The server does not recover from
 // that by itself, and a restart loses nothing that it acknowledged.
 func (e *embedded) monitor(ctx context.Context) error {
@@ -98,10 +104,12 @@ func (e *embedded) monitor(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		case <-sealing.C:
-			e.folder.renew(false)
+			if e.folder.renew(false) {
+				return errDamaged
+			}
 		case <-scrubbing.C:
 			if e.folder.scrub() {
-				return fmt.Errorf("%w: the data folder has a damaged file, and is being mended", ErrUnavailable)
+				return errDamaged
 			}
 		case <-ticker.C:
 		}

@@ -29,14 +29,18 @@ type ledger struct {
 	Damage Damage `json:"damage,omitempty"`
 	// LogDamagedAt is the last time at which the log was found to have lost something.
 	LogDamagedAt time.Time `json:"logDamagedAt,omitzero"`
-	Report       string    `json:"report,omitempty"`
-	ReportedAt   time.Time `json:"reportedAt,omitzero"`
+	// UnprovenAt is the last at which tasks were lost along with all that could show whose they were.
+	UnprovenAt time.Time `json:"unprovenAt,omitzero"`
+	Report     string    `json:"report,omitempty"`
+	ReportedAt time.Time `json:"reportedAt,omitzero"`
 }
 
 // folder is the embedded server's part of the data folder.
 type folder struct {
-	dir      string
+	dir string
+	// renewing guards odd, which is what the last renewal found.
 	renewing sync.Mutex
+	odd      Damage
 
 	mu sync.Mutex
 	ledger
@@ -49,8 +53,12 @@ func openFolder(dir string) (*folder, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	if err == nil && json.Unmarshal(stored, &f.ledger) != nil {
-		f.ledger = ledger{LogDamagedAt: time.Now().UTC()}
+	if json.Unmarshal(stored, &f.ledger) != nil || f.Seal == nil {
+		f.ledger = ledger{Damage: f.Damage, LogDamagedAt: f.LogDamagedAt}
+		if len(newestBlocks(dir)) > 0 && len(f.Damage) == 0 { // Nothing vouches for these files.
+			unknown := Harm{What: ledgerFile + " is missing", Doubtful: true}
+			f.Damage = Damage{Tasks.stream(): unknown, Inventory.stream(): unknown}
+		}
 	}
 	found := f.Seal.check(dir, !f.Stopped, recent)
 	if len(found)+len(f.Damage) > 0 { // The log is what the rest is rebuilt from.
@@ -101,7 +109,7 @@ func (f *folder) note(found Damage) error {
 
 // unsealed describes the blocks that were written after the seal, in the last moments before a crash.
 func (f *folder) unsealed() seal {
-	now, _ := f.Seal.renewed(f.dir) // The server will say what it cannot read.
+	now, _, _ := f.Seal.renewed(f.dir) // The server will say what it cannot read.
 	maps.DeleteFunc(now, func(file string, is block) bool { return is.Size <= f.Seal[file].Size })
 	return now
 }
@@ -129,19 +137,25 @@ func (f *folder) read() ledger {
 	return copied
 }
 
-// renew stores the seal of the blocks as they are now. If that fails, a loss is only harder to notice.
-func (f *folder) renew(stopped bool) {
+// renew stores the seal of the blocks as they are now, and reports whether it has found damage. If
+// it fails, a loss is only harder to notice.
+func (f *folder) renew(stopped bool) (damaged bool) {
 	f.renewing.Lock()
 	defer f.renewing.Unlock()
 	before := f.read().Seal
-	now, err := before.renewed(f.dir)
+	now, odd, err := before.renewed(f.dir)
 	if err != nil {
-		return
+		return false
 	}
+	// A server that runs may be between two blocks, so that takes a second look.
+	found := maps.Clone(odd)
+	maps.DeleteFunc(found, func(stream string, _ Harm) bool { return !stopped && !f.odd.Hit(stream) })
+	f.odd = odd
 	f.mu.Lock()
-	f.Seal = now
+	f.Seal, f.Stopped = now, stopped
 	f.mu.Unlock()
-	if stopped || !maps.EqualFunc(before, now, block.same) {
-		_ = f.change(func(l *ledger) { l.Stopped = stopped })
+	if stopped || len(found) > 0 || !maps.EqualFunc(before, now, block.same) {
+		_ = f.note(found)
 	}
+	return len(found) > 0
 }

@@ -23,7 +23,7 @@ func (b *Bus) Monitor(ctx context.Context) error {
 		go b.monitorStream(ctx, want)
 	}
 	failed := make(chan error, 1)
-	if b.isEmbedded() {
+	if b.IsEmbedded() {
 		go func() { failed <- b.embedded.monitor(ctx) }()
 	}
 	select {
@@ -48,7 +48,7 @@ func (b *Bus) abandon(cause error) {
 // interrupted is told why a consumer stopped. A restore deletes each stream with its
 // consumers, and new writes can hide it from the next check of the sequences.
 func (b *Bus) interrupted(stream string, cause error) {
-	if errors.Is(cause, jetstream.ErrConsumerDeleted) && !b.isEmbedded() {
+	if errors.Is(cause, jetstream.ErrConsumerDeleted) && !b.IsEmbedded() {
 		b.abandon(fmt.Errorf("the stream %s or our consumer of it was deleted", stream))
 	}
 }

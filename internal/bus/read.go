@@ -90,7 +90,7 @@ func (r *reader) readMore(ctx context.Context) error {
 	case <-time.After(followEvery):
 	}
 	b := r.bus
-	if !b.isEmbedded() {
+	if !b.IsEmbedded() {
 		b.following.Do(func() { _, _ = b.measure(ctx, events.Stream) }) // A later look makes up for it.
 	}
 	if err := b.Connected(); err != nil {

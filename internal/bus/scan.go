@@ -142,7 +142,7 @@ func (b *Bus) temporaryConsumer(ctx context.Context, from scan) (jetstream.Consu
 		settings.DeliverPolicy, settings.OptStartSeq = jetstream.DeliverByStartSequencePolicy, from.start
 	}
 	leader := ""
-	if from.onLeader && !b.isEmbedded() {
+	if from.onLeader && !b.IsEmbedded() {
 		stream, err := b.openStream(ctx, from.stream)
 		if err != nil {
 			return nil, err

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -32,10 +33,10 @@ type block struct {
 
 func (b block) same(other block) bool { return b.Size == other.Size && b.Changed == other.Changed }
 
-// renewed returns the seal of the blocks as they are now. It reads only what has been written
-// since, so it never takes damage for the server's work.
-func (s seal) renewed(dataDir string) (seal, error) {
-	streams, now := filepath.Join(dataDir, streamsFolder), seal{}
+// renewed returns the seal of the blocks as they are now. It reads only what has been written since.
+// A stream's newest block only ever grows, so one that has done anything else keeps its entry, and is odd.
+func (s seal) renewed(dataDir string) (_ seal, odd Damage, _ error) {
+	streams, now, odd := filepath.Join(dataDir, streamsFolder), seal{}, Damage{}
 	names, err := fs.Glob(os.DirFS(streams), blockFiles)
 	for _, name := range names {
 		renewed, failure := s[name].renewed(filepath.Join(streams, name))
@@ -45,7 +46,34 @@ func (s seal) renewed(dataDir string) (seal, error) {
 			err = failure
 		}
 	}
-	return now, err
+	newest := newestBlocks(dataDir)
+	for name, was := range s {
+		stream, number := placeOf(name)
+		if is := now[name]; was.file != nil && stream != Queue && number >= newest[stream] && !was.grewInto(is) {
+			now[name], odd[stream] = was, Harm{What: path.Base(name) + " was removed, replaced or cut short"}
+		}
+	}
+	return now, odd, err
+}
+
+func (b block) grewInto(now block) bool {
+	return b.file != nil && now.file != nil && os.SameFile(b.file, now.file) && now.Size >= b.Size
+}
+
+func placeOf(name string) (stream string, number int) {
+	stream, _, _ = strings.Cut(name, "/")
+	number, _ = strconv.Atoi(strings.TrimSuffix(path.Base(name), ".blk"))
+	return stream, number
+}
+
+func newestBlocks(dataDir string) map[string]int {
+	newest := map[string]int{}
+	names, _ := fs.Glob(os.DirFS(filepath.Join(dataDir, streamsFolder)), blockFiles) // The pattern is sound.
+	for _, name := range names {
+		stream, number := placeOf(name)
+		newest[stream] = max(newest[stream], number)
+	}
+	return newest
 }
 
 func (b block) renewed(name string) (block, error) {
@@ -54,12 +82,7 @@ func (b block) renewed(name string) (block, error) {
 		return b, err
 	}
 	now := block{Size: info.Size(), Changed: info.ModTime().UnixNano(), file: info}
-	inPlace := b.file != nil && os.SameFile(b.file, info)
-	switch {
-	case inPlace && now.Size == 0:
-		return b, nil
-	case inPlace && now.Size >= b.Size, b.same(now):
-	default:
+	if !b.grewInto(now) && !b.same(now) {
 		b = block{}
 	}
 	now.Sum, err = extendSum(b.Sum, name, b.Size, now.Size)
@@ -86,11 +109,13 @@ func recent(stream string, b block) bool {
 }
 
 // check returns what has happened to the blocks that no writing explains. It reads those that toRead
-// asks for. If the server has run on since the seal was taken, what it may have rewritten is doubtful.
+// asks for. If the server has run on since the seal was taken, the
+// older blocks, which it may have rewritten, are doubtful.
 func (s seal) check(dataDir string, ranOn bool, toRead func(stream string, b block) bool) Damage {
-	damage := Damage{}
+	damage, newest := Damage{}, newestBlocks(dataDir)
 	for name, was := range s {
-		stream, _, _ := strings.Cut(name, "/")
+		stream, number := placeOf(name)
+		ranOn := ranOn && (number < newest[stream] || stream == Queue)
 		name = filepath.Join(dataDir, streamsFolder, name)
 		var harm Harm
 		switch info, err := os.Stat(name); {

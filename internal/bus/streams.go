@@ -136,7 +136,7 @@ func apiError(err error) jetstream.APIError {
 
 // explain adds what to do about a failure to provision, and marks one that may pass.
 func (b *Bus) explain(stream string, err error) error {
-	if b.isEmbedded() {
+	if b.IsEmbedded() {
 		return b.embedded.explain(stream, err)
 	}
 	refusal := apiError(err)

@@ -162,7 +162,7 @@ func (t Table[T]) Put(ctx context.Context, row *Row[T]) (err error) {
 // Confirm proves that a row which needs no change was current when it was read, or
 // returns ErrConflict. Where a replica may trail, that takes writing it back.
 func (t Table[T]) Confirm(ctx context.Context, row *Row[T]) error {
-	if t.bus.isEmbedded() {
+	if t.bus.IsEmbedded() {
 		return nil
 	}
 	return t.Put(ctx, row)
@@ -225,7 +225,7 @@ func (t Table[T]) Scan(ctx context.Context, filter string, visit func(Row[T])) e
 // Browse is Scan for viewers, and for a few records only. It reads them one by one, which
 // takes no consumer. On a cluster, each may be stale.
 func (t Table[T]) Browse(ctx context.Context, filter string, visit func(Row[T])) error {
-	keys, err := t.keys(ctx, filter)
+	keys, err := t.Keys(ctx, filter)
 	if err != nil {
 		return err
 	}
@@ -241,8 +241,8 @@ func (t Table[T]) Browse(ctx context.Context, filter string, visit func(Row[T]))
 	return nil
 }
 
-// keys returns the sorted keys that match a filter, and those that were deleted within the last minute.
-func (t Table[T]) keys(ctx context.Context, filter string) (keys []string, _ error) {
+// Keys returns the sorted keys that match a filter, and those that were deleted within the last minute.
+func (t Table[T]) Keys(ctx context.Context, filter string) (keys []string, _ error) {
 	stream, err := t.bus.openStream(ctx, t.bucket.stream())
 	if err != nil {
 		return nil, err

@@ -54,6 +54,8 @@ type Cause struct {
 	Gone        *inventory.Gone
 	// LateArrivals has Gone reopen a task that is done.
 	LateArrivals bool
+	// LostAt, if set, is when the store lost tasks of which nothing is known.
+	LostAt time.Time
 }
 
 // Submit creates the task of a request, under the origin's ID, unless that exists.

@@ -99,6 +99,7 @@ func (s *Store) Wake(ctx context.Context, r *Record) error {
 // Open creates or reopens the task for a cause, and queues it.
 func (s *Store) Open(ctx context.Context, cause Cause) error {
 	var news bool
+	cause.LostAt = s.bus.UnprovenAt()
 	row, err := s.table.Update(ctx, Key(cause.Hub, cause.TaskID()), func(row *Row) (_ bool, err error) {
 		news, err = s.apply(row, cause, time.Now())
 		return news, err
@@ -140,6 +141,9 @@ func (s *Store) Steer(ctx context.Context, hub, id string, command Command) (*ap
 func (s *Store) DropAll(ctx context.Context, hub string) (int, error) {
 	return s.table.DeleteAll(ctx, events.EncodeToken(hub)+".>")
 }
+
+// Keys returns the keys of all tasks.
+func (s *Store) Keys(ctx context.Context) ([]string, error) { return s.table.Keys(ctx, ">") }
 
 // Scan visits every task of a hub.
 func (s *Store) Scan(ctx context.Context, hub string, visit func(*Record)) error {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/hub/inventory"
 	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/text"
 )
@@ -73,6 +74,9 @@ func (c Cause) apply(r *Record, now time.Time) error {
 	}
 	if !r.exists() {
 		r.create(c.TaskID(), c.Subject, now)
+		if policy.PredatesLoss(c.LostAt, c.Owner.CreatedAt, inventory.DeletedAt(c.Owner, c.Gone), now) && !c.LostAt.IsZero() {
+			r.Gate = policy.RebuiltGate()
+		}
 	}
 	if c.Starts {
 		r.useWorker(c.Rule.Worker)

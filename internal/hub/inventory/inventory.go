@@ -41,6 +41,14 @@ type Gone struct {
 	Inferred bool      `json:"inferred,omitempty"`
 }
 
+// DeletedAt returns when an owner's deletion began, or the zero time. gone may be nil.
+func DeletedAt(owner events.Object, gone *Gone) time.Time {
+	if gone != nil && (owner.DeletingAt.IsZero() || gone.Fence.Before(owner.DeletingAt)) {
+		return gone.Fence
+	}
+	return owner.DeletingAt
+}
+
 // Checkpoint is a watcher's latest word on one watched type.
 type Checkpoint struct {
 	Hub      string `json:"hub"`

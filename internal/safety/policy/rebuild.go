@@ -1,5 +1,7 @@
 package policy
 
+import "time"
+
 // Rebuilt is the reason of a task that is held because the data folder has lost what became of it.
 const Rebuilt = "Rebuilt"
 
@@ -30,4 +32,16 @@ func Rebuild(f RebuildFacts) *Gate {
 		return RebuiltGate()
 	}
 	return f.Gate
+}
+
+// unprovenFor is how long after a loss a maintenance state may be one from before it, as a state does not say when it was set.
+const unprovenFor = time.Hour
+
+// PredatesLoss reports whether new work may have had a task before tasks were lost without a trace.
+// deleted is when the owner's deletion began, and is zero for work on a maintenance state.
+func PredatesLoss(lostAt, created, deleted, now time.Time) bool {
+	if !deleted.IsZero() && deleted.Before(lostAt) {
+		return true
+	}
+	return deleted.IsZero() && created.Before(lostAt) && now.Sub(lostAt) < unprovenFor
 }

@@ -30,12 +30,19 @@ type repair struct {
 	// What was put right: owners and tasks that came back from the log, tasks that are
 	// held for want of proof, and unfinished ones that nothing is left to rebuild from.
 	owners, restored, held, lost int
+	unproven                     bool
 }
 
 // Run mends what the bus has found damaged, if anything. It can be repeated after an interruption.
 func Run(ctx context.Context, b *bus.Bus, rules rule.Set) error {
-	r := &repair{bus: b, damage: b.Damage(), rules: rules, tasks: task.NewStore(b), inventory: inventory.New(b)}
-	if len(r.damage) == 0 {
+	r := &repair{bus: b, rules: rules, tasks: task.NewStore(b), inventory: inventory.New(b)}
+	if !b.IsEmbedded() {
+		return nil
+	}
+	if err := r.crossCheck(ctx); err != nil {
+		return fmt.Errorf("comparing the inventory with the tasks: %w", err)
+	}
+	if r.damage = b.Damage(); len(r.damage) == 0 {
 		return nil
 	}
 	for _, step := range []func(context.Context) error{r.readLog, r.mendInventory, r.mendTasks} {
@@ -45,6 +52,13 @@ func Run(ctx context.Context, b *bus.Bus, rules rule.Set) error {
 	}
 	if r.damage.Doubtful() && r.owners+r.restored+r.held+r.lost == 0 {
 		return b.Mended("")
+	}
+	// An owner that is in neither the inventory nor the log is found again on its hub, as if it were new.
+	if r.damage.HitBucket(bus.Tasks) && r.damage.HitBucket(bus.Inventory) && !r.log.wholeSince.IsZero() {
+		if err := b.LoseProof(); err != nil {
+			return err
+		}
+		r.unproven = true
 	}
 	report := r.report()
 	slog.Error("rebuilt what could be", "report", report)
@@ -63,6 +77,7 @@ func (r *repair) report() string {
 	say(r.restored > 0, text.Count(r.restored, "task")+" restored from the log")
 	say(r.held > 0, text.Count(r.held, "task")+" rebuilt, to be approved or skipped")
 	say(r.lost > 0, text.Count(r.lost, "task")+" lost, from requests, scans or replays, which must be made again")
+	say(r.unproven, "tasks for deletions and maintenance from before this are held as they are found")
 	say(r.owners > 0, text.Count(r.owners, "owner")+" restored from the log")
 	say(r.damage.HitBucket(bus.Tasks), "approvals and what tasks had saved may be lost")
 	say(r.damage.HitBucket(bus.Inventory), `deletions may have been missed, which "sexton scan" finds`)

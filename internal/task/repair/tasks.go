@@ -5,7 +5,6 @@ import (
 	"context"
 	"log/slog"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
@@ -18,43 +17,25 @@ import (
 
 // mendTasks gives every owner in the inventory the tasks that it calls for.
 func (r *repair) mendTasks(ctx context.Context) error {
-	var calling []bus.Row[inventory.Entry]
-	err := r.inventory.Entries.Scan(ctx, ">", func(row bus.Row[inventory.Entry]) {
-		if entry := row.Value; len(entry.States) > 0 || !deletedAt(entry).IsZero() {
-			calling = append(calling, row)
-		}
-	})
+	var calling []owner
+	err := r.eachCalling(ctx, func(o owner) { calling = append(calling, o) })
 	if err == nil {
 		r.snapshots, err = r.bus.OpenSnapshots(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	for _, row := range calling {
-		token, _, _ := strings.Cut(row.Key, ".")
-		hubName, err := events.DecodeToken(token)
-		if err != nil {
-			return err
-		}
-		for _, fact := range row.Value.Unpublished {
+	for _, o := range calling {
+		for _, fact := range o.Unpublished {
 			r.log.takeCauses(fact)
 		}
-		for _, ruleName := range row.Value.Rules {
-			if err := r.mendTask(ctx, hubName, ruleName, row.Value); err != nil {
+		for _, ruleName := range o.Rules {
+			if err := r.mendTask(ctx, o.hub, ruleName, o.Entry); err != nil {
 				return err
 			}
 		}
 	}
 	return r.countLost(ctx)
-}
-
-// deletedAt returns when an owner's deletion began, or the zero time.
-func deletedAt(entry *inventory.Entry) time.Time {
-	began := entry.Object.DeletingAt
-	if entry.Gone != nil && (began.IsZero() || entry.Gone.Fence.Before(began)) {
-		return entry.Gone.Fence
-	}
-	return began
 }
 
 // mendTask leaves dry runs out, as they only plan.
@@ -63,7 +44,7 @@ func (r *repair) mendTask(ctx context.Context, hubName, ruleName string, entry *
 		Subject: task.Subject{Hub: hubName, Rule: events.Rule{Name: ruleName}, Owner: entry.Object},
 		Starts:  true, Gone: entry.Gone,
 	}
-	key, deleted := task.Key(hubName, cause.TaskID()), deletedAt(entry)
+	key, deleted := task.Key(hubName, cause.TaskID()), inventory.DeletedAt(entry.Object, entry.Gone)
 	h := cmp.Or(r.log.tasks[key], &history{})
 	delete(r.log.tasks, key)
 	row, err := r.tasks.Read(ctx, hubName, cause.TaskID())
@@ -82,13 +63,20 @@ func (r *repair) mendTask(ctx context.Context, hubName, ruleName string, entry *
 	// A gone owner has only the tasks that its deletion called for. The rule may have been a dry run then.
 	neverCalled := entry.Gone != nil && row.Value == nil && h.firstAt.IsZero() &&
 		(!deleted.Before(r.log.wholeSince) || r.wasDryRun(ctx, cause.Subject))
-	if cause.Rule.Worker == "" || neverCalled {
+	// Mere doubt holds no task without a sign that it has lost something. A list opens that of a living owner.
+	doubt := r.damage.Doubtful()
+	unheardOf := doubt && row.Value == nil && entry.Gone == nil && h.status == nil && h.stop == nil
+	if cause.Rule.Worker == "" || neverCalled || unheardOf {
 		return nil
 	}
 
 	rebuild := task.Rebuild{Cause: cause}
 	if row.Value == nil || r.damage.HitBucket(bus.Tasks) {
-		rebuild = h.rebuild(cause, row.Value, deleted, r.log.wholeSince)
+		wholeSince := r.log.wholeSince
+		if doubt && row.Value != nil {
+			wholeSince = time.Time{}
+		}
+		rebuild = h.rebuild(cause, row.Value, deleted, wholeSince)
 	}
 	if row.Value == nil {
 		if rebuild.Snapshots, err = snapshot.Recover(ctx, r.snapshots, hubName, cause.TaskID()); err != nil {
@@ -99,7 +87,9 @@ func (r *repair) mendTask(ctx context.Context, hubName, ruleName string, entry *
 	if err != nil {
 		return err
 	}
-	if after.Revision != row.Revision {
+	// A task that had not begun, or that only hears news, has lost nothing.
+	lostSomething := rebuild.Gate != nil || rebuild.Stop != nil || rebuild.Ended != nil || row.Value == nil && h.status != nil
+	if after.Revision != row.Revision && lostSomething {
 		r.count(after.Value)
 	}
 	if after.Value.Hang != nil {
@@ -120,7 +110,7 @@ func (h *history) rebuild(cause task.Cause, stored *task.Record, deleted, wholeS
 	called := slices.MaxFunc([]time.Time{h.calledAt, deleted}, time.Time.Compare)
 	rebuild := task.Rebuild{Cause: cause, CreatedAt: h.firstAt, Changes: h.changes, OtherHubs: h.otherHubs}
 	// Only what came after the record is news, and the log must lack none of that.
-	news, known := called, slices.MaxFunc([]time.Time{cmp.Or(deleted, h.calledAt), h.pendingAt}, time.Time.Compare)
+	news, known := called, slices.MaxFunc([]time.Time{deleted, h.pendingAt}, time.Time.Compare)
 	if stored == nil {
 		rebuild.Change = h.change
 	} else {

@@ -90,6 +90,15 @@ func (r *damageRig) harm(pattern string, do func(path string) error) {
 
 func empty(path string) error { return os.Truncate(path, 0) }
 
+func halveUnsealed(path string) error {
+	dataDir, _, _ := strings.Cut(path, "jetstream")
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(os.Truncate(path, info.Size()/2), os.Remove(filepath.Join(dataDir, "bus.json")))
+}
+
 // flipAt changes the byte that lies at a share of the file's length.
 func flipAt(share float64) func(string) error {
 	return func(path string) error {
@@ -139,6 +148,7 @@ func TestTheLogRestoresWhatTheDataFolderLoses(t *testing.T) {
 		"the streams' settings unreadable": {(*lab.Sexton).Stop, "*/meta.inf", flipAt(0.5), ""},
 		"the consumers' files unreadable":  {(*lab.Sexton).Stop, "*/obs/*/*", flipAt(0.5), ""},
 		"the indexes unreadable":           {(*lab.Sexton).Stop, "*/msgs/*.db", flipAt(0.5), ""},
+		"an older copy, and no checksums":  {(*lab.Sexton).Stop, taskBlocks, halveUnsealed, "restored from the log"},
 		"a crash that harms nothing":       {(*lab.Sexton).Kill, "*", func(string) error { return nil }, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -175,6 +185,27 @@ func TestTasksAreHeldIfTheLogIsDamagedToo(t *testing.T) {
 	r.s.CLI("approve", r.waiting.task, "--yes")
 	r.waiting.dependent.WaitGone()
 	lab.Untouched(r.skipped.dependent, r.lingering.dependent, r.caught.dependent)
+}
+
+func TestAFileThatGoesWhileSextonRunsIsRebuilt(t *testing.T) {
+	t.Parallel()
+	r := newDamageRig(t, func(s *lab.Sexton) {
+		(&damageRig{t: t, s: s}).harm(taskBlocks, os.Remove)
+		lab.Eventually(t, "a rebuild", func() bool { return strings.Contains(s.Log(), wasDamaged) })
+		s.WaitReady()
+	})
+	r.checkAsBefore()
+}
+
+func TestAnOwnerThatOnlyItsHubRemembersIsHeld(t *testing.T) {
+	t.Parallel()
+	r := newDamageRig(t, (*lab.Sexton).Kill)
+	r.harm("*/msgs/*.blk", os.Remove)
+	r.s.Start()
+
+	r.s.WaitTask(r.lingering.owner, apiv1.Held, policy.Rebuilt)
+	lab.Untouched(r.lingering.dependent)
+	lab.Says(t, r.s.CLI("status"), wasDamaged, "held as they are found")
 }
 
 func TestARebuiltTaskCanBeUndone(t *testing.T) {
