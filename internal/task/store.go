@@ -145,6 +145,11 @@ func (s *Store) DropAll(ctx context.Context, hub string) (int, error) {
 // Keys returns the keys of all tasks.
 func (s *Store) Keys(ctx context.Context) ([]string, error) { return s.table.Keys(ctx, ">") }
 
+// ScanAll visits the tasks of every hub.
+func (s *Store) ScanAll(ctx context.Context, visit func(Row)) error {
+	return s.table.Scan(ctx, ">", visit)
+}
+
 // Scan visits every task of a hub.
 func (s *Store) Scan(ctx context.Context, hub string, visit func(*Record)) error {
 	return s.table.Scan(ctx, events.EncodeToken(hub)+".>", func(row Row) { visit(row.Value) })

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
 	"github.com/sexton-hq/sexton/internal/rule"
@@ -26,6 +28,8 @@ type repair struct {
 	inventory *inventory.Inventory
 	snapshots *bus.Snapshots
 	log       *reading
+	// mended holds the keys of the tasks that an owner has called for.
+	mended sets.Set[string]
 
 	// What was put right: owners and tasks that came back from the log, tasks that are
 	// held for want of proof, and unfinished ones that nothing is left to rebuild from.
@@ -35,7 +39,7 @@ type repair struct {
 
 // Run mends what the bus has found damaged, if anything. It can be repeated after an interruption.
 func Run(ctx context.Context, b *bus.Bus, rules rule.Set) error {
-	r := &repair{bus: b, rules: rules, tasks: task.NewStore(b), inventory: inventory.New(b)}
+	r := &repair{bus: b, rules: rules, tasks: task.NewStore(b), inventory: inventory.New(b), mended: sets.New[string]()}
 	if !b.IsEmbedded() {
 		return nil
 	}
@@ -45,7 +49,7 @@ func Run(ctx context.Context, b *bus.Bus, rules rule.Set) error {
 	if r.damage = b.Damage(); len(r.damage) == 0 {
 		return nil
 	}
-	for _, step := range []func(context.Context) error{r.readLog, r.mendInventory, r.mendTasks} {
+	for _, step := range []func(context.Context) error{r.readLog, r.mendInventory, r.mendTasks, r.mendOthers, r.countLost} {
 		if err := step(ctx); err != nil {
 			return fmt.Errorf("rebuilding what the data folder has lost: %w", err)
 		}

@@ -35,7 +35,7 @@ func (r *repair) mendTasks(ctx context.Context) error {
 			}
 		}
 	}
-	return r.countLost(ctx)
+	return nil
 }
 
 // mendTask leaves dry runs out, as they only plan.
@@ -46,7 +46,6 @@ func (r *repair) mendTask(ctx context.Context, hubName, ruleName string, entry *
 	}
 	key, deleted := task.Key(hubName, cause.TaskID()), inventory.DeletedAt(entry.Object, entry.Gone)
 	h := cmp.Or(r.log.tasks[key], &history{})
-	delete(r.log.tasks, key)
 	row, err := r.tasks.Read(ctx, hubName, cause.TaskID())
 	if err != nil {
 		return err
@@ -64,24 +63,46 @@ func (r *repair) mendTask(ctx context.Context, hubName, ruleName string, entry *
 	neverCalled := entry.Gone != nil && row.Value == nil && h.firstAt.IsZero() &&
 		(!deleted.Before(r.log.wholeSince) || r.wasDryRun(ctx, cause.Subject))
 	// Mere doubt holds no task without a sign that it has lost something. A list opens that of a living owner.
-	doubt := r.damage.Doubtful()
-	unheardOf := doubt && row.Value == nil && entry.Gone == nil && h.status == nil && h.stop == nil
+	unheardOf := r.damage.Doubtful() && row.Value == nil && entry.Gone == nil && h.status == nil && h.stop == nil
 	if cause.Rule.Worker == "" || neverCalled || unheardOf {
 		return nil
 	}
 
-	rebuild := task.Rebuild{Cause: cause}
-	if row.Value == nil || r.damage.HitBucket(bus.Tasks) {
-		wholeSince := r.log.wholeSince
-		if doubt && row.Value != nil {
-			wholeSince = time.Time{}
-		}
-		rebuild = h.rebuild(cause, row.Value, deleted, wholeSince)
+	r.mended.Insert(key)
+	return r.store(ctx, row, h, cause, deleted)
+}
+
+// mendOthers looks at the records that no owner calls for. The inventory may have lost that owner's deletion.
+func (r *repair) mendOthers(ctx context.Context) error {
+	if !r.damage.HitBucket(bus.Tasks) {
+		return nil
 	}
-	if row.Value == nil {
-		if rebuild.Snapshots, err = snapshot.Recover(ctx, r.snapshots, hubName, cause.TaskID()); err != nil {
-			return err
+	var others []task.Row
+	err := r.tasks.ScanAll(ctx, func(row task.Row) {
+		if row.Value.Due() && !row.Value.DryRun && !r.mended.Has(row.Key) {
+			others = append(others, row)
 		}
+	})
+	for i := 0; err == nil && i < len(others); i++ {
+		err = r.store(ctx, others[i], cmp.Or(r.log.tasks[others[i].Key], &history{}), task.Cause{}, time.Time{})
+	}
+	return err
+}
+
+// store gives a task, which may be lost, what its history has to add.
+func (r *repair) store(ctx context.Context, row task.Row, h *history, cause task.Cause, deleted time.Time) (err error) {
+	rebuild := task.Rebuild{Cause: cause}
+	switch {
+	case row.Value == nil:
+		rebuild = h.rebuild(cause, nil, deleted, r.log.wholeSince)
+		rebuild.Snapshots, err = snapshot.Recover(ctx, r.snapshots, cause.Hub, cause.TaskID())
+	case r.damage.Doubtful():
+		rebuild = h.rebuild(cause, row.Value, deleted, time.Time{})
+	case r.damage.HitBucket(bus.Tasks):
+		rebuild = h.rebuild(cause, row.Value, deleted, r.log.wholeSince)
+	}
+	if err != nil {
+		return err
 	}
 	after, err := r.tasks.Put(ctx, row, rebuild, time.Now())
 	if err != nil {

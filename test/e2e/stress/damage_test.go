@@ -1,6 +1,7 @@
 package stress
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -206,6 +207,24 @@ func TestAnOwnerThatOnlyItsHubRemembersIsHeld(t *testing.T) {
 	r.s.WaitTask(r.lingering.owner, apiv1.Held, policy.Rebuilt)
 	lab.Untouched(r.lingering.dependent)
 	lab.Says(t, r.s.CLI("status"), wasDamaged, "held as they are found")
+}
+
+// The record is back to before its skip, and neither the inventory nor the log has the deletion.
+func TestARecordThatNoOwnerCallsForIsHeld(t *testing.T) {
+	t.Parallel()
+	r := newDamageRig(t, (*lab.Sexton).Stop)
+	r.harm(taskBlocks, func(path string) error {
+		content, err := os.ReadFile(path)
+		return errors.Join(err, os.Truncate(path, int64(bytes.Index(content, []byte(`"skippedBy"`)))))
+	})
+	r.harm("KV_sexton-inventory/msgs/*.blk", empty)
+	r.harm(logBlocks, empty)
+	r.s.Start()
+
+	for _, c := range []cleanup{r.skipped, r.lingering} {
+		r.s.WaitTask(c.owner, apiv1.Held, policy.Rebuilt)
+		lab.Untouched(c.dependent)
+	}
 }
 
 func TestARebuiltTaskCanBeUndone(t *testing.T) {
