@@ -93,6 +93,23 @@ func TestNoRecordIsLostUnnoticed(t *testing.T) {
 	}
 }
 
+func TestABlockThatWasEmptyAtTheLastSealIsMissed(t *testing.T) {
+	dir := t.TempDir()
+	b := openFolderAt(t, dir)
+	sealed, err := os.ReadFile(filepath.Join(dir, ledgerFile))
+	check(t, err)
+	check(t, NewTable[string](b, Tasks).Put(t.Context(), &Row[string]{Key: "eu.first", Value: new("skipped")}))
+	b.Close()
+	check(t, os.WriteFile(filepath.Join(dir, ledgerFile), sealed, 0o600)) // As after a crash in that second.
+	check(t, os.Remove(b.embedded.folder.path(Tasks.stream(), "msgs/1.blk")))
+
+	b = openFolderAt(t, dir)
+	defer b.Close()
+	if damage := b.Damage(); !damage.HitBucket(Tasks) || damage.Doubtful() {
+		t.Errorf("the only block of the tasks is gone, and the damage is %v", damage)
+	}
+}
+
 func TestDamageIsFoundWhileTheServerRuns(t *testing.T) {
 	dir := t.TempDir()
 	b := openFolderAt(t, dir)

@@ -119,9 +119,9 @@ func (s seal) check(dataDir string, ranOn bool, toRead func(stream string, b blo
 		name = filepath.Join(dataDir, streamsFolder, name)
 		var harm Harm
 		switch info, err := os.Stat(name); {
-		case was.Size == 0:
-		case err != nil:
+		case err != nil: // One that was empty may have been written since.
 			harm = Harm{What: "is missing", Doubtful: ranOn && errors.Is(err, fs.ErrNotExist)}
+		case was.Size == 0:
 		case info.Size() < was.Size:
 			harm = Harm{What: "was cut short", Doubtful: ranOn && info.Size() > 0}
 		case toRead(stream, was):
