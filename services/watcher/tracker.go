@@ -177,7 +177,8 @@ func (t *tracker) see(object *hub.Object, deleted bool) sighting {
 			"resource", t.resource.String(), "rules", seen.rules)
 	}
 	if !deleted && len(t.finalizerChanges(object, nil)) > 0 {
-		t.finalizers.add(inventory.Key(t.hub.Name, seen.object.Ref), candidate{object, time.Now()})
+		// A patch gives its object a later version, which the watch must not take for one that it has reached.
+		t.finalizers.add(inventory.Key(t.hub.Name, seen.object.Ref), candidate{new(*object), time.Now()})
 	}
 	return seen
 }
