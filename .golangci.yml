@@ -29,6 +29,7 @@ linters:
           list-mode: lax
           allow:
             - github.com/sexton-hq/sexton/services/hypervisor/openstack
+            - github.com/sexton-hq/sexton/services/watcher/cleanuprules
             # The api takes the requests that the maintenance worker serves.
             - github.com/sexton-hq/sexton/services/maintenance/requests
           deny:

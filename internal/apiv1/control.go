@@ -134,7 +134,9 @@ type RuleStatus struct {
 	// Removed marks a rule that has unfinished tasks but is not configured any more.
 	Removed bool `json:"removed,omitempty"`
 	// Problem says why the rule does not fit the hub. Its tasks wait until it does.
-	Problem string        `json:"problem,omitempty"`
-	Tasks   map[State]int `json:"tasks"`
-	Stuck   int           `json:"stuck"`
+	Problem string `json:"problem,omitempty"`
+	// Faults are those of the hub's that are this rule's, each as it goes on after the rule's name.
+	Faults []string      `json:"faults,omitempty"`
+	Tasks  map[State]int `json:"tasks"`
+	Stuck  int           `json:"stuck"`
 }

@@ -11,12 +11,12 @@ import (
 
 // Settings say where JetStream is. Without a URL, the server is embedded.
 type Settings struct {
-	URL         string            `yaml:"url"`
-	Credentials yamlfile.Path     `yaml:"credentials"`
-	TLS         TLS               `yaml:"tls"`
-	Replicas    int               `yaml:"replicas"`
-	Retention   yamlfile.Duration `yaml:"retention"`
-	MaxLogSize  yamlfile.Size     `yaml:"maxLogSize"`
+	URL         string            `yaml:"url" doc:"NATS servers, with commas between them. By default the server is embedded."`
+	Credentials yamlfile.Path     `yaml:"credentials" doc:"A NATS .creds file."`
+	TLS         TLS               `yaml:"tls" doc:"The CA of the servers, and a client certificate."`
+	Replicas    int               `yaml:"replicas" doc:"Copies of each stream. Default: 1."`
+	Retention   yamlfile.Duration `yaml:"retention" doc:"How long events, ended tasks and gone owners are kept. Default: 30d."`
+	MaxLogSize  yamlfile.Size     `yaml:"maxLogSize" doc:"The size of the log. Default: 10Gi."`
 	// Snapshots comes from the file's own key for them.
 	Snapshots SnapshotLimits
 }
@@ -24,9 +24,9 @@ type Settings struct {
 // TLS holds the CA that signs the bus, and our own certificate if the bus
 // asks for one.
 type TLS struct {
-	CA   yamlfile.Path `yaml:"ca"`
-	Cert yamlfile.Path `yaml:"cert"`
-	Key  yamlfile.Path `yaml:"key"`
+	CA   yamlfile.Path `yaml:"ca" doc:"A PEM file with the servers' CA."`
+	Cert yamlfile.Path `yaml:"cert" doc:"A PEM file with the client's certificate."`
+	Key  yamlfile.Path `yaml:"key" doc:"A PEM file with its key."`
 }
 
 // Check reports what is wrong with the settings, contacting nothing.

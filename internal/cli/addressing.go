@@ -30,6 +30,9 @@ func addressingOf(flags *clientFlags, configuration *configFlags, planner *inspe
 	pass(&a.server, "ca-file", flags.caFile)
 	pass(&a.server, "data-dir", flags.dataDir)
 	pass(&a.direct, "config", configuration.source.File)
+	for _, path := range configuration.manifests {
+		pass(&a.direct, "rules", path)
+	}
 	pass(&a.direct, "preset", strings.Join(configuration.source.Presets, ","))
 	if planner != nil {
 		passed := configuration.cmd.Flags().Changed

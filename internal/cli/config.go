@@ -23,6 +23,11 @@ type configFlags struct {
 	catalog      config.Catalog
 	cmd          *cobra.Command
 	kube         kubeFlags
+	// manifests are the paths of CleanupRules, for a command that takes them.
+	manifests      []string
+	takesManifests bool
+	// uninstalling says that the command must know every hub, and goes by what was last in force.
+	uninstalling bool
 }
 
 func addConfigFlags(cmd *cobra.Command, parts process.Parts) *configFlags {
@@ -39,7 +44,7 @@ func addConfigFlags(cmd *cobra.Command, parts process.Parts) *configFlags {
 	return f
 }
 
-func (f *configFlags) load() (*config.Config, error) {
+func (f *configFlags) loadFile() (*config.Config, error) {
 	if f.cmd.Flags().Changed("gc-resource-list") {
 		override, err := resourceListOverride(f.resourceList)
 		if err != nil {
@@ -102,12 +107,10 @@ func chooseHub(c *config.Config, named string) (string, error) {
 
 func configCommand(parts process.Parts) *cobra.Command {
 	sub := func(use, short string, run func(*cobra.Command, *config.Config) error) *cobra.Command {
-		cmd := &cobra.Command{Use: use + " [FILE]", Short: short, Args: cobra.MaximumNArgs(1)}
-		flags := addConfigFlags(cmd, parts)
+		cmd := &cobra.Command{Use: use + " [FILE] [MANIFESTS...]", Short: short}
+		flags := addConfigFlags(cmd, parts).addRulesFlag()
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
-			if len(args) == 1 {
-				flags.source.File = args[0]
-			}
+			flags.takeArguments(args)
 			c, err := flags.load()
 			if err != nil {
 				return err
@@ -121,7 +124,7 @@ func configCommand(parts process.Parts) *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(
-		sub("check", "Check the configuration, contacting nothing", func(cmd *cobra.Command, c *config.Config) error {
+		sub("check", "Check the configuration and CleanupRule manifests, contacting nothing", func(cmd *cobra.Command, c *config.Config) error {
 			rules := c.Rules.Written()
 			for _, r := range rules {
 				for _, warning := range r.Warnings {
@@ -134,6 +137,7 @@ func configCommand(parts process.Parts) *cobra.Command {
 		}),
 		sub("show", "Print the configuration with presets and defaults expanded",
 			func(cmd *cobra.Command, c *config.Config) error { return c.Show(cmd.OutOrStdout()) }),
+		schemaCommand(parts),
 	)
 	return cmd
 }

@@ -25,20 +25,22 @@ type direct struct {
 	notes io.Writer
 }
 
-func (f *configFlags) given() bool { return f.source.File != "" || len(f.source.Presets) > 0 }
+func (f *configFlags) given() bool {
+	return f.source.File != "" || len(f.source.Presets)+len(f.manifests) > 0
+}
 
 // loadOrBare returns the configuration, or without one the kubeconfig's hub and no rules.
-func (f *configFlags) loadOrBare() (*config.Config, error) {
+func (f *configFlags) loadOrBare(ctx context.Context, hubName string) (*config.Config, error) {
 	if !f.given() {
 		return config.Bare(), nil
 	}
-	return f.load()
+	return f.loadInForce(ctx, hubName)
 }
 
 // direct opens the named hub, or with "" all that it can.
 func (f *configFlags) direct(ctx context.Context, hubName string) (direct, error) {
 	d := direct{allNamespaces: f.kube.allNamespaces, notes: f.cmd.ErrOrStderr()}
-	c, err := f.loadOrBare()
+	c, err := f.loadOrBare(ctx, hubName)
 	if err != nil {
 		return d, err
 	}
@@ -60,8 +62,8 @@ func (f *configFlags) direct(ctx context.Context, hubName string) (direct, error
 }
 
 // directOne opens the named hub, or the only one. It guesses no rules.
-func (f *configFlags) directOne(hubName string) (inspect.Planner, error) {
-	c, err := f.loadOrBare()
+func (f *configFlags) directOne(ctx context.Context, hubName string) (inspect.Planner, error) {
+	c, err := f.loadOrBare(ctx, hubName)
 	if err != nil {
 		return inspect.Planner{}, err
 	}

@@ -108,7 +108,7 @@ func (k *kubeFlags) apply(hubs []hub.Settings, chosen []string) ([]hub.Settings,
 	settings := &hubs[slices.Index(hub.Names(hubs), chosen[0])]
 	settings.Overrides = &k.overrides
 	if k.kubeconfig != "" {
-		settings.Kubeconfig = yamlfile.Path(k.kubeconfig)
+		settings.Kubeconfig, settings.Discovered, settings.Refused = yamlfile.Path(k.kubeconfig), "", ""
 	}
 	return hubs, nil
 }

@@ -24,7 +24,7 @@ func planCommand(parts process.Parts) *cobra.Command {
 		Example: "  sexton plan managedcluster/prod-1\n" +
 			"  sexton plan -c sexton.yaml hypervisor/node-7 --maintenance termination",
 	}
-	configuration, output := addConfigFlags(cmd, parts), addFormatFlag(cmd)
+	configuration, output := addConfigFlags(cmd, parts).addRulesFlag(), addFormatFlag(cmd)
 	hubName := cmd.Flags().String("hub", "", "only this hub")
 	var namespace string
 	configuration.addKubeFlags()

@@ -23,7 +23,7 @@ import (
 // releaseDirectly is "release --direct".
 func (f *releaseFlags) releaseDirectly(cmd *cobra.Command, args []string) error {
 	ctx, out := cmd.Context(), cmd.OutOrStdout()
-	planner, err := f.configuration.directOne(f.client.hub)
+	planner, err := f.configuration.directOne(ctx, f.client.hub)
 	if err != nil {
 		return err
 	}

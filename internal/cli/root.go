@@ -70,7 +70,9 @@ func newRoot(parts process.Parts) *cobra.Command {
 	group("Set up",
 		configCommand(parts),
 		rbacCommand(parts),
+		crdsCommand(parts),
 		snapshotsCommand(),
+		tokenCommand(),
 		uninstallCommand(parts),
 	)
 	group("Look",
@@ -78,6 +80,8 @@ func newRoot(parts process.Parts) *cobra.Command {
 		planCommand(parts),
 		whyCommand(parts),
 		statusCommand(),
+		listCommand("rules", "List the rules, with their sources and health", printRules),
+		listCommand("hubs", "List the hubs, with their sources and health", printHubs),
 		tasksCommand(),
 		eventsCommand(),
 	)

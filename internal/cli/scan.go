@@ -37,7 +37,7 @@ func scanCommand(parts process.Parts) *cobra.Command {
 		Example: "  sexton scan\n  sexton scan -n shop --older-than 1h --exit-code\n" +
 			"  sexton scan -c sexton.yaml --apply",
 	}
-	flags, configuration, output := addClientFlags(cmd), addConfigFlags(cmd, parts), addFormatFlag(cmd)
+	flags, configuration, output := addClientFlags(cmd), addConfigFlags(cmd, parts).addRulesFlag(), addFormatFlag(cmd)
 	configuration.addKubeFlags()
 	configuration.addNamespaceFlags(&flags.namespace)
 	var options scan.Options

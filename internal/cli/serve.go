@@ -78,7 +78,7 @@ func serveCommand(
 		if err != nil {
 			return err
 		}
-		options.Config, err = configuration.load()
+		options.Config, err = configuration.loadFile()
 		if err != nil {
 			return err
 		}
@@ -86,7 +86,7 @@ func serveCommand(
 			return errors.New("parts that run apart need bus.url in the configuration; " +
 				"\"sexton run\" has a bus of its own")
 		}
-		if _, err := chooseHubs(options.Config, options.Hubs); err != nil {
+		if _, err := chooseHubs(options.Config, options.Hubs); err != nil && !options.Config.KnownHubs().Open {
 			return err
 		}
 		options.Command = strings.Join(append([]string{cmd.Name()}, args...), " ")

@@ -50,6 +50,9 @@ func printLeftover(out io.Writer, left apiv1.Leftover, status apiv1.Status) {
 			what, flags = "an earlier version of the rule", "--leftovers "+flags
 		}
 	}
+	if len(status.Hubs) > 1 { // On the others, the rule may be in force.
+		flags += " --hub " + left.Hub
+	}
 	say(out, `Hub %s: %s %s has left %s on %d %s%s; see "sexton uninstall %s".`, left.Hub, what, left.Rule,
 		left.Finalizer, left.Owners, left.Resource, mark(left.Problem != "", "not counted: "+left.Problem), flags)
 }

@@ -25,14 +25,15 @@ func uninstallCommand(parts process.Parts) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "uninstall", Short: "Take Sexton's finalizers off the hubs", Args: cobra.NoArgs,
 		Long: "Show which finalizers would go, ask, stop the watcher from adding them, and take them off.\n" +
-			"It uses your own kubeconfig. A server, if one answers, adds what it knows of tasks and removed rules.",
+			"It uses the hubs' kubeconfigs, or else yours. A server, if one answers, adds what it knows of tasks and removed rules.",
 	}
-	configuration, server, yes := addConfigFlags(cmd, parts), addClientFlags(cmd), addYesFlag(cmd)
+	configuration, server, yes := addConfigFlags(cmd, parts).addRulesFlag(), addClientFlags(cmd), addYesFlag(cmd)
+	configuration.uninstalling = true
 	rule := cmd.Flags().String("rule", "", "only this rule, which may be a removed one")
 	adopted := cmd.Flags().Bool("include-adopted", false, "also remove finalizers that bear another controller's name")
 	leftovers := cmd.Flags().Bool("leftovers", false, "only finalizers that no rule holds any more; no rule is stopped")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		c, err := configuration.load()
+		c, err := configuration.loadInForce(cmd.Context(), server.hub)
 		if err != nil {
 			return err
 		}
@@ -189,6 +190,9 @@ func printFindings(out io.Writer, h *hub.Hub, findings []uninstall.Finding) (tot
 		}
 		line("remove from", finding.Remove)
 		line("keep, as their tasks are unfinished", finding.Unfinished)
+		if len(finding.Unfinished) > 0 {
+			say(out, `  If no Sexton will finish those, take the finalizer out of each with "kubectl edit".`)
+		}
 		line("keep for the controller it is named after, without which deletions hang (--include-adopted removes it)",
 			finding.Adopted)
 		total += len(finding.Remove)

@@ -27,7 +27,7 @@ func whyCommand(parts process.Parts) *cobra.Command {
 			"and needs only a kubeconfig. If a Sexton server answers, its tasks are shown too.",
 		Example: "  sexton why namespace/infra\n  sexton why cluster edge-7 -n fleet\n  sexton why k3vq",
 	}
-	flags, configuration, output := addClientFlags(cmd), addConfigFlags(cmd, parts), addFormatFlag(cmd)
+	flags, configuration, output := addClientFlags(cmd), addConfigFlags(cmd, parts).addRulesFlag(), addFormatFlag(cmd)
 	configuration.addKubeFlags()
 	configuration.addNamespaceFlags(&flags.namespace)
 	cmd.ValidArgsFunction = completeTasks(flags)

@@ -10,6 +10,8 @@ import (
 	"reflect"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/validation"
+
 	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/config/yamlfile"
 	"github.com/sexton-hq/sexton/internal/hub"
@@ -37,8 +39,14 @@ type Config struct {
 	Bus       bus.Settings
 	Snapshots snapshot.Settings
 	manager.Spec
+	// Plugins are those that a discovered kubeconfig may run.
+	Plugins []Plugin
 
 	expanded yamlfile.Place
+	// specs are the rules as they are written, which are compiled anew whenever the hubs change.
+	specs   []yamlfile.Place
+	context rule.Context
+	implies []func(written rule.Set) rule.Set
 }
 
 // Catalog is what the parts of this build add to the configuration.
@@ -46,20 +54,24 @@ type Catalog struct {
 	rule.Catalog
 	// Implies holds the functions that derive further rules from the written ones.
 	Implies []func(written rule.Set) rule.Set
-	// Sections holds the check of each top-level key that belongs to one part.
-	Sections map[string]CheckSection
+	// Sections holds the top-level keys that belong to one part.
+	Sections map[string]Section
 }
 
-// CheckSection reports what is wrong with a part's own top-level key, which may be unset.
-type CheckSection func(at yamlfile.Place, spec manager.Spec)
+// Section is a part's own top-level key.
+type Section struct {
+	Schema *yamlfile.Schema
+	// Check reports what is wrong with the key, which may be unset.
+	Check func(at yamlfile.Place, spec manager.Spec)
+}
 
 // settings holds the top-level keys that are neither rules nor a part's own.
 type settings struct {
-	Version   int               `yaml:"version"`
-	Bus       bus.Settings      `yaml:"bus"`
-	Hubs      []hub.Settings    `yaml:"hubs"`
-	Snapshots snapshot.Settings `yaml:"snapshots"`
-	Retry     rule.Retry        `yaml:"retry"`
+	Version   int               `yaml:"version" doc:"Must be 1."`
+	Bus       bus.Settings      `yaml:"bus" doc:"An outside NATS. Leave it out for the embedded server."`
+	Hubs      []hub.Settings    `yaml:"hubs" doc:"The API servers to watch. Leave it out for one, named default."`
+	Snapshots snapshot.Settings `yaml:"snapshots" doc:"The copies that an undo needs; or none."`
+	Retry     rule.Retry        `yaml:"retry" doc:"The delays after a failure, for every rule that has none of its own."`
 }
 
 // Parse reads and checks a file's content. The error lists the problems that were
@@ -71,7 +83,7 @@ func Parse(content []byte, source Source, catalog Catalog) (*Config, error) {
 	}
 	var file settings
 	sections := slices.Sorted(maps.Keys(catalog.Sections))
-	yamlfile.Decode(top, &file, append([]string{"rules"}, sections...)...)
+	yamlfile.Decode(top, &file, append([]string{"rules", "discover"}, sections...)...)
 	if err := top.Err(); err != nil {
 		return nil, err
 	}
@@ -88,25 +100,30 @@ func Parse(content []byte, source Source, catalog Catalog) (*Config, error) {
 	file.Bus.Snapshots = file.Snapshots.Limits(file.Bus)
 	checkHubs(file.Hubs, top.Key("hubs"))
 
-	rules, err := compileRules(top, source, catalog, hub.Names(file.Hubs))
+	c := &Config{
+		Bus: file.Bus, Snapshots: file.Snapshots, implies: catalog.Implies,
+		Spec: manager.Spec{Hubs: file.Hubs, Retry: file.Retry, File: top},
+	}
+	c.Discovery, c.Plugins = readDiscover(top.Key("discover"), c.HubNames())
+	c.specs = ruleSpecs(top, source, c.Discovery.Rules || source.WithManifests)
+	c.context = rule.Context{
+		Catalog: catalog.Catalog, Hubs: c.KnownHubs(), DryRun: source.DryRun, Overrides: source.Overrides,
+		Defaults: top.Without(func(key string) bool { return key != "retry" }),
+		Offers:   catalog.Offers(top.Key("discover").Key("credentials")),
+	}
+	written, err := c.compileAll(c.Hubs)
 	if err != nil {
 		return nil, errors.Join(top.Err(), err)
 	}
-	c := &Config{
-		Bus: file.Bus, Snapshots: file.Snapshots,
-		Spec: manager.Spec{Hubs: file.Hubs, Rules: rules, Retry: file.Retry, File: top},
-	}
+	rules, err := c.Complete(written, nil)
+	c.Rules = rules
 	for _, key := range sections {
-		catalog.Sections[key](top.Key(key), c.Spec)
+		catalog.Sections[key].Check(top.Key(key), c.Spec)
 	}
-	if err := errors.Join(top.Err(), rules.Check()); err != nil {
+	if err := errors.Join(top.Err(), err); err != nil {
 		return nil, err
 	}
-	var expanded []yamlfile.Place
-	for _, r := range rules.Written() {
-		expanded = append(expanded, r.Place.Without(func(key string) bool { return key == "preset" }))
-	}
-	c.expanded = top.WithList("hubs", hubs).WithList("rules", expanded)
+	c.expanded = top.WithList("hubs", hubs)
 	return c, nil
 }
 
@@ -122,14 +139,20 @@ func checkHubs(hubs []hub.Settings, list yamlfile.Place) {
 			at.Key("name").Errorf("two hubs are named %q", settings.Name)
 		}
 		at.Key("namespace").Name(settings.Namespace)
+		for key, value := range settings.Labels {
+			at.Key("labels").Key(key).QualifiedName(key)
+			if len(validation.IsValidLabelValue(value)) > 0 {
+				at.Key("labels").Key(key).Errorf("%q is not a label's value", value)
+			}
+		}
 		if settings.MaxInFlight < 1 || settings.MaxInFlight > 1024 {
 			at.Key("maxInFlight").Errorf("must be from 1 to 1024")
 		}
 	}
 }
 
-// compileRules returns the file's rules, those that flags add, and those that they imply.
-func compileRules(top yamlfile.Place, source Source, catalog Catalog, hubs []string) (rules rule.Set, _ error) {
+// ruleSpecs returns the file's rules, and those that flags add.
+func ruleSpecs(top yamlfile.Place, source Source, mayBeNone bool) []yamlfile.Place {
 	specs := top.Key("rules").Items()
 	used := func(preset string) bool {
 		return slices.ContainsFunc(specs, func(spec yamlfile.Place) bool { return spec.Key("preset").Text() == preset })
@@ -144,33 +167,57 @@ func compileRules(top yamlfile.Place, source Source, catalog Catalog, hubs []str
 			top.Errorf("a flag sets keys of the preset %q, but no rule uses it", preset)
 		}
 	}
-	if len(specs) == 0 && top.Err() == nil {
+	if len(specs) == 0 && !mayBeNone && top.Err() == nil {
 		top.Key("rules").Errorf("there are no rules; add one such as \"- preset: ocm\"")
 	}
+	return specs
+}
 
-	in := rule.Context{
-		Catalog: catalog.Catalog, Hubs: hubs, DryRun: source.DryRun, Overrides: source.Overrides,
-		Defaults: top.Without(func(key string) bool { return key != "retry" }),
-	}
+// Compile compiles a rule for these hubs, with the file's defaults and credentials. object is nil for one of the file.
+func (c *Config) Compile(spec yamlfile.Place, hubs []hub.Settings, object *rule.Object) (*rule.Rule, error) {
+	in := c.context
+	in.Hubs.Hubs, in.Object = hubs, object
+	return rule.Compile(spec, in)
+}
+
+// compileAll leaves the mistakes of rules that could be read for Complete to list, along with their conflicts.
+func (c *Config) compileAll(hubs []hub.Settings) (rules rule.Set, _ error) {
 	var problems []error
-	for _, spec := range specs {
-		compiled, err := rule.Compile(spec, in)
-		rules = append(rules, compiled)
-		problems = append(problems, err)
+	for _, spec := range c.specs {
+		compiled, err := c.Compile(spec, hubs, nil)
+		rules, problems = append(rules, compiled), append(problems, err)
 	}
-	// The mistakes of rules that could be read are listed later, along with their conflicts.
 	if slices.Contains(rules, nil) {
 		return nil, yamlfile.Join(problems)
-	}
-	for _, implies := range catalog.Implies {
-		rules = slices.Concat(rules, implies(rules.Written()))
 	}
 	return rules, nil
 }
 
+// RulesFor returns the file's written rules for its own hubs and discovered ones. More hubs
+// make no rule wrong, since a selector counts as several from the start.
+func (c *Config) RulesFor(hubs []hub.Settings) rule.Set {
+	rules, _ := c.compileAll(hubs)
+	return rules
+}
+
+// Complete returns written rules with those that they imply, and what rule.Set.Check finds.
+func (c *Config) Complete(written rule.Set, stopped []string) (rule.Set, error) {
+	rules := written
+	for _, implies := range c.implies {
+		rules = slices.Concat(rules, implies(written))
+	}
+	return rules, rules.Check(stopped...)
+}
+
 // Show writes the configuration with defaults and presets expanded, and the
 // secrets in URLs hidden.
-func (c *Config) Show(out io.Writer) error { return c.expanded.Show(out) }
+func (c *Config) Show(out io.Writer) error {
+	var rules []yamlfile.Place
+	for _, r := range c.Rules.Written() {
+		rules = append(rules, r.Place.Without(func(key string) bool { return key == "preset" }))
+	}
+	return c.expanded.WithList("rules", rules).Show(out)
+}
 
 // NeedsRestart names the keys in which a newer configuration differs from the one that
 // a process started with, and that it cannot take up while it runs.

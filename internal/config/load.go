@@ -17,6 +17,8 @@ type Source struct {
 	File string
 	// Presets are added as rules, unless the file already uses them.
 	Presets []string
+	// WithManifests says that the command also has rules in manifests.
+	WithManifests bool
 	// DryRun makes every rule a dry run.
 	DryRun bool
 	// Overrides holds, by preset, YAML that is merged over the rules that use it.
@@ -25,6 +27,10 @@ type Source struct {
 
 // Load reads and checks the configuration that the command line names.
 func Load(source Source, catalog Catalog) (*Config, error) {
+	if source.File == "" && source.WithManifests {
+		// Without a file nothing is known of the hubs, so the rules may name any.
+		return Parse([]byte("{version: 1, discover: {hubs: {namespace: default}}}"), source, catalog)
+	}
 	if source.File == "" && len(source.Presets) == 0 {
 		return nil, fmt.Errorf("there are no rules: pass --config FILE, or --preset with one of %s",
 			strings.Join(catalog.PresetNames(), ", "))

@@ -3,6 +3,7 @@ package hub
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,17 +33,28 @@ func (r Resource) CanWriteStatus() Access {
 // CanRecordEvents returns the permission to record Kubernetes Events.
 func CanRecordEvents() Access { return Events.Can("create") }
 
+// Refusals counts the requests that the hub has forbidden this client.
+func (h *Hub) Refusals() int64 { return h.transport.refusals.Load() }
+
 // Allows asks the hub whether this client has a permission on one type, for its first verb.
 // Every user may ask that, and nothing is stored.
 func (h *Hub) Allows(ctx context.Context, access Access) (bool, error) {
 	reviews := schema.GroupVersionResource{
 		Group: "authorization.k8s.io", Version: "v1", Resource: "selfsubjectaccessreviews",
 	}
+	resource, subresource, _ := strings.Cut(access.Resources[0], "/")
+	asked := map[string]any{
+		"group": access.APIGroups[0], "resource": resource, "subresource": subresource, "verb": access.Verbs[0],
+	}
+	if len(access.ResourceNames) > 0 {
+		asked["name"] = access.ResourceNames[0]
+		if resource == ConfigMaps.Plural { // Those that Sexton names are its own.
+			asked["namespace"] = h.Namespace
+		}
+	}
 	question := &unstructured.Unstructured{Object: map[string]any{
 		"apiVersion": reviews.GroupVersion().String(), "kind": "SelfSubjectAccessReview",
-		"spec": map[string]any{"resourceAttributes": map[string]any{
-			"group": access.APIGroups[0], "resource": access.Resources[0], "verb": access.Verbs[0],
-		}},
+		"spec": map[string]any{"resourceAttributes": asked},
 	}}
 	answer, err := h.dynamic.Resource(reviews).Create(ctx, question, metav1.CreateOptions{})
 	if err != nil {

@@ -12,12 +12,14 @@ import (
 
 const watchLifetime = 30 * time.Minute
 
-// Follower watches every object of a type, unfiltered and without a cache.
+// Follower watches the objects of a type, without a cache.
 // Unlike an informer it says when it has missed something, and never passes off
 // a guess as a deletion. It notices a watch that has stalled, and opens another.
 // Its functions are called one at a time, except for Quiet.
 type Follower struct {
 	Resource Resource
+	// Within narrows the watch. An object that leaves it then looks deleted, so owners are never narrowed.
+	Within Selection
 	// Content asks for whole objects instead of metadata.
 	Content bool
 	// Verify, if set, is called before each connection, and may refuse it.
@@ -74,6 +76,8 @@ func (h *Hub) follow(ctx context.Context, f Follower) error {
 	if err != nil {
 		return err
 	}
+	kind = new(*kind)
+	kind.watched = f.Within
 	for {
 		started, from := time.Now(), version
 		if version, err = kind.listen(ctx, f, from); err != nil {

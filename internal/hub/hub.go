@@ -27,6 +27,7 @@ type Hub struct {
 	// Health holds what is wrong with the kubeconfig, or with its credential plugin.
 	Health health.Board
 
+	settings    Settings
 	kubeconfig  kubeconfig
 	reopening   reopening
 	plugin      *plugin
@@ -50,12 +51,15 @@ func Open(settings Settings) (*Hub, error) {
 }
 
 func open(settings Settings, firstContext string) (*Hub, error) {
+	if settings.Refused != "" {
+		return nil, errors.New(settings.Refused)
+	}
 	client, source, err := loadKubeconfig(settings, firstContext)
 	if err != nil {
 		return nil, err
 	}
 	h := &Hub{
-		Name: settings.Name, Namespace: settings.Namespace, MaxInFlight: settings.MaxInFlight,
+		Name: settings.Name, Namespace: settings.Namespace, MaxInFlight: settings.MaxInFlight, settings: settings,
 		transport: newTransport(settings.MaxInFlight), kubeconfig: source, retired: make(chan struct{}),
 	}
 	return h, h.connect(client)

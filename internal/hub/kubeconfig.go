@@ -41,7 +41,8 @@ func loadKubeconfig(settings Settings, firstContext string) (_ *rest.Config, sou
 		overrides = *settings.Overrides
 	}
 	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &overrides)
-	source.used, err = loader.RawConfig()
+	discovered := settings.Discovered != ""
+	source.used, err = read(loader, settings.Discovered)
 	if err != nil {
 		return nil, source, err
 	}
@@ -51,7 +52,7 @@ func loadKubeconfig(settings Settings, firstContext string) (_ *rest.Config, sou
 	overrides.CurrentContext = cmp.Or(overrides.CurrentContext, settings.Context, source.used.CurrentContext)
 	source.used.CurrentContext = overrides.CurrentContext
 	source.firstContext = cmp.Or(firstContext, overrides.CurrentContext)
-	mustHaveFile := settings.Kubeconfig != "" || firstContext != ""
+	mustHaveFile := settings.Kubeconfig != "" || firstContext != "" || discovered
 	if mustHaveFile {
 		// In a pod, the other loader takes an empty file to mean the pod's own cluster.
 		loader = clientcmd.NewNonInteractiveClientConfig(*source.used.DeepCopy(), "", &overrides, rules)
@@ -67,11 +68,23 @@ func loadKubeconfig(settings Settings, firstContext string) (_ *rest.Config, sou
 	}
 	source.server = text.Redact(client.Host)
 	source.namespace, _, err = loader.Namespace()
-	if err != nil || source.used.CurrentContext == "" { // client-go renews a pod's own token.
+	if err != nil || discovered || source.used.CurrentContext == "" { // client-go renews a pod's own token.
 		return client, source, err
 	}
 	_ = clientcmdapi.MinifyConfig(&source.used) // A user that is missing is an anonymous one.
 	return client, source, source.readFiles(client, rules.GetLoadingPrecedence())
+}
+
+// read returns a discovered kubeconfig, or without one the loader's.
+func read(loader clientcmd.ClientConfig, discovered string) (clientcmdapi.Config, error) {
+	if discovered == "" {
+		return loader.RawConfig()
+	}
+	loaded, err := clientcmd.Load([]byte(discovered))
+	if err != nil {
+		return clientcmdapi.Config{}, err
+	}
+	return *loaded, nil
 }
 
 // readFiles notes the files to follow, and puts the certificates among them into the client, so that

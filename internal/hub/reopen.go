@@ -43,13 +43,13 @@ func (s *Set) Follow(ctx context.Context, reopened func()) {
 		case <-ctx.Done():
 			return
 		case <-poll:
-			for settings, h := range s.all() {
+			for _, h := range s.all() {
 				if !h.reopening.busy.CompareAndSwap(false, true) {
 					continue
 				}
 				checks.Go(func() {
 					defer h.reopening.busy.Store(false)
-					if next := h.successor(ctx, settings); next != nil && s.succeed(settings, h, next) {
+					if next := h.successor(ctx); next != nil && s.succeed(h, next) {
 						slog.Info("a kubeconfig has changed", "hub", h.Name, "server", next.kubeconfig.server)
 						reopened()
 					}
@@ -66,28 +66,28 @@ func (s *Set) Follow(ctx context.Context, reopened func()) {
 	}
 }
 
-func (s *Set) all() map[Settings]*Hub {
+func (s *Set) all() map[string]*Hub {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return maps.Clone(s.opened)
 }
 
 // succeed puts a client in the place of another, unless that has been dropped meanwhile.
-func (s *Set) succeed(settings Settings, old, next *Hub) bool {
+func (s *Set) succeed(old, next *Hub) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.opened[settings] != old {
+	if s.opened[old.Name] != old {
 		return false
 	}
-	s.retire(settings)
-	s.opened[settings] = next
+	s.retire(old.Name)
+	s.opened[old.Name] = next
 	return true
 }
 
 // successor returns the client that the hub's files now call for, or nil if this one stays. The
 // files must read the same twice, and the new client must work, since half a token is a valid one.
 // Which cluster it has reached is for its users to check, as with any client.
-func (h *Hub) successor(ctx context.Context, settings Settings) *Hub {
+func (h *Hub) successor(ctx context.Context) *Hub {
 	r, content := &h.reopening, hashFiles(h.kubeconfig.files)
 	settled := content == r.seen
 	r.seen = content
@@ -95,7 +95,7 @@ func (h *Hub) successor(ctx context.Context, settings Settings) *Hub {
 	if len(h.kubeconfig.files) == 0 || !settled || !due {
 		return nil
 	}
-	next, err := open(settings, h.kubeconfig.firstContext)
+	next, err := open(h.settings, h.kubeconfig.firstContext)
 	if err == nil && next.kubeconfig.sameAs(h.kubeconfig) {
 		next = nil
 	} else if err == nil {

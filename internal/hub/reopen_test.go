@@ -74,12 +74,12 @@ func expectIdentity(t *testing.T, h *Hub, want string) {
 }
 
 // settle returns the client that is in force once the files have been looked at twice.
-func settle(t *testing.T, h *Hub, settings Settings) *Hub {
+func settle(t *testing.T, h *Hub) *Hub {
 	t.Helper()
-	if h.successor(t.Context(), settings) != nil {
+	if h.successor(t.Context()) != nil {
 		t.Fatal("a file was taken up at first sight")
 	}
-	if next := h.successor(t.Context(), settings); next != nil {
+	if next := h.successor(t.Context()); next != nil {
 		return next
 	}
 	return h
@@ -93,18 +93,18 @@ func TestNoPartOfAKubeconfigReplacesAWholeOne(t *testing.T) {
 	file, whole := string(settings.Kubeconfig), kubeconfigOf(server, "token: new-ok")
 	for length := range len(whole) {
 		check(t, os.WriteFile(file, []byte(whole[:length]), 0o600))
-		if settle(t, h, settings) != h || len(h.Health.Faults()) != 1 || len(h.Health.Problems()) != 0 {
+		if settle(t, h) != h || len(h.Health.Faults()) != 1 || len(h.Health.Problems()) != 0 {
 			t.Fatalf("with %q: %v", whole[:length], h.Health.Faults())
 		}
 	}
 	expectIdentity(t, h, "old-ok")
 
 	check(t, os.WriteFile(file, []byte(kubeconfigOf(server, "token: old-ok # As before.")), 0o600))
-	if settle(t, h, settings) != h || len(h.Health.Faults()) > 0 {
+	if settle(t, h) != h || len(h.Health.Faults()) > 0 {
 		t.Errorf("a comment counts as a change, or these stay: %v", h.Health.Faults())
 	}
 	check(t, os.WriteFile(file, []byte(whole), 0o600))
-	expectIdentity(t, settle(t, h, settings), "new-ok")
+	expectIdentity(t, settle(t, h), "new-ok")
 }
 
 func TestASecretsFilesAreFollowedThroughTheirLinks(t *testing.T) {
@@ -127,9 +127,9 @@ func TestASecretsFilesAreFollowedThroughTheirLinks(t *testing.T) {
 	settings := Settings{Name: "eu", Kubeconfig: yamlfile.Path(filepath.Join(mount, "kubeconfig")), MaxInFlight: 4}
 	h, err := Open(settings)
 	check(t, err)
-	expectIdentity(t, settle(t, h, settings), "old")
+	expectIdentity(t, settle(t, h), "old")
 	publish("new")
-	expectIdentity(t, settle(t, h, settings), "new")
+	expectIdentity(t, settle(t, h), "new")
 }
 
 func TestKubectlsOwnFileIsFollowedButNotItsCurrentContext(t *testing.T) {
@@ -142,5 +142,5 @@ func TestKubectlsOwnFileIsFollowedButNotItsCurrentContext(t *testing.T) {
 	check(t, err)
 	switched := strings.Replace(kubeconfigOf(server, "token: new-ok"), "current-context: a", "current-context: b", 1)
 	check(t, os.WriteFile(file, []byte(switched), 0o600))
-	expectIdentity(t, settle(t, h, settings), "new-ok")
+	expectIdentity(t, settle(t, h), "new-ok")
 }

@@ -2,7 +2,6 @@ package hub
 
 import (
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/sexton-hq/sexton/internal/process/health"
@@ -14,53 +13,53 @@ import (
 type Set struct {
 	mu       sync.Mutex
 	settings []Settings
-	opened   map[Settings]*Hub
+	opened   map[string]*Hub
 }
 
 // NewSet returns the set of these hubs.
-func NewSet(settings []Settings) *Set { return &Set{settings: settings, opened: map[Settings]*Hub{}} }
+func NewSet(settings []Settings) *Set { return &Set{settings: settings, opened: map[string]*Hub{}} }
 
-// Replace changes which hubs there are. One whose settings stay keeps its client.
+// Replace changes which hubs there are. One that is reached as before keeps its client.
 func (s *Set) Replace(settings []Settings) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.settings = settings
-	for old := range s.opened {
-		if !slices.Contains(settings, old) {
-			s.retire(old)
+	for name, h := range s.opened {
+		if next := Named(settings, name); next == nil || !next.sameClient(h.settings) {
+			s.retire(name)
 		}
 	}
 }
 
 // Health returns the problems of a hub's client. One that is not open has none.
 func (s *Set) Health(name string) *health.Board {
-	for _, h := range s.all() {
-		if h.Name == name {
-			return &h.Health
-		}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if h := s.opened[name]; h != nil {
+		return &h.Health
 	}
 	return &health.Board{}
 }
 
-func (s *Set) retire(settings Settings) {
-	close(s.opened[settings].retired)
-	delete(s.opened, settings)
+func (s *Set) retire(name string) {
+	close(s.opened[name].retired)
+	delete(s.opened, name)
 }
 
 // Get returns the hub with this name.
 func (s *Set) Get(name string) (*Hub, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	i := slices.IndexFunc(s.settings, func(settings Settings) bool { return settings.Name == name })
-	if i < 0 {
-		return nil, fmt.Errorf("there is no hub %q; %s", name, text.Suggest(name, Names(s.settings)))
-	}
-	if opened := s.opened[s.settings[i]]; opened != nil {
+	if opened := s.opened[name]; opened != nil {
 		return opened, nil
 	}
-	opened, err := Open(s.settings[i])
+	settings := Named(s.settings, name)
+	if settings == nil {
+		return nil, fmt.Errorf("there is no hub %q; %s", name, text.Suggest(name, Names(s.settings)))
+	}
+	opened, err := Open(*settings)
 	if err == nil {
-		s.opened[s.settings[i]] = opened
+		s.opened[name] = opened
 	}
 	return opened, err
 }

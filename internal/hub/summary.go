@@ -21,6 +21,11 @@ const (
 // secrets included.
 var copiesOfTheObject = []string{"last-applied", "kapp.k14s.io/original", "cattle.io/applied"}
 
+// CopiesObject reports whether an annotation with this key may hold a whole object.
+func CopiesObject(key string) bool {
+	return slices.ContainsFunc(copiesOfTheObject, func(part string) bool { return strings.Contains(key, part) })
+}
+
 // Summary returns the object's identity and metadata, fit to be stored.
 func (o *Object) Summary() events.Object {
 	summary := events.Object{Ref: o.Ref(), Labels: o.Labels, CreatedAt: o.CreationTimestamp.UTC()}
@@ -33,10 +38,9 @@ func (o *Object) Summary() events.Object {
 	size := 0
 	for _, key := range slices.Sorted(maps.Keys(o.Annotations)) {
 		value := o.Annotations[key]
-		isCopy := slices.ContainsFunc(copiesOfTheObject, func(part string) bool { return strings.Contains(key, part) })
 		// An empty value is a marker, and may be what forbids a cleanup: it always stays.
 		tooLarge := len(value) > maxAnnotation || size+len(key)+len(value) > maxAnnotations
-		if isCopy || value != "" && tooLarge {
+		if CopiesObject(key) || value != "" && tooLarge {
 			continue
 		}
 		if summary.Annotations == nil {

@@ -26,6 +26,8 @@ const (
 type transport struct {
 	next  http.RoundTripper
 	slots slots
+	// refusals counts the answers that were 403.
+	refusals atomic.Int64
 
 	mu       sync.Mutex
 	date     time.Time
@@ -94,6 +96,9 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	status := response.StatusCode
+	if status == http.StatusForbidden {
+		t.refusals.Add(1)
+	}
 	answered := status != http.StatusTooManyRequests && status < http.StatusInternalServerError
 	if verb == "watch" {
 		release(answered)

@@ -33,6 +33,8 @@ type Type struct {
 	// stored is the version in etcd. Metadata is the same in every version, and
 	// reading it in this one calls no conversion webhook.
 	stored string
+	// watched narrows its watches.
+	watched Selection
 }
 
 // NotServedError says that a hub does not serve a resource.

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/watch"
 )
@@ -80,12 +79,15 @@ type connection struct {
 func (t *Type) watch(ctx context.Context, c connection, read func(*Object, watch.EventType) bool) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	options := metav1.ListOptions{
-		ResourceVersion: c.from, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(c.lifetime.Seconds())),
+	options, err := t.watched.options()
+	if err != nil {
+		return err
 	}
-	open := t.Hub.metadata.Resource(t.at(t.stored)).Watch
+	options.Limit, options.ResourceVersion = 0, c.from
+	options.AllowWatchBookmarks, options.TimeoutSeconds = true, new(int64(c.lifetime.Seconds()))
+	open := t.Hub.metadata.Resource(t.at(t.stored)).Namespace(t.watched.Namespace).Watch
 	if c.content {
-		open = t.Hub.dynamic.Resource(t.at(t.Version)).Watch
+		open = t.Hub.dynamic.Resource(t.at(t.Version)).Namespace(t.watched.Namespace).Watch
 	}
 	// This ends a request that a proxy does not answer, or keeps open after the server has closed it.
 	overdue := time.AfterFunc(2*watchPatience, func() { cancel(t.explain(ctx, "watching", ErrStalled)) })

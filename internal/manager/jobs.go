@@ -150,7 +150,12 @@ func (j *Jobs) reconcile(ctx context.Context, state *State) {
 func (j *Jobs) wanted(state *State) (wanted map[jobKey]*Scope, unopened map[string]error) {
 	wanted, unopened = map[jobKey]*Scope{}, map[string]error{}
 	for _, name := range state.Served {
-		open := sync.OnceValues(func() (*hub.Hub, error) { return j.manager.Clients.Get(name) })
+		open := sync.OnceValues(func() (*hub.Hub, error) {
+			if state.Unlisted != nil {
+				return nil, state.Unlisted
+			}
+			return j.manager.Clients.Get(name)
+		})
 		for _, plan := range j.plans {
 			for _, job := range plan(state, name) {
 				scope := &Scope{job: job}
@@ -201,11 +206,13 @@ func (j *Jobs) Problems() (lines []string) {
 	for _, err := range j.unopened {
 		lines = append(lines, err.Error())
 	}
+	// A part that only looks at a hub now and then, as the api does, is ready without it.
+	needed := map[*hub.Hub]bool{nil: true}
 	for _, scope := range j.running {
 		lines = append(lines, scope.board.Problems()...)
-	}
-	for _, name := range j.manager.Current().Served {
-		lines = append(lines, j.manager.Clients.Health(name).Problems()...)
+		if !needed[scope.Hub] {
+			needed[scope.Hub], lines = true, append(lines, scope.Hub.Health.Problems()...)
+		}
 	}
 	return lines
 }

@@ -21,7 +21,9 @@ type Spec struct {
 	// Retry is for work that belongs to no rule.
 	Retry rule.Retry
 	// File holds the top-level keys that belong to one part; see Section.
-	File yamlfile.Place
+	File      yamlfile.Place
+	Discovery Discovery
+	Found
 }
 
 // HubNames returns the names of all hubs.

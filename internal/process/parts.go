@@ -12,6 +12,7 @@ import (
 
 	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/discover"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/manager"
 	"github.com/sexton-hq/sexton/internal/process/health"
@@ -34,8 +35,8 @@ type Worker struct {
 	// Metrics and Routes are served by the process that runs the worker.
 	Metrics []prometheus.Collector
 	Routes  map[string]http.HandlerFunc
-	// Sections holds the check of each top-level key of the file that is the worker's own.
-	Sections map[string]config.CheckSection
+	// Sections holds each top-level key of the file that is the worker's own.
+	Sections map[string]config.Section
 	// Start is called each time that the process gets a bus, before any of the worker's
 	// actions. It returns the plan of the worker's jobs that belong to no rule.
 	Start func(b *bus.Bus) manager.Plan
@@ -54,7 +55,7 @@ func (w Worker) runs(r *rule.Rule) bool { return r.Worker == w.Name || r.Worker 
 // Service declares the watcher or the api.
 type Service struct {
 	Name     string
-	Sections map[string]config.CheckSection
+	Sections map[string]config.Section
 	// Access lists what it needs on a hub.
 	Access func(rules rule.Set, hubName string) []hub.Access
 	// Start adds its routes and metrics, and returns the plan of its jobs. It must not
@@ -65,6 +66,7 @@ type Service struct {
 // Shared is what a process hands a Service. It lasts as long as the bus does.
 type Shared struct {
 	Manager   *manager.Manager
+	Source    *discover.Source
 	Bus       *bus.Bus
 	Brakes    *brake.Brakes
 	Snapshots *snapshot.Store
@@ -72,6 +74,10 @@ type Shared struct {
 	Health *health.Board
 	// Reports tells how every process stands.
 	Reports *Reporter
+
+	// Build holds every part. DryRun says that the process was started with --dry-run.
+	Build  Parts
+	DryRun bool
 
 	Flags Flags
 	// URL is where this machine reaches Mux.
@@ -88,7 +94,7 @@ type Parts struct {
 
 // Catalog collects what the parts add to the configuration.
 func (p Parts) Catalog() config.Catalog {
-	catalog := config.Catalog{Sections: map[string]config.CheckSection{}}
+	catalog := config.Catalog{Sections: map[string]config.Section{}}
 	for _, service := range p.Services {
 		maps.Copy(catalog.Sections, service.Sections)
 	}
@@ -135,4 +141,9 @@ func (p Parts) Roles(rules rule.Set, hubName string, options RoleOptions) (roles
 		roles = append(roles, rbac.Role(worker.Name, needed, options.ReadOnly))
 	}
 	return slices.DeleteFunc(roles, func(role rbacv1.ClusterRole) bool { return len(role.Rules) == 0 })
+}
+
+// RuleRole returns one ClusterRole with all that the parts need on a hub for a rule and those that it implies.
+func (p Parts) RuleRole(rules rule.Set, hubName string, options RoleOptions) rbacv1.ClusterRole {
+	return rbac.ForRule(rules[0].Name, rules[0].Name, p.Roles(rules, hubName, options)...)
 }

@@ -23,6 +23,8 @@ import (
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/discover"
+	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
 	"github.com/sexton-hq/sexton/internal/manager"
 	"github.com/sexton-hq/sexton/internal/process/datadir"
@@ -51,6 +53,7 @@ type Options struct {
 
 type process struct {
 	Options
+	source   *discover.Source
 	manager  *manager.Manager
 	listener *listener
 	opener   bus.Opener
@@ -58,6 +61,7 @@ type process struct {
 	problem atomic.Pointer[apiv1.ConfigProblem]
 	// missingGrants holds, by hub, the descriptions of the safeguards that the process lacks.
 	missingGrants sync.Map
+	rights        rightsChecks
 	// served is set once the process has had a bus.
 	served bool
 }
@@ -80,9 +84,16 @@ func Run(ctx context.Context, options Options) error {
 	}
 	defer listener.close()
 
-	p := &process{Options: options, listener: listener, manager: manager.New(options.Config.Spec, options.Hubs)}
+	source := discover.NewSource(options.Config, options.Hubs)
+	p := &process{
+		Options: options, listener: listener, source: source, manager: source.Manager,
+		rights: rightsChecks{latest: map[rightsKey]rightsCheck{}},
+	}
 	state := p.manager.Current()
 	p.opener = bus.Opener{Settings: options.Config.Bus, DataDir: options.DataDir, Hubs: state.Served}
+	if len(options.Hubs) > 0 { // Some may be discovered later.
+		p.opener.Hubs = slices.Compact(slices.Sorted(slices.Values(options.Hubs)))
+	}
 	slog.Info("starting", "listen", listener.url, "dataDir", options.DataDir,
 		"hubs", state.Served, "rules", state.Rules.Written().Names())
 	go p.followConfig(ctx, hangups)
@@ -116,8 +127,11 @@ func (p *process) serve(ctx context.Context) error {
 	}
 	defer b.Close()
 	p.listener.latest.Store(b)
-	if err := repair.Run(ctx, b, p.manager.Current().Rules); err != nil {
-		return err
+	mend := func(ctx context.Context, rules rule.Set) error { return repair.Run(ctx, b, rules) }
+	if state := p.manager.Current(); state.Unlisted == nil {
+		if err := mend(ctx, state.Rules); err != nil {
+			return err
+		}
 	}
 	snapshots, err := snapshot.NewStore(b, p.Config.Bus, p.Config.Snapshots, p.DataDir)
 	if err != nil {
@@ -129,9 +143,10 @@ func (p *process) serve(ctx context.Context) error {
 	shared := Shared{
 		Manager: p.manager, Bus: b, Brakes: brake.New(b, p.manager), Health: &health.Board{},
 		Flags: p.Flags, URL: p.listener.url, Mux: http.NewServeMux(), Metrics: registry, Snapshots: snapshots,
+		Source: p.source, Build: p.Build, DryRun: p.Source.DryRun,
 	}
 	shared.Reports = p.newReporter(b, shared.Health)
-	plans := p.startWorkers(ctx, shared)
+	plans := append(p.startWorkers(ctx, shared), p.rightsJobs)
 	for _, service := range p.Run.Services {
 		plan, err := service.Start(ctx, shared)
 		if err != nil {
@@ -144,12 +159,11 @@ func (p *process) serve(ctx context.Context) error {
 	var reporting sync.WaitGroup
 	defer jobs.Wait()
 	defer reporting.Wait()
+	defer p.source.Start(ctx, discover.Hooks{Verify: p.verifier(b), First: mend, Health: shared.Health})()
 	defer stop()
 
-	// A process that can open none of its hubs at its start has been set up wrongly.
-	unopened := jobs.Unopened()
-	if !p.served && len(unopened) > 0 && len(unopened) == len(p.manager.Current().Served) {
-		return errors.Join(slices.Collect(maps.Values(unopened))...)
+	if err := p.setUpWrongly(jobs); !p.served && err != nil {
+		return err
 	}
 	p.served = true
 	reporting.Go(func() { shared.Reports.run(ctx) })
@@ -159,6 +173,30 @@ func (p *process) serve(ctx context.Context) error {
 		return slices.Sorted(slices.Values(append(shared.Health.Problems(), jobs.Problems()...)))
 	})
 	return b.Monitor(ctx)
+}
+
+// setUpWrongly returns an error if the process can open none of its hubs, or not the one that it discovers on.
+func (p *process) setUpWrongly(jobs *manager.Jobs) error {
+	state, unopened := p.manager.Current(), jobs.Unopened()
+	if state.Discovery.On() {
+		_, err := p.manager.Clients.Get(state.Discovery.Hub)
+		return err
+	}
+	if len(unopened) < len(state.Served) {
+		return nil
+	}
+	return errors.Join(slices.Collect(maps.Values(unopened))...)
+}
+
+// verifier returns the check that a hub is the cluster that its name stands for. A process that does
+// not serve the hub may have no permission to read which that is.
+func (p *process) verifier(b *bus.Bus) func(context.Context, *hub.Hub) error {
+	return func(ctx context.Context, h *hub.Hub) error {
+		if !slices.Contains(p.manager.Current().Served, h.Name) {
+			return nil
+		}
+		return inventory.New(b).Verify(ctx, h)
+	}
 }
 
 // startWorkers returns the plans of the workers' tasks, and of their other work.

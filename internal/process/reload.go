@@ -28,20 +28,23 @@ func (p *process) followConfig(ctx context.Context, hangups <-chan os.Signal) {
 		if err != nil || loaded.File.Digest() == inForce.File.Digest() {
 			return err
 		}
+		before := p.manager.Current()
+		if err := p.source.SetFile(loaded); err != nil {
+			return err
+		}
+		now := p.manager.Current()
 		for _, name := range p.Hubs {
-			if !slices.Contains(loaded.HubNames(), name) {
+			if !slices.Contains(now.HubNames(), name) {
 				slog.Warn("--hub names a hub that the configuration no longer has", "hub", name)
 			}
 		}
-		for _, name := range p.manager.Current().Served {
-			if !slices.Contains(loaded.HubNames(), name) {
+		for _, name := range before.Served {
+			if !slices.Contains(now.HubNames(), name) {
 				slog.Warn("a hub was removed; its finalizers stay, and its tasks rest until it is back", "hub", name)
 			}
 		}
 		inForce = loaded
-		p.manager.Apply(loaded.Spec)
-		slog.Info("reloaded the configuration",
-			"hubs", p.manager.Current().Served, "rules", loaded.Rules.Written().Names())
+		slog.Info("reloaded the configuration", "hubs", now.Served, "rules", now.Rules.Written().Names())
 		if keys := p.Config.NeedsRestart(loaded); len(keys) > 0 {
 			slog.Warn("these keys take effect only at a restart", "keys", keys)
 		}

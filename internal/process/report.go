@@ -65,8 +65,9 @@ type Report struct {
 	// Unopened is why the process cannot use the hub's kubeconfig.
 	Unopened string `json:"unopened,omitempty"`
 	// MissingGrants describes the safeguards that the process lacks.
-	MissingGrants []string  `json:"missingGrants,omitempty"`
-	WrittenAt     time.Time `json:"writtenAt"`
+	MissingGrants []string      `json:"missingGrants,omitempty"`
+	Objects       ObjectsReport `json:"objects,omitzero"`
+	WrittenAt     time.Time     `json:"writtenAt"`
 }
 
 // Process names the report's process for people.
@@ -142,6 +143,13 @@ func (r *Reporter) Read(ctx context.Context, hubName string) (found []Report, _ 
 	return found, nil
 }
 
+// Unclaimed returns the duties that no report has as its own.
+func Unclaimed(duties []Duty, reports []Report) []Duty {
+	return slices.DeleteFunc(duties, func(duty Duty) bool {
+		return slices.ContainsFunc(reports, func(r Report) bool { return slices.ContainsFunc(r.Duties, duty.Is) })
+	})
+}
+
 // Duties returns all that some process must do on a hub.
 func (r *Reporter) Duties(hubName string) []Duty {
 	return r.process.Build.duties(r.process.manager.Current(), hubName)
@@ -162,6 +170,7 @@ func (r *Reporter) own(state *manager.State, hubName string) Report {
 			own.Unopened = text.Clip(text.Redact(err.Error()), maxProblem)
 		}
 	}
+	own.Objects = p.rights.report(state.Rules.On(hubName), hubName)
 	if damage := r.bus.DamageReport(); damage != "" {
 		own.Warnings = append(own.Warnings, damage)
 	}

@@ -34,6 +34,10 @@ func (c *Catalog) Add(worker string, kinds []AnyKind, presets fs.FS) {
 type Kind[Spec any] struct {
 	// Key is the key of the section, such as "gc".
 	Key string
+	// Doc describes the section, as the doc tags of Spec do its keys.
+	Doc string
+	// NeedsCredentials says that the action uses some even if its section names none.
+	NeedsCredentials bool
 	// Defaults is a rule in YAML that presets and the user's keys are merged over.
 	Defaults string
 	// Build reports what is wrong with the section, which is at the given place, and
@@ -48,12 +52,14 @@ type AnyKind interface{ of(worker string) kind }
 
 type kind struct {
 	worker, key, defaults string
+	needsCredentials      bool
+	schema                func() *yamlfile.Schema
 	// decode reads the section, and returns the function that builds the rule's action.
 	decode func(at yamlfile.Place) (build func(*Rule))
 }
 
 func (k Kind[Spec]) of(worker string) kind {
-	return kind{worker: worker, key: k.Key, defaults: k.Defaults, decode: func(at yamlfile.Place) func(*Rule) {
+	decode := func(at yamlfile.Place) func(*Rule) {
 		spec := new(Spec)
 		yamlfile.Decode(at, spec)
 		return func(r *Rule) {
@@ -62,7 +68,33 @@ func (k Kind[Spec]) of(worker string) kind {
 				r.checkAmong = func(all Set) { k.CheckAmong(spec, all) }
 			}
 		}
-	}}
+	}
+	return kind{
+		worker: worker, key: k.Key, defaults: k.Defaults, needsCredentials: k.NeedsCredentials, decode: decode,
+		schema: func() *yamlfile.Schema { return yamlfile.SchemaOf[Spec](k.Doc) },
+	}
+}
+
+func (c Catalog) keys() (keys []string) {
+	for _, k := range c.kinds {
+		keys = append(keys, k.key)
+	}
+	return keys
+}
+
+// Schema describes a rule with every action.
+func (c Catalog) Schema() *yamlfile.Schema {
+	s := c.withActions(yamlfile.SchemaOf[Rule]("Which owners to watch, and the one action to take: " +
+		strings.Join(c.keys(), ", ") + "."))
+	s.Properties["preset"].Description += " One of " + strings.Join(c.PresetNames(), ", ") + "."
+	return s
+}
+
+func (c Catalog) withActions(s *yamlfile.Schema) *yamlfile.Schema {
+	for _, k := range c.kinds {
+		s.Properties[k.key] = k.schema()
+	}
+	return s
 }
 
 // PresetNames returns the names of all presets, sorted.

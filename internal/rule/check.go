@@ -1,23 +1,26 @@
 package rule
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/sexton-hq/sexton/internal/config/yamlfile"
+	"github.com/sexton-hq/sexton/internal/rule/expr"
 	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
-// Check returns the conflicts between the rules, along with the problems of each.
-func (s Set) Check() error {
+// Check returns the conflicts between the rules, along with the problems of each, which it then
+// forgets. Nothing conflicts on a hub that is stopped.
+func (s Set) Check(stopped ...string) error {
 	written := s.Written()
 	for i, r := range s {
 		if r.Parent == nil {
 			s.checkAfter(r)
 		}
 		for _, earlier := range s[:i] {
-			s.checkPair(earlier, r)
+			checkPair(earlier, r, stopped)
 		}
 		if r.checkAmong != nil {
 			r.checkAmong(written)
@@ -26,6 +29,7 @@ func (s Set) Check() error {
 	var problems []error
 	for _, r := range written {
 		problems = append(problems, r.Place.Err())
+		r.Place.Forget()
 	}
 	return yamlfile.Join(problems)
 }
@@ -33,7 +37,7 @@ func (s Set) Check() error {
 func (r *Rule) check() {
 	at := r.Place
 	at.Key("name").Name(r.Name)
-	at.Key("hubs").Limit(r.Hubs, "hub", r.KnownHubs)
+	r.KnownHubs.Limit(at.Key("hubs"), r.Hubs)
 	r.checkWatch(at.Key("watch"))
 	switch trigger := r.Trigger; {
 	case !trigger.Delete && len(trigger.Maintenance) == 0:
@@ -71,6 +75,12 @@ func (r *Rule) checkWatch(at yamlfile.Place) {
 	if m := r.Watch.Maintenance; m != nil {
 		m.Check(at.Key("maintenance"))
 	}
+	for _, resource := range r.Watch.Resources {
+		r.MayRead(at.Key("where"), resource, r.Watch.Where.ObjectReads()...)
+		for _, part := range r.Watch.Maintenance.Reads() {
+			r.MayRead(at.Key("maintenance"), resource, expr.Read{Path: part.Path})
+		}
+	}
 }
 
 func (s Set) checkAfter(r *Rule) {
@@ -96,7 +106,7 @@ func (s Set) leadsTo(from, to *Rule, seen map[*Rule]bool) bool {
 	return from == to || slices.ContainsFunc(from.After, leadsThere)
 }
 
-func (s Set) checkPair(earlier, r *Rule) {
+func checkPair(earlier, r *Rule, stopped []string) {
 	if earlier.Name == r.Name && r.Parent != nil {
 		if earlier.Parent == nil {
 			earlier.Place.Key("name").Errorf("%q is the name of the maintenance requests of rule %q",
@@ -108,16 +118,51 @@ func (s Set) checkPair(earlier, r *Rule) {
 		r.Place.Key("name").Errorf("two rules are named %q; give one a name of its own", r.Name)
 		return
 	}
-	if r.Finalizer == "" || r.Finalizer != earlier.Finalizer {
+	if earlier.Deleted() || r.Deleted() {
 		return
 	}
+	for _, hubName := range r.sharesFinalizer(earlier) {
+		if !slices.Contains(stopped, hubName) {
+			r.Place.Key("finalizer").Errorf("rule %q also holds %s on %s of hub %q, and would release it early",
+				earlier.Name, r.Finalizer, r.typeShared(earlier), hubName)
+			return
+		}
+	}
+}
+
+// typeShared returns a type that both rules watch, or "".
+func (r *Rule) typeShared(other *Rule) string {
+	for _, resource := range r.Watch.Resources {
+		if other.Watches(resource.String()) {
+			return resource.String()
+		}
+	}
+	return ""
+}
+
+// sharesFinalizer returns the hubs on which two rules hold one finalizer on one type, or nil.
+func (r *Rule) sharesFinalizer(other *Rule) (hubs []string) {
+	if r.Finalizer == "" || r.Finalizer != other.Finalizer || r.typeShared(other) == "" {
+		return nil
+	}
 	for _, hubName := range r.Hubs {
-		for _, resource := range r.Watch.Resources {
-			if earlier.Watches(resource.String()) && earlier.AppliesTo(hubName) {
-				r.Place.Key("finalizer").Errorf("rule %q also holds %s on %s of hub %q, and would release it early",
-					earlier.Name, r.Finalizer, resource, hubName)
-				return
+		if other.AppliesTo(hubName) {
+			hubs = append(hubs, hubName)
+		}
+	}
+	return hubs
+}
+
+// Overlaps returns, by hub, why rules that select it cannot run there together.
+func (s Set) Overlaps() map[string]string {
+	overlaps, living := map[string]string{}, s.Where(func(r *Rule) bool { return !r.Deleted() })
+	for i, r := range living {
+		for _, earlier := range living[:i] {
+			for _, hubName := range r.sharesFinalizer(earlier) {
+				overlaps[hubName] = fmt.Sprintf("the rules %s and %s both select it, and both hold %s on %s; "+
+					"change its labels or their hubSelector", earlier.Name, r.Name, r.Finalizer, r.typeShared(earlier))
 			}
 		}
 	}
+	return overlaps
 }

@@ -2,9 +2,11 @@ package rule
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
 
 	"github.com/sexton-hq/sexton/internal/config/yamlfile"
+	"github.com/sexton-hq/sexton/internal/hub"
 )
 
 const defaults = `
@@ -17,8 +19,11 @@ stuckAfter: 15m
 // Context is what a rule is compiled in.
 type Context struct {
 	Catalog Catalog
-	// Hubs are the names of all hubs.
-	Hubs []string
+	Hubs    hub.Known
+	// Offers holds the credentials that a rule may name.
+	Offers map[string]Offer
+	// Object is set if the rule is the spec of a CleanupRule.
+	Object *Object
 	// Defaults is merged under every rule, and DryRun makes each a dry run.
 	Defaults yamlfile.Place
 	DryRun   bool
@@ -32,6 +37,13 @@ func Compile(at yamlfile.Place, in Context) (*Rule, error) {
 	at = at.Apart()
 	if !at.IsMap() {
 		return nil, at.Err()
+	}
+	written := at
+	if in.Object != nil {
+		if at.Key("name").IsSet() {
+			at.Key("name").Errorf("a CleanupRule's name is its metadata.name")
+		}
+		at = at.Under(yamlfile.Entry("name", in.Object.Name))
 	}
 	if preset := at.Key("preset"); preset.IsSet() {
 		shipped, err := in.Catalog.preset(preset.Text())
@@ -47,17 +59,26 @@ func Compile(at yamlfile.Place, in Context) (*Rule, error) {
 		at = at.Under(yamlfile.BuiltIn("dryRun: true"))
 	}
 
-	var keys, present []string
+	keys := in.Catalog.keys()
+	var present []string
 	var chosen kind
 	for _, k := range in.Catalog.kinds {
-		keys = append(keys, k.key)
 		if at.Key(k.key).IsSet() {
 			chosen = k
 			present = append(present, k.key)
 		}
 	}
 	at = at.Over(yamlfile.BuiltIn(cmp.Or(chosen.defaults, "{}")).Over(yamlfile.BuiltIn(defaults).Over(in.Defaults)))
-	r := &Rule{Place: at, Digest: at.Digest(), KnownHubs: in.Hubs}
+	if in.Object != nil {
+		at.CheckStrictly(in.Catalog.Schema())
+	}
+	if len(present) == 1 && at.Err() == nil {
+		at = in.withOffer(at, written, chosen)
+	}
+	if err := at.Err(); err != nil {
+		return nil, err
+	}
+	r := &Rule{Place: at, Digest: at.Digest(), KnownHubs: in.Hubs, Object: in.Object}
 	tuning := func(key string) bool { return key != "watch" && key != "trigger" && key != chosen.key }
 	r.WorkDigest = at.Without(tuning).Digest()
 	yamlfile.Decode(at, r, keys...)
@@ -76,9 +97,21 @@ func Compile(at yamlfile.Place, in Context) (*Rule, error) {
 		return nil, err
 	}
 	r.check()
-	if len(r.Hubs) == 0 {
-		r.Hubs = in.Hubs
+	r.chooseHubs()
+	if r.Object != nil {
+		r.Digest, r.Object.Holds = fmt.Sprint(r.Digest, r.Object.UID, r.Object.Generation), r.Finalizer
 	}
 	build(r)
 	return r, at.Err()
+}
+
+// chooseHubs leaves a discovered hub out unless the rule names or selects it.
+func (r *Rule) chooseHubs() {
+	everyOfTheFile := len(r.Hubs) == 0 && !r.HubSelector.IsSet()
+	for _, h := range r.KnownHubs.Hubs {
+		selected := r.HubSelector.IsSet() && r.HubSelector.Matches(h.Labels)
+		if (selected || everyOfTheFile && h.Secret == "") && !r.AppliesTo(h.Name) {
+			r.Hubs = append(r.Hubs, h.Name)
+		}
+	}
 }

@@ -19,12 +19,11 @@ const maxState = 1 << 10
 
 // Maintenance says where an owner keeps its maintenance state. One place is set.
 type Maintenance struct {
-	Field      string `yaml:"field"`
-	Label      string `yaml:"label"`
-	Annotation string `yaml:"annotation"`
-	Condition  string `yaml:"condition"`
-	// ReadOnly says that the state is not Sexton's to write, so it cannot be requested.
-	ReadOnly bool `yaml:"readOnly"`
+	Field      string `yaml:"field" doc:"A dotted path, such as spec.maintenance."`
+	Label      string `yaml:"label" doc:"A label's key."`
+	Annotation string `yaml:"annotation" doc:"An annotation's key."`
+	Condition  string `yaml:"condition" doc:"A condition's type. The state is True while it is true."`
+	ReadOnly   bool   `yaml:"readOnly" doc:"Refuse requests to write the state."`
 }
 
 // Source names the place, such as "field:spec.maintenance".

@@ -14,24 +14,27 @@ import (
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
-// Rule says which owners to watch and the one action to take.
+// Rule says which owners to watch and the one action to take. Compile fills in Hubs with all that it
+// applies to, among which a named one may not have been discovered yet.
 type Rule struct {
-	Name       string            `yaml:"name"`
-	Preset     string            `yaml:"preset"`
-	Watch      Watch             `yaml:"watch"`
-	Trigger    policy.Trigger    `yaml:"trigger"`
-	Finalizer  string            `yaml:"finalizer"`
-	After      []string          `yaml:"after"`
-	DryRun     bool              `yaml:"dryRun"`
-	Budget     Budget            `yaml:"budget"`
-	Snapshots  bool              `yaml:"snapshots"`
-	StuckAfter yamlfile.Duration `yaml:"stuckAfter"`
-	Retry      Retry             `yaml:"retry"`
-	// OnMissedDelete is empty for the action's own default.
-	OnMissedDelete string `yaml:"onMissedDelete"`
-	// Hubs are those that the rule applies to. Compile fills in every hub if none is written.
-	Hubs []string `yaml:"hubs"`
+	Name           string            `yaml:"name" doc:"Tasks belong to the name, so a renamed rule is a new rule. By default the preset's."`
+	Preset         string            `yaml:"preset" doc:"A rule that ships with Sexton. The other keys are merged over it."`
+	Watch          Watch             `yaml:"watch" doc:"Which objects are the rule's owners."`
+	Trigger        policy.Trigger    `yaml:"trigger" doc:"What starts a task."`
+	Finalizer      string            `yaml:"finalizer" doc:"Held on each matching owner until its task has ended, such as sexton.dev/tenants."`
+	After          []string          `yaml:"after" doc:"Rules whose tasks on the same owner must finish first."`
+	DryRun         bool              `yaml:"dryRun" doc:"Record plans and change nothing."`
+	Budget         Budget            `yaml:"budget" doc:"How much the rule may destroy on a hub before a person must approve; or none."`
+	Snapshots      bool              `yaml:"snapshots" doc:"With false, what the rule deletes is not copied and cannot be undone."`
+	StuckAfter     yamlfile.Duration `yaml:"stuckAfter" doc:"When a task that waits or fails counts as stuck. Default: 15m."`
+	Retry          Retry             `yaml:"retry" doc:"The delays after a failure."`
+	OnMissedDelete string            `yaml:"onMissedDelete" doc:"run or hold, when Sexton did not see how an owner was deleted. The default is the action's."`
+	Hubs           []string          `yaml:"hubs" doc:"The hubs that it runs on, by name. Without this and hubSelector: every hub of the file."`
+	HubSelector    Selector          `yaml:"hubSelector" doc:"A label selector for the hubs that it runs on, besides those in hubs."`
+	Credentials    string            `yaml:"credentials" doc:"The name of credentials that the file offers under discover.credentials."`
 
+	// Object is nil for a rule of the configuration file.
+	Object *Object
 	// Worker runs the rule's Action.
 	Worker string
 	Action action.Action
@@ -41,7 +44,7 @@ type Rule struct {
 	WorkDigest string
 	// Place is where the rule is written, and KnownHubs are the hubs that it may name.
 	Place     yamlfile.Place
-	KnownHubs []string
+	KnownHubs hub.Known
 	// Warnings say what is allowed but risky, each with its place.
 	Warnings []string
 	// Reads is what the action reads of an owner, besides what never changes. Whoever builds the action adds to it.
@@ -54,14 +57,17 @@ type Rule struct {
 
 // Watch selects a rule's owners.
 type Watch struct {
-	Resources   []hub.Resource `yaml:"resources"`
-	Selector    Selector       `yaml:"selector"`
-	Where       expr.Condition `yaml:"where"`
-	Maintenance *Maintenance   `yaml:"maintenance"`
+	Resources   []hub.Resource `yaml:"resources" doc:"The owners' types, as plural.group or group/version/plural."`
+	Selector    Selector       `yaml:"selector" doc:"A label selector, as for kubectl."`
+	Where       expr.Condition `yaml:"where" doc:"A CEL condition on the owner, as object."`
+	Maintenance *Maintenance   `yaml:"maintenance" doc:"Where the owner keeps its maintenance state."`
 }
 
 // AppliesTo reports whether the rule applies to a hub.
 func (r *Rule) AppliesTo(hubName string) bool { return slices.Contains(r.Hubs, hubName) }
+
+// SeveralHubs reports whether the rule has owners on more than one hub, or may come to.
+func (r *Rule) SeveralHubs() bool { return len(r.Hubs) > 1 || r.HubSelector.IsSet() }
 
 // OtherHubs returns the hubs on which a rule, which may be nil, has targets for the owners of one.
 func (r *Rule) OtherHubs(hubName string) (others []string) {
@@ -134,6 +140,11 @@ func (s Set) On(hubName string) Set {
 
 // Written returns the rules that are not implied.
 func (s Set) Written() Set { return s.Where(func(r *Rule) bool { return r.Parent == nil }) }
+
+// WithImplied returns a rule, and then those of the set that it implies.
+func (s Set) WithImplied(r *Rule) Set {
+	return append(Set{r}, s.Where(func(other *Rule) bool { return other.Parent == r })...)
+}
 
 // WithTasks returns the rules for which the watcher follows owners and opens tasks.
 func (s Set) WithTasks() Set {

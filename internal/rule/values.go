@@ -12,10 +12,9 @@ import (
 
 // Budget is how many destructive tasks a rule may start on a hub in a period.
 type Budget struct {
-	Tasks int               `yaml:"tasks"`
-	Per   yamlfile.Duration `yaml:"per"`
-	// Objects, if set, is how many objects those tasks may change in all.
-	Objects int `yaml:"objects"`
+	Tasks   int               `yaml:"tasks" doc:"How many destructive tasks may start in a period. Default: 25."`
+	Per     yamlfile.Duration `yaml:"per" doc:"The period. Default: 10m."`
+	Objects int               `yaml:"objects" doc:"How many objects those tasks may change in all. By default any number."`
 	// None is set by "budget: none".
 	None bool
 }
@@ -35,7 +34,7 @@ type Selector struct{ parsed labels.Selector }
 // UnmarshalText parses the selector.
 func (s *Selector) UnmarshalText(source []byte) (err error) {
 	if strings.TrimSpace(string(source)) == "" {
-		return errors.New("the selector is empty; write one, or leave the key out to match every owner")
+		return errors.New("the selector is empty; write one, or leave the key out")
 	}
 	s.parsed, err = labels.Parse(string(source))
 	if err != nil {

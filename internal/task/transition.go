@@ -159,7 +159,7 @@ func (r *Record) noteGone(c Cause) (reopen bool) {
 }
 
 func (r *Record) skippedForNow() bool {
-	mayPass := []string{policy.NotMatched, policy.NotTriggered, policy.PredecessorDeclined}
+	mayPass := []string{policy.NotMatched, policy.NotTriggered, policy.PredecessorDeclined, policy.RuleDeleted}
 	return r.State == apiv1.Skipped && slices.Contains(mayPass, r.Reason)
 }
 

@@ -15,16 +15,15 @@ const alertSection = "alertmanager"
 
 // alertMapping turns the firing alerts that match into maintenance requests.
 type alertMapping struct {
-	Match    map[string]string `yaml:"match"`
-	Hub      string            `yaml:"hub"`
-	Resource hub.Resource      `yaml:"resource"`
-	State    string            `yaml:"state"`
-	// These name the alert's labels that hold a part of the request.
-	NameLabel      string `yaml:"nameLabel"`
-	NamespaceLabel string `yaml:"namespaceLabel"`
-	HubLabel       string `yaml:"hubLabel"`
-	StateLabel     string `yaml:"stateLabel"`
-	BatchLabel     string `yaml:"batchLabel"`
+	Match          map[string]string `yaml:"match" doc:"Labels that the alert must have."`
+	Hub            string            `yaml:"hub" doc:"The object's hub."`
+	Resource       hub.Resource      `yaml:"resource" doc:"The object's type."`
+	State          string            `yaml:"state" doc:"The state to request."`
+	NameLabel      string            `yaml:"nameLabel" doc:"The alert's label that holds the object's name."`
+	NamespaceLabel string            `yaml:"namespaceLabel" doc:"The label that holds its namespace."`
+	HubLabel       string            `yaml:"hubLabel" doc:"The label that holds its hub, in place of hub."`
+	StateLabel     string            `yaml:"stateLabel" doc:"The label that holds the state, in place of state."`
+	BatchLabel     string            `yaml:"batchLabel" doc:"The label that holds the batch."`
 }
 
 // Matches reports whether an alert's labels pass.
@@ -61,13 +60,13 @@ func (m alertMapping) check(c manager.Spec, at yamlfile.Place) {
 		at.Key("state").Errorf("%q is not a state", m.State)
 	}
 	switch {
-	case m.Hub != "" && m.HubLabel != "", m.Hub == "" && m.HubLabel == "" && len(c.Hubs) > 1:
+	case m.Hub != "" && m.HubLabel != "", m.Hub == "" && m.HubLabel == "" && (len(c.Hubs) > 1 || c.KnownHubs().Open):
 		at.Errorf("needs exactly one of hub and hubLabel")
 	case m.Hub != "":
-		at.Key("hub").OneOf(m.Hub, c.HubNames()...)
+		c.KnownHubs().Check(at.Key("hub"), m.Hub)
 	}
-	if !slices.ContainsFunc(requests.Rules(c.Rules), func(r *rule.Rule) bool {
-		return r.Watches(m.Resource.String()) && (m.Hub == "" || r.AppliesTo(m.Hub))
+	if !c.Discovery.Rules && !slices.ContainsFunc(requests.Rules(c.Rules), func(r *rule.Rule) bool {
+		return r.Watches(m.Resource.String()) && (m.Hub == "" || r.AppliesTo(m.Hub) || r.HubSelector.IsSet())
 	}) {
 		at.Key("resource").Errorf("no rule watches %q with a watch.maintenance that can be written", m.Resource)
 	}

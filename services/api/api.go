@@ -13,6 +13,7 @@ import (
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/config"
+	"github.com/sexton-hq/sexton/internal/config/yamlfile"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
 	"github.com/sexton-hq/sexton/internal/manager"
 	"github.com/sexton-hq/sexton/internal/process"
@@ -21,7 +22,10 @@ import (
 
 // Service is the api.
 var Service = process.Service{
-	Name: "api", Start: start, Access: access, Sections: map[string]config.CheckSection{alertSection: checkAlerts},
+	Name: "api", Start: start, Access: access,
+	Sections: map[string]config.Section{alertSection: {
+		Schema: yamlfile.SchemaOf[[]alertMapping]("Turns firing alerts into maintenance requests."), Check: checkAlerts,
+	}},
 }
 
 type api struct {
@@ -114,6 +118,7 @@ func (a *api) routes() []route {
 		a.maintenanceRoutes(),
 		a.alertRoutes(),
 		a.lifecycleRoutes(),
+		a.inForceRoutes(),
 		a.openAPIRoutes(),
 	)
 }

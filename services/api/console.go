@@ -36,7 +36,7 @@ func (a *api) startConsole() {
 		a.Mux.Handle(route.method+" "+route.path, a.handler(route))
 	}
 	a.Mux.Handle("GET /{$}", http.RedirectHandler("/console/", http.StatusFound))
-	for _, page := range []string{"{$}", "tasks", "tasks/{id}", "events"} {
+	for _, page := range []string{"{$}", "tasks", "tasks/{id}", "events", "rules", "hubs"} {
 		a.Mux.HandleFunc("GET /console/"+page, func(w http.ResponseWriter, r *http.Request) {
 			serveConsoleFile(w, r, "index.html")
 		})

@@ -22,8 +22,10 @@ func (a *api) controlRoutes() []route {
 			func(actor string, _ *apiv1.Task, _ apiv1.None) task.Command { return task.Retry{Actor: actor} }),
 		steer(a, "skip", "End a task with its work undone, and release its finalizer",
 			func(actor string, t *apiv1.Task, _ apiv1.None) task.Command {
-				inForce := a.state().Rules.Get(t.Rule).Covers(t.Hub, t.Worker, t.Owner.Resource)
-				return task.Skip{Actor: actor, RuleRemoved: !inForce}
+				r := a.state().Rules.Get(t.Rule)
+				// A dry run that has been deleted will never run a real task again.
+				removed := !r.Covers(t.Hub, t.Worker, t.Owner.Resource) || r.Deleted() && r.DryRun && !t.DryRun
+				return task.Skip{Actor: actor, RuleRemoved: removed}
 			}),
 		steer(a, "approve", "Let a held task go on",
 			func(actor string, _ *apiv1.Task, shown apiv1.Approval) task.Command {
@@ -59,7 +61,7 @@ func steer[Body any](
 	rt := route{path: "/v1/tasks/{id}/" + verb, summary: summary, role: admin}
 	return post(rt, func(r *request, body Body) (*apiv1.Task, error) {
 		t, err := a.getTask(r)
-		if err != nil {
+		if err := cmp.Or(a.listed(), err); err != nil {
 			return nil, err
 		}
 		// A skip only lets the owner go, and changes nothing on any other hub.

@@ -28,7 +28,8 @@ func (a *api) leftovers(r *request) (apiv1.LeftoverList, error) {
 	for _, hubName := range hubs {
 		keys := inventory.HoldsOf(hubName)
 		err = errors.Join(err, a.Inventory.Holds.Browse(r.Context(), keys, func(row bus.Row[inventory.Hold]) {
-			if hold := row.Value; hold.Removed {
+			// The watcher takes a CleanupRule's off by itself, and the tasks that keep it are shown.
+			if hold := row.Value; hold.Removed && (hold.Guarding == 0 || hold.Problem != "") {
 				resource, _ := hold.Resource.MarshalText() // It cannot fail.
 				list.Items = append(list.Items, apiv1.Leftover{
 					Hub: hold.Hub, Rule: hold.Rule, Resource: string(resource), Finalizer: hold.Finalizer,

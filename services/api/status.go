@@ -38,9 +38,11 @@ func (a *api) statusFor(ctx context.Context, who caller, hubs []string) (status 
 		hubStatus.Twins = slices.DeleteFunc(twins[name], func(twin string) bool { return !who.sees(twin) })
 		status.Config = addConfigProblems(status.Config, reports, who)
 		addReported(&hubStatus, reports, who)
+		tallies[name].addTo(&hubStatus)
 		a.addUnserved(&hubStatus, reports, tallies[name])
 		addOnlyPlanned(&hubStatus, reports)
-		tallies[name].addTo(&hubStatus)
+		addLacks(&hubStatus, reports)
+		addRefused(&hubStatus, a.state())
 		status.Hubs = append(status.Hubs, hubStatus)
 	}
 	if len(who.hubs) == 0 {

@@ -53,6 +53,9 @@ func (a *api) followRemovedHubs(ctx context.Context) {
 func (a *api) findRemovedHubs(
 	ctx context.Context, state *manager.State,
 ) (found []apiv1.RemovedHub, served bool, _ error) {
+	if state.Unlisted != nil {
+		return nil, false, nil //nolint:nilerr // No hub counts as removed until all are known.
+	}
 	clusters, err := a.Inventory.Clusters(ctx)
 	if err != nil {
 		return nil, false, err

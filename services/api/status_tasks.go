@@ -38,10 +38,11 @@ func (a *api) tally(hubs []string) map[string]tally {
 			}
 		}
 	}
+	listed := a.state().Unlisted == nil
 	a.index.Each(func(t *apiv1.Task) {
 		rules := tallies[t.Hub].rules
 		if rules != nil && rules[t.Rule] == nil && (!t.State.Ended() || t.Stuck) {
-			removed := apiv1.RuleStatus{Name: t.Rule, Removed: true, Tasks: map[apiv1.State]int{}}
+			removed := apiv1.RuleStatus{Name: t.Rule, Removed: listed, Tasks: map[apiv1.State]int{}}
 			rules[t.Rule] = &ruleTally{RuleStatus: removed}
 		}
 		if rule := rules[t.Rule]; rule != nil {

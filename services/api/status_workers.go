@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -35,13 +36,6 @@ func (u *unreported) seenAt(hubName string, duty process.Duty) time.Time {
 	return u.seen[hubName][duty]
 }
 
-// unclaimed returns the duties that no process reports as its own.
-func unclaimed(duties []process.Duty, reports []process.Report) []process.Duty {
-	return slices.DeleteFunc(duties, func(duty process.Duty) bool {
-		return slices.ContainsFunc(reports, func(r process.Report) bool { return slices.ContainsFunc(r.Duties, duty.Is) })
-	})
-}
-
 // runs reports whether a process that reports runs this worker.
 func runs(reports []process.Report, worker string) bool {
 	return slices.ContainsFunc(reports, func(r process.Report) bool {
@@ -51,7 +45,7 @@ func runs(reports []process.Report, worker string) bool {
 
 // addUnserved names each rule and notification that no worker serves.
 func (a *api) addUnserved(status *apiv1.HubStatus, reports []process.Report, tasks tally) {
-	for _, duty := range unclaimed(a.Reports.Duties(status.Name), reports) {
+	for _, duty := range process.Unclaimed(a.Reports.Duties(status.Name), reports) {
 		if time.Since(a.unreported.seenAt(status.Name, duty)) <= process.Handover {
 			continue
 		}
@@ -62,6 +56,8 @@ func (a *api) addUnserved(status *apiv1.HubStatus, reports []process.Report, tas
 		}
 		if requests := tasks.rules[duty.OnRequest]; requests != nil && requests.unfinished == 0 {
 			status.Warnings = append(status.Warnings, line)
+		} else if ruleName, isRule := strings.CutPrefix(duty.Name, "rule "); isRule {
+			addRuleFault(status, ruleName, strings.TrimPrefix(line, duty.Name+" "))
 		} else {
 			status.Faults = append(status.Faults, line)
 		}
@@ -97,7 +93,7 @@ func (a *api) followUnreported(ctx context.Context, hubName string, looked func(
 		}
 		reports = slices.DeleteFunc(reports, func(r process.Report) bool { return r.Stopped })
 		seen := map[process.Duty]time.Time{}
-		for _, duty := range unclaimed(a.Reports.Duties(hubName), reports) {
+		for _, duty := range process.Unclaimed(a.Reports.Duties(hubName), reports) {
 			seen[duty] = a.unreported.seenAt(hubName, duty)
 			if !runs(reports, duty.Worker) && a.showsLife(ctx, hubName, duty) {
 				seen[duty] = time.Now()

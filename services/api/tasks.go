@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"errors"
 	"math"
 	"net/http"
@@ -8,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/task"
@@ -35,9 +38,11 @@ func (a *api) taskRoutes() []route {
 	}
 }
 
-// indexReady refuses while a list from the index could leave tasks out.
+// indexReady refuses while a list from the index could leave tasks out. It waits a moment first, so
+// that a hub which has just been added does not fail the lists of all.
 func (a *api) indexReady(hubs []string) error {
-	if !a.index.Loaded(hubs) {
+	loaded := func(context.Context) (bool, error) { return a.index.Loaded(hubs), nil }
+	if wait.PollUntilContextTimeout(context.Background(), 20*time.Millisecond, 3*time.Second, true, loaded) != nil {
 		return apiv1.Errorf(http.StatusServiceUnavailable, "the tasks are still being loaded")
 	}
 	return a.Bus.Connected()

@@ -32,7 +32,9 @@ func Worker() process.Worker {
 	}
 	return process.Worker{
 		Name: "counts", Presets: presets, Metrics: []prometheus.Collector{series},
-		Actions: []rule.AnyKind{rule.Kind[Spec]{Key: "counts", Defaults: defaults, Build: build}},
+		Actions: []rule.AnyKind{rule.Kind[Spec]{
+			Key: "counts", Doc: "Keeps the resource counts of Fleet clusters true.", Defaults: defaults, Build: build,
+		}},
 	}
 }
 
@@ -50,10 +52,8 @@ const (
 
 // Spec is the counts section of a rule.
 type Spec struct {
-	// Write says where on the Cluster the counts go.
-	Write string `yaml:"write"`
-	// Backoff is the first wait after another writer has replaced the counts.
-	Backoff yamlfile.Duration `yaml:"backoff"`
+	Write   string            `yaml:"write" doc:"Where on the Cluster the counts go: annotation, status or none."`
+	Backoff yamlfile.Duration `yaml:"backoff" doc:"The first wait after another writer has replaced the counts. Default: 1m."`
 }
 
 func (s *Spec) check(r *rule.Rule, at yamlfile.Place) {

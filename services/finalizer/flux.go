@@ -40,16 +40,13 @@ const (
 
 // Flux is the flux section of a rule. Here a release is a HelmRelease or a Kustomization.
 type Flux struct {
-	// Grace and ForceAfter both count from when the task first saw an object terminating.
-	Grace      yamlfile.Duration `yaml:"grace"`
-	ForceAfter yamlfile.Duration `yaml:"forceAfter"`
-	Live       string            `yaml:"live"`
-	// IncludeLabelled also takes the releases that only carry the cluster's label.
-	IncludeLabelled bool `yaml:"includeLabelled"`
-	Unpause         bool `yaml:"unpause"`
-	// KubeconfigSecrets and KubeconfigConfigMaps are the names by which a release aims at the cluster.
-	KubeconfigSecrets    []expr.Template `yaml:"kubeconfigSecrets"`
-	KubeconfigConfigMaps []expr.Template `yaml:"kubeconfigConfigMaps"`
+	Grace                yamlfile.Duration `yaml:"grace" doc:"How long Flux has for a terminating release before that is suspended. Default: 2m."`
+	ForceAfter           yamlfile.Duration `yaml:"forceAfter" doc:"When Flux's finalizer is removed from a terminating release. Default: 5m."`
+	Live                 string            `yaml:"live" doc:"For releases that nobody has deleted: leave, suspend or delete. Default: leave."`
+	IncludeLabelled      bool              `yaml:"includeLabelled" doc:"Also take the releases that only carry the cluster's label."`
+	Unpause              bool              `yaml:"unpause" doc:"Unpause a Cluster that is both deleting and paused."`
+	KubeconfigSecrets    []expr.Template   `yaml:"kubeconfigSecrets" doc:"Templates for the names of the cluster's kubeconfig Secrets."`
+	KubeconfigConfigMaps []expr.Template   `yaml:"kubeconfigConfigMaps" doc:"The same for releases that use kubeConfig.configMapRef."`
 
 	owners []hub.Resource
 }

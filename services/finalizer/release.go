@@ -17,14 +17,11 @@ import (
 
 // Release is the release section of a rule.
 type Release struct {
-	Targets target.List `yaml:"targets"`
-	// APIGroups is for an owner that is a Namespace: without Targets, its contents
-	// of every type in these groups are the targets.
-	APIGroups []string `yaml:"apiGroups"`
-	// Self makes the owner itself a target.
-	Self       bool              `yaml:"self"`
-	Finalizers []string          `yaml:"finalizers"`
-	ForceAfter yamlfile.Duration `yaml:"forceAfter"`
+	Targets    target.List       `yaml:"targets" doc:"The owner's objects, whose finalizers are removed once they are terminating."`
+	APIGroups  []string          `yaml:"apiGroups" doc:"For a Namespace without targets: its contents of every type in these groups. * is all."`
+	Self       bool              `yaml:"self" doc:"Make the owner itself a target."`
+	Finalizers []string          `yaml:"finalizers" doc:"The finalizers to remove, each by its full name."`
+	ForceAfter yamlfile.Duration `yaml:"forceAfter" doc:"The wait, from when the task first saw an object terminating. Default: 5m."`
 
 	at yamlfile.Place
 }

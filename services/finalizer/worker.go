@@ -26,11 +26,12 @@ flux:
 func Worker() process.Worker {
 	return process.Worker{Name: "finalizer", Presets: presets, Actions: []rule.AnyKind{
 		rule.Kind[Flux]{
-			Key: "flux", Build: (*Flux).build,
+			Key: "flux", Doc: "Releases the Flux objects of a deleted Cluster API cluster.", Build: (*Flux).build,
 			Defaults: fluxDefaults,
 		},
 		rule.Kind[Release]{
-			Key: "release", Build: (*Release).build, CheckAmong: (*Release).checkAmong,
+			Key: "release", Doc: "Removes other controllers' finalizers from terminating objects.",
+			Build: (*Release).build, CheckAmong: (*Release).checkAmong,
 			Defaults: "release: {forceAfter: 5m}",
 		},
 	}}

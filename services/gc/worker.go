@@ -19,24 +19,22 @@ var presets embed.FS
 // Worker declares the gc worker.
 func Worker() process.Worker {
 	return process.Worker{Name: "gc", Presets: presets, Actions: []rule.AnyKind{
-		rule.Kind[Spec]{Key: "gc", Build: (*Spec).build},
+		rule.Kind[Spec]{Key: "gc", Doc: "Deletes the owner's dependents.", Build: (*Spec).build},
 	}}
 }
 
 // Spec is the gc section of a rule.
 type Spec struct {
-	Targets target.List `yaml:"targets"`
-	// PriorityAnnotation orders the objects of one target: 0 to 100, lower first.
-	PriorityAnnotation string `yaml:"priorityAnnotation"`
-	// Condition is the type of the condition that reports progress on the owner.
-	Condition string `yaml:"condition"`
-	Events    Events `yaml:"events"`
+	Targets            target.List `yaml:"targets" doc:"The dependents, in order. A target starts when all before it are gone."`
+	PriorityAnnotation string      `yaml:"priorityAnnotation" doc:"The annotation that orders the objects of one target: 0 to 100, lower first."`
+	Condition          string      `yaml:"condition" doc:"The type of the condition that reports progress on the owner."`
+	Events             Events      `yaml:"events" doc:"The reasons of the Kubernetes Events to record on the owner."`
 }
 
 // Events holds the reasons of the Kubernetes Events to record on the owner.
 type Events struct {
-	Completed string `yaml:"completed"`
-	Failed    string `yaml:"failed"`
+	Completed string `yaml:"completed" doc:"For a cleanup that has finished."`
+	Failed    string `yaml:"failed" doc:"For one that fails."`
 }
 
 var reason = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9]{0,127})?$`)

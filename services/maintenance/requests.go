@@ -31,7 +31,7 @@ func (q *requestWorker) imply(written rule.Set) (implied rule.Set) {
 		}
 		implied = append(implied, &rule.Rule{
 			Name: r.Name + ".request", Parent: r, Digest: r.Digest, WorkDigest: r.WorkDigest, Place: r.Place,
-			Worker: requests.Queue, Action: does,
+			Object: r.Object, Worker: requests.Queue, Action: does,
 			Hubs: r.Hubs, Watch: r.Watch, DryRun: r.DryRun, StuckAfter: r.StuckAfter, Retry: r.Retry,
 			Budget: rule.Budget{None: true}, // It spends its parent's.
 		})

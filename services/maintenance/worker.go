@@ -38,7 +38,10 @@ func Worker() process.Worker {
 	return process.Worker{
 		Name:    "maintenance",
 		Presets: presets,
-		Actions: []rule.AnyKind{rule.Kind[Spec]{Key: "maintenance", Defaults: defaults, Build: (*Spec).build}},
+		Actions: []rule.AnyKind{rule.Kind[Spec]{
+			Key: "maintenance", Doc: "Takes the owner for a signal, and gives another object a maintenance state.",
+			Defaults: defaults, Build: (*Spec).build,
+		}},
 		Implies: served.imply, Queue: requests.Queue, Origin: requests.Behind, Start: served.start,
 	}
 }
@@ -46,14 +49,12 @@ func Worker() process.Worker {
 // Spec is the maintenance section of a rule: the rule's owner is a signal, and
 // its target gets a state.
 type Spec struct {
-	Resource hub.Resource `yaml:"resource"`
-	Field    string       `yaml:"field"`
-	// NameField is the owner's field with the target's name. Without it, Name applies.
-	NameField string        `yaml:"nameField"`
-	Name      expr.Template `yaml:"name"`
-	State     string        `yaml:"state"`
-	// Undo clears the state when the last signal does, if signals set it.
-	Undo bool `yaml:"undo"`
+	Resource  hub.Resource  `yaml:"resource" doc:"The target's type. By default Hypervisors."`
+	Field     string        `yaml:"field" doc:"Where the target keeps its state. Default: spec.maintenance."`
+	NameField string        `yaml:"nameField" doc:"The owner's field that holds the target's name, in place of name."`
+	Name      expr.Template `yaml:"name" doc:"A template for the target's name. Default: ${owner.name}."`
+	State     string        `yaml:"state" doc:"The state to set."`
+	Undo      bool          `yaml:"undo" doc:"Clear the state when the last signal does, if signals set it. Default: true."`
 
 	rule *rule.Rule
 }
@@ -66,7 +67,11 @@ func (s *Spec) build(r *rule.Rule, at yamlfile.Place) action.Action {
 	r.Reads = append(r.Reads, rule.BasisOf(s.Name.OwnerReads())...)
 	if s.NameField != "" {
 		r.Reads = append(r.Reads, hub.Field(strings.Split(s.NameField, ".")...))
+		for _, resource := range r.Watch.Resources {
+			r.MayRead(at.Key("nameField"), resource, expr.Read{Path: strings.Split(s.NameField, ".")})
+		}
 	}
+	r.MayRead(at.Key("field"), s.Resource, expr.Read{Path: strings.Split(s.Field, ".")})
 	switch {
 	case s.Resource.Plural == "":
 		at.Key("resource").Errorf("is missing")

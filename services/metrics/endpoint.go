@@ -30,17 +30,43 @@ var client = &http.Client{
 type Endpoint struct {
 	url  *url.URL
 	user *url.Userinfo
+	// written is the URL with hubVariable in it, if it has one. url then has a * there.
+	written string
 }
+
+// hubVariable stands for the hub's name.
+const hubVariable = "${hub}"
 
 // UnmarshalText parses the URL.
 func (e *Endpoint) UnmarshalText(source []byte) error {
-	parsed, err := url.Parse(string(source))
+	parsed, err := url.Parse(strings.ReplaceAll(string(source), hubVariable, "*"))
 	if err != nil || parsed.Hostname() == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
 		return errors.New("must be a URL that starts with http:// or https://")
 	}
 	e.url, e.user = parsed, parsed.User
 	parsed.User = nil
+	if strings.Contains(string(source), hubVariable) {
+		e.written = string(source)
+	}
 	return nil
+}
+
+// on returns the endpoint of one hub.
+func (e Endpoint) on(hubName string) (named Endpoint) {
+	if e.written == "" {
+		return e
+	}
+	// A hub's name fits wherever a * did.
+	_ = named.UnmarshalText([]byte(strings.ReplaceAll(e.written, hubVariable, hubName)))
+	return named
+}
+
+// Address implements yamlfile.Address.
+func (e Endpoint) Address() string {
+	if e.url == nil {
+		return ""
+	}
+	return e.url.String()
 }
 
 // String returns the URL without credentials or query.

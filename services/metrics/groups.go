@@ -49,7 +49,7 @@ func (s *Spec) deleteGroups(ctx context.Context, a *action.Attempt) (action.Outc
 	var failures error
 	for _, gateway := range s.Pushgateways {
 		// One gateway that is down does not keep the others waiting.
-		err := s.clear(ctx, a, gateway, &found)
+		err := s.clear(ctx, a, gateway.on(a.Hub.Name), &found)
 		if err != nil && !action.IsFailure(err) {
 			return action.Outcome{}, err
 		}
@@ -85,7 +85,7 @@ func (s *Spec) namesake(ctx context.Context, a *action.Attempt) (*hub.Object, er
 
 // clear deletes the owner's groups from one gateway, and lists again to confirm.
 func (s *Spec) clear(ctx context.Context, a *action.Attempt, gateway Endpoint, found *tally) error {
-	shared := len(s.hubsByGateway[gateway.String()]) > 1
+	shared := s.shared(gateway, a.Hub.Name)
 	ambiguous := func(key groupKey) bool { return shared && key[s.Labels.Hub] == "" }
 	named, unreadable, err := s.listGroups(ctx, gateway, func(key groupKey) bool { return s.names(key, a) })
 	if err != nil {

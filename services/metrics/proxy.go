@@ -53,22 +53,29 @@ func newProxyStats() proxyStats {
 
 // proxy serves one upstream's metrics, less the series of deleted objects.
 type proxy struct {
-	name    string
-	spec    *Spec
-	dryRun  bool
-	checker deletionChecker
-	stats   proxyStats
-	slots   chan struct{}
+	// name is "NAME/HUB" if it is perHub: one of several, whose URL has the hub's name in it.
+	name     string
+	perHub   bool
+	upstream Endpoint
+	spec     *Spec
+	dryRun   bool
+	checker  deletionChecker
+	stats    proxyStats
+	slots    chan struct{}
 	// problems logs each trouble once. An upstream's is no reason to be unready.
 	problems health.Board
 }
 
-func newProxy(name string, spec *Spec, objects *objectCache, stats proxyStats) *proxy {
+func newProxy(name, hubName string, spec *Spec, objects *objectCache, stats proxyStats) *proxy {
+	upstream := spec.Proxy[name]
+	if upstream.written != "" {
+		name += "/" + hubName
+	}
 	for _, result := range []string{resultFiltered, resultUnsure, resultFailed} {
 		stats.scrapes.WithLabelValues(name, result)
 	}
 	return &proxy{
-		name: name, spec: spec, dryRun: spec.rule.DryRun,
+		name: name, perHub: upstream.written != "", upstream: upstream.on(hubName), spec: spec, dryRun: spec.rule.DryRun,
 		checker: deletionChecker{objectCache: objects, spec: spec},
 		stats:   stats, slots: make(chan struct{}, maxScrapes),
 	}
@@ -126,7 +133,7 @@ func (p *proxy) timeout(header http.Header) time.Duration {
 
 // scrape passes on the client's choice of formats, and nothing else of its request.
 func (p *proxy) scrape(ctx context.Context, asked http.Header) (_ exposition, contentType string, _ error) {
-	upstream := p.spec.Proxy[p.name]
+	upstream := p.upstream
 	header := http.Header{"Accept": asked["Accept"], timeoutHeader: asked[timeoutHeader]}
 	response, err := upstream.request(ctx, http.MethodGet, "", header)
 	if err != nil {

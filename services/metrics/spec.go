@@ -5,8 +5,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-
-	"k8s.io/apimachinery/pkg/util/sets"
+	"strings"
 
 	"github.com/sexton-hq/sexton/internal/config/yamlfile"
 	"github.com/sexton-hq/sexton/internal/rule"
@@ -14,31 +13,26 @@ import (
 
 // Spec is the metrics section of a rule.
 type Spec struct {
-	Labels Labels `yaml:"labels"`
-	// Families are those that the proxy filters.
-	Families []string `yaml:"families"`
-	// Proxy holds the upstreams, each served at /proxy/NAME/metrics.
-	Proxy        map[string]Endpoint `yaml:"proxy"`
-	Pushgateways []Endpoint          `yaml:"pushgateways"`
-	// MatchLabels must also be in a group's key for it to be deleted.
-	MatchLabels map[string]string `yaml:"matchLabels"`
-	// Timeout and MaxSize bound each request to an upstream or a Pushgateway.
-	Timeout yamlfile.Duration `yaml:"timeout"`
-	MaxSize yamlfile.Size     `yaml:"maxSize"`
+	Labels       Labels              `yaml:"labels" doc:"The labels that identify an object, in a series or a grouping key."`
+	Families     []string            `yaml:"families" doc:"The metric families that the proxy filters."`
+	Proxy        map[string]Endpoint `yaml:"proxy" doc:"Upstream URLs by name, each served at /proxy/NAME/metrics. ${hub} is the hub's name."`
+	Pushgateways []Endpoint          `yaml:"pushgateways" doc:"The base URLs of Pushgateways. ${hub} is the hub's name."`
+	MatchLabels  map[string]string   `yaml:"matchLabels" doc:"Labels that must also be in a group's key for it to be deleted."`
+	Timeout      yamlfile.Duration   `yaml:"timeout" doc:"For each request to an upstream or a Pushgateway. Default: 10s."`
+	MaxSize      yamlfile.Size       `yaml:"maxSize" doc:"The largest answer. Default: 64Mi."`
 
 	rule *rule.Rule
 	at   yamlfile.Place
-	// hubsByGateway holds, for each Pushgateway, the hubs of all the rules that use it.
-	hubsByGateway map[string]sets.Set[string]
+	// users holds the rules by what they call, each with the hub's name as a *.
+	users map[string]rule.Set
 }
 
 // Labels names the labels that identify an object, in a series or a grouping key.
 type Labels struct {
-	Kind      string `yaml:"kind"`
-	Namespace string `yaml:"namespace"`
-	Name      string `yaml:"name"`
-	// Hub is read from grouping keys only.
-	Hub string `yaml:"hub"`
+	Kind      string `yaml:"kind" doc:"The label that holds the object's kind."`
+	Namespace string `yaml:"namespace" doc:"The label that holds its namespace."`
+	Name      string `yaml:"name" doc:"The label that holds its name."`
+	Hub       string `yaml:"hub" doc:"The label in a grouping key that holds the hub's name. Default: hub."`
 }
 
 var (
@@ -80,9 +74,6 @@ func (l Labels) check(r *rule.Rule, at yamlfile.Place) {
 }
 
 func (s *Spec) checkProxy(r *rule.Rule, at yamlfile.Place) {
-	if len(r.Hubs) != 1 {
-		r.Place.Key("hubs").Errorf("a rule with a proxy names exactly one hub: the one that its controllers run on")
-	}
 	if len(s.Families) == 0 {
 		at.Key("families").Errorf("is missing; list the metric families to filter")
 	}
@@ -92,6 +83,10 @@ func (s *Spec) checkProxy(r *rule.Rule, at yamlfile.Place) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Proxy)) {
+		if r.SeveralHubs() && s.Proxy[name].written == "" {
+			r.Place.Key("hubs").Errorf("a rule with a proxy names exactly one hub, the one that its controllers run on, "+
+				"unless the URL has %s in it", hubVariable)
+		}
 		if !proxyName.MatchString(name) {
 			at.Key("proxy").Key(name).Errorf(
 				"a proxy's name is at most 63 letters, digits, dashes, dots and underscores")
@@ -108,14 +103,14 @@ func (s *Spec) checkPushgateways(r *rule.Rule, at yamlfile.Place) {
 			at.Key("pushgateways").Index(i).Errorf("%s is listed twice", gateway)
 		}
 	}
-	if _, fixed := s.MatchLabels[s.Labels.Hub]; fixed && len(r.Hubs) > 1 {
+	if _, fixed := s.MatchLabels[s.Labels.Hub]; fixed && r.SeveralHubs() {
 		at.Key("matchLabels").Key(s.Labels.Hub).Errorf(
 			"this label tells the hubs apart, so only a rule with one hub can fix its value")
 	}
 }
 
 func (s *Spec) checkAmong(all rule.Set) {
-	s.hubsByGateway = map[string]sets.Set[string]{}
+	s.users = map[string]rule.Set{}
 	for i, other := range all {
 		for _, name := range slices.Sorted(maps.Keys(s.Proxy)) {
 			if i < slices.Index(all, s.rule) && slices.Contains(other.Action.Endpoints, proxyPath(name)) {
@@ -123,13 +118,28 @@ func (s *Spec) checkAmong(all rule.Set) {
 			}
 		}
 		for _, endpoint := range other.Action.Endpoints {
-			s.hubsByGateway[endpoint] = s.hubsByGateway[endpoint].Union(sets.New(other.Hubs...))
+			s.users[endpoint] = append(s.users[endpoint], other)
 		}
 		if len(s.Pushgateways) > 0 && other.Finalizer != "" && slices.Contains(other.After, s.rule.Name) {
 			other.Place.Key("after").Errorf(
 				"%q waits until the owner is gone, which this rule's finalizer would prevent", s.rule.Name)
 		}
 	}
+}
+
+// shared reports whether a hub's Pushgateway also has the groups of another, or may come to.
+func (s *Spec) shared(gateway Endpoint, hubName string) bool {
+	for endpoint, rules := range s.users {
+		for _, r := range rules {
+			anothers := func(name string) bool {
+				return name != hubName && strings.ReplaceAll(endpoint, "*", name) == gateway.String()
+			}
+			if slices.ContainsFunc(r.Hubs, anothers) || r.HubSelector.IsSet() && endpoint == gateway.String() {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (s *Spec) checkScope(namespacedOwner bool) error {

@@ -5,10 +5,8 @@ package metrics
 import (
 	"context"
 	"embed"
-	"fmt"
 	"log/slog"
 	"net/http"
-	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -28,7 +26,7 @@ metrics: {labels: {hub: hub}, timeout: 10s, maxSize: 64Mi}
 
 // Worker declares the metrics worker.
 func Worker() process.Worker {
-	served := &proxies{stats: newProxyStats(), byName: map[string]*proxy{}}
+	served := &proxies{stats: newProxyStats(), byName: map[string]map[string]*proxy{}}
 	build := func(s *Spec, r *rule.Rule, at yamlfile.Place) action.Action {
 		s.rule, s.at = r, at
 		s.check()
@@ -37,10 +35,13 @@ func Worker() process.Worker {
 	return process.Worker{
 		Name: "metrics", Presets: presets,
 		Actions: []rule.AnyKind{
-			rule.Kind[Spec]{Key: "metrics", Defaults: defaults, Build: build, CheckAmong: (*Spec).checkAmong},
+			rule.Kind[Spec]{
+				Key: "metrics", Doc: "Ends the series of deleted objects, in scrapes and on Pushgateways.",
+				Defaults: defaults, Build: build, CheckAmong: (*Spec).checkAmong,
+			},
 		},
 		Metrics: []prometheus.Collector{served.stats.scrapes, served.stats.gone},
-		Routes:  map[string]http.HandlerFunc{"GET /proxy/{name}/metrics": served.route},
+		Routes:  map[string]http.HandlerFunc{"GET /proxy/{name}/metrics": served.route, "GET /proxy/targets": served.targets},
 	}
 }
 
@@ -65,46 +66,4 @@ func (s *Spec) action(served *proxies) action.Action {
 		does.Endpoints = append(does.Endpoints, gateway.String())
 	}
 	return does
-}
-
-func proxyPath(name string) string { return "/proxy/" + name + "/metrics" }
-
-// proxies holds those of the rules that are in force.
-type proxies struct {
-	stats proxyStats
-
-	mu     sync.Mutex
-	byName map[string]*proxy
-}
-
-// add serves a rule's proxies until ctx ends.
-func (p *proxies) add(ctx context.Context, host action.Host, spec *Spec) {
-	objects := startObjectCache(ctx, host, spec.rule)
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for name := range spec.Proxy {
-		added := newProxy(name, spec, objects, p.stats)
-		p.byName[name] = added
-		host.Go(func() {
-			<-ctx.Done()
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			if p.byName[name] == added { // Another rule may have taken the name over.
-				delete(p.byName, name)
-				p.stats.gone.DeleteLabelValues(name)
-			}
-		})
-	}
-}
-
-func (p *proxies) route(w http.ResponseWriter, r *http.Request) {
-	name := r.PathValue("name")
-	p.mu.Lock()
-	found := p.byName[name]
-	p.mu.Unlock()
-	if found == nil {
-		http.Error(w, fmt.Sprintf("no rule on this process's hubs has a proxy named %q", name), http.StatusNotFound)
-		return
-	}
-	found.ServeHTTP(w, r)
 }

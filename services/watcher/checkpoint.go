@@ -12,7 +12,10 @@ import (
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
-const checkpointEvery = 10 * time.Second
+const (
+	checkpointEvery        = 10 * time.Second
+	listingCheckpointEvery = 250 * time.Millisecond
+)
 
 func (t *tracker) checkpointKey() string {
 	return inventory.CheckpointKey(t.hub.Name, t.resource.String())
@@ -48,6 +51,7 @@ func (t *tracker) writeCheckpoints(ctx context.Context) {
 		}
 		t.mu.Lock()
 		problem, refused, at := t.problem, t.refused, t.progress.checkpoint()
+		versions, listing := t.inForce.Versions(), t.relisting
 		t.mu.Unlock()
 		written := inventory.Checkpoint{Hub: t.hub.Name, Resource: t.resource.String(), WrittenAt: time.Now().UTC()}
 		written.Refused, written.Position, written.Provider = refused, t.recordedPosition(), t.hub.Provider(t.resource)
@@ -61,7 +65,14 @@ func (t *tracker) writeCheckpoints(ctx context.Context) {
 			if seen.checkpoint.Before(written.At) {
 				written.At = seen.checkpoint
 			}
+			listing = listing || seen.listed
 		})
+		// A CleanupRule's status waits for this.
+		if ticker.Reset(checkpointEvery); !listing {
+			written.Versions = versions
+		} else if versions != "" {
+			ticker.Reset(listingCheckpointEvery)
+		}
 		// A checkpoint that is not written only makes a later fence earlier.
 		checkpoints := t.inventory.Checkpoints
 		_, _ = checkpoints.Update(ctx, t.checkpointKey(), func(row *bus.Row[inventory.Checkpoint]) (bool, error) {

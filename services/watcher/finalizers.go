@@ -44,7 +44,7 @@ func (t *tracker) finalizerChanges(object *hub.Object, uninstalled []string) (ch
 			Carried: object.HasFinalizer(r.Finalizer), Matches: matches && !object.NameTooLong(), Own: r.OwnsFinalizer(object),
 			Terminating: object.Terminating(), DryRun: r.DryRun,
 			Refused:     r.CheckScope(object.Type.Namespaced) != nil,
-			Uninstalled: slices.Contains(uninstalled, r.Name),
+			Uninstalled: slices.Contains(uninstalled, r.Name) || r.Deleted(),
 		})
 		switch {
 		case err != nil:
@@ -81,7 +81,7 @@ func (t *tracker) adjustFinalizers(ctx context.Context, _ string, seen candidate
 			}
 		}
 		g := t.brakes.Guard(t.hub, change.rule)
-		g.Ledger = ledger{t, change.rule, ctx.Done()}
+		g.Ledger = ledger{t.watcher, t.hub, change.rule, ctx.Done()}
 		_, err := g.Apply(ctx, change.Change)
 		if _, paused := errors.AsType[*guard.HeldError](err); paused || errors.Is(err, brake.ErrUnknown) {
 			later = errLater
@@ -110,7 +110,8 @@ func (t *tracker) uninstalledSince(ctx context.Context, at time.Time) ([]string,
 
 // ledger writes the receipts of changes that belong to a rule, but to no task.
 type ledger struct {
-	*tracker
+	*watcher
+	hub      *hub.Hub
 	rule     *rule.Rule
 	stopping <-chan struct{}
 }

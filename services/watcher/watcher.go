@@ -20,6 +20,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/safety/brake"
 	"github.com/sexton-hq/sexton/internal/safety/uninstall"
 	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/services/watcher/cleanuprules"
 )
 
 // Service is the watcher.
@@ -33,24 +34,24 @@ type watcher struct {
 	health    *health.Board
 	inventory *inventory.Inventory
 	tasks     *task.Store
+	// dryRun says that the process was started with --dry-run.
+	dryRun bool
 }
 
 func start(_ context.Context, shared process.Shared) (manager.Plan, error) {
 	w := &watcher{
 		manager: shared.Manager, bus: shared.Bus, brakes: shared.Brakes, health: shared.Health,
-		inventory: inventory.New(shared.Bus), tasks: task.NewStore(shared.Bus),
+		inventory: inventory.New(shared.Bus), tasks: task.NewStore(shared.Bus), dryRun: shared.DryRun,
 	}
-	return w.jobs, nil
+	objects := cleanuprules.New(shared)
+	return func(state *manager.State, hubName string) []manager.Job {
+		return append(w.jobs(state, hubName), objects.Jobs(state, hubName)...)
+	}, nil
 }
 
 func (w *watcher) jobs(state *manager.State, hubName string) []manager.Job {
 	rules := state.Rules.On(hubName)
-	jobs := []manager.Job{w.brakes.Job(hubName), {
-		Hub: hubName, Name: "finalizers of removed rules", Digest: rules.Digest(),
-		Start: func(ctx context.Context, job *manager.Scope) {
-			job.Go(func() { w.recordHolds(ctx, job.Hub, rules.WithTasks()) })
-		},
-	}}
+	jobs := []manager.Job{w.brakes.Job(hubName), w.holdsJob(state, hubName)}
 	// A tracker outlasts changes of its type's rules, so that it misses no deletion.
 	for _, resource := range rules.WithTasks().Resources() {
 		jobs = append(jobs, manager.Job{

@@ -10,15 +10,12 @@ import (
 // Endpoint is where a webhook is sent. Its files are read for every call, so
 // they can be rotated.
 type Endpoint struct {
-	URL     yamlfile.SecretURL `yaml:"url"`
-	URLFile yamlfile.Path      `yaml:"urlFile"`
-	// SecretFile holds Standard Webhooks secrets, one to a line.
-	SecretFile yamlfile.Path `yaml:"secretFile"`
-	// TokenFile holds a bearer token.
-	TokenFile yamlfile.Path `yaml:"tokenFile"`
-	CAFile    yamlfile.Path `yaml:"caFile"`
-	// Timeout bounds one call. Zero is the default.
-	Timeout yamlfile.Duration `yaml:"timeout"`
+	URL        yamlfile.SecretURL `yaml:"url" doc:"Where to post."`
+	URLFile    yamlfile.Path      `yaml:"urlFile" doc:"A file that holds the URL, in place of url."`
+	SecretFile yamlfile.Path      `yaml:"secretFile" doc:"A file of Standard Webhooks signing secrets, one to a line."`
+	TokenFile  yamlfile.Path      `yaml:"tokenFile" doc:"A file that holds a bearer token."`
+	CAFile     yamlfile.Path      `yaml:"caFile" doc:"The authorities to trust, in place of the system's."`
+	Timeout    yamlfile.Duration  `yaml:"timeout" doc:"For one call. Default: 10s."`
 }
 
 // Check reports what is wrong with the endpoint, reading none of its files.
@@ -45,15 +42,13 @@ const Slack = "slack"
 
 // Notification sends news of tasks to one endpoint.
 type Notification struct {
-	Name     string `yaml:"name"`
+	Name     string `yaml:"name" doc:"Keeps the notification's place in the log."`
 	Endpoint `yaml:",inline"`
-	// Format is Slack, or else signed CloudEvents.
-	Format string `yaml:"format"`
-	// States may include "stuck". Reasons are those of waiting tasks.
-	States  []string `yaml:"states"`
-	Reasons []string `yaml:"reasons"`
-	Rules   []string `yaml:"rules"`
-	Hubs    []string `yaml:"hubs"`
+	Format   string   `yaml:"format" doc:"cloudevents, signed, or slack. Default: cloudevents."`
+	States   []string `yaml:"states" doc:"Of done, held, stuck, dead and skipped. By default all but skipped."`
+	Reasons  []string `yaml:"reasons" doc:"Reasons of waiting tasks, such as Drained."`
+	Rules    []string `yaml:"rules" doc:"Only these rules."`
+	Hubs     []string `yaml:"hubs" doc:"Only these hubs."`
 }
 
 // states returns the states to send, which have a default.
@@ -90,6 +85,10 @@ func (n Notification) check(at yamlfile.Place, spec manager.Spec) {
 	if len(n.states(at))+len(n.Reasons) == 0 {
 		at.Key("states").Errorf("nothing would be sent; list a state, or some reasons")
 	}
-	at.Key("rules").Limit(n.Rules, "rule", spec.Rules.Names())
-	at.Key("hubs").Limit(n.Hubs, "hub", spec.HubNames())
+	known := spec.Rules.Names()
+	if spec.Discovery.Rules {
+		known = n.Rules
+	}
+	at.Key("rules").Limit(n.Rules, "rule", known)
+	spec.KnownHubs().Limit(at.Key("hubs"), n.Hubs)
 }

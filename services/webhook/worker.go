@@ -29,12 +29,17 @@ func Worker() process.Worker {
 		Help: "Tries to send a notification: sent, failed and to be repeated, or dropped.",
 	}, []string{"notification", "result"})
 	return process.Worker{
-		Name:     "webhook",
-		Actions:  []rule.AnyKind{rule.Kind[Spec]{Key: "webhook", Defaults: "budget: none", Build: (*Spec).build}},
-		Sections: map[string]config.CheckSection{section: checkNotifications},
-		Duties:   notificationDuties,
-		Metrics:  []prometheus.Collector{results},
-		Start:    func(b *bus.Bus) manager.Plan { return notificationJobs(b, results) },
+		Name: "webhook",
+		Actions: []rule.AnyKind{rule.Kind[Spec]{
+			Key: "webhook", Doc: "Calls an outside system, and waits until that confirms.",
+			Defaults: "budget: none", NeedsCredentials: true, Build: (*Spec).build,
+		}},
+		Sections: map[string]config.Section{section: {
+			Schema: yamlfile.SchemaOf[[]Notification]("Where news of tasks is sent."), Check: checkNotifications,
+		}},
+		Duties:  notificationDuties,
+		Metrics: []prometheus.Collector{results},
+		Start:   func(b *bus.Bus) manager.Plan { return notificationJobs(b, results) },
 	}
 }
 

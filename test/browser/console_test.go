@@ -24,7 +24,7 @@ import (
 
 var cluster *lab.Cluster
 
-func TestMain(m *testing.M) { lab.Main(m, &cluster, lab.OCM...) }
+func TestMain(m *testing.M) { lab.Main(m, &cluster, append(lab.OCM, lab.CleanupRule)...) }
 
 const (
 	admin  = "admin-0123456789"

@@ -69,6 +69,9 @@ func (k Kind) String() string { return k.Resource().GroupResource().String() }
 // CRD returns the kind's real definition if the folder in SEXTON_TEST_CRDS has
 // it, and otherwise a stand-in that accepts any content.
 func (k Kind) CRD() (*apiextensionsv1.CustomResourceDefinition, error) {
+	if k.String() == CleanupRule.String() {
+		return CleanupRuleCRD()
+	}
 	if dir := os.Getenv("SEXTON_TEST_CRDS"); dir != "" {
 		files, _ := filepath.Glob(filepath.Join(dir, "*.yaml"))
 		if len(files) == 0 {

@@ -51,6 +51,7 @@ func (p Place) decode(value reflect.Value, alsoKnown ...string) {
 	case p.expect(yaml.ScalarNode):
 		p.decodeScalar(value)
 	}
+	p.checkConfined(value)
 }
 
 var shapes = map[yaml.Kind]string{

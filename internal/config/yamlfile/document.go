@@ -40,33 +40,38 @@ func Parse(name string, content []byte) (Place, error) {
 // parse reads the one document in source as a plain tree: no aliases, merge
 // keys, comments or repeated keys are left in it.
 func parse(source []byte) (*yaml.Node, error) {
+	documents, err := documentsIn(source)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(documents) == 0:
+		return nil, ErrEmpty
+	case len(documents) > 1:
+		return nil, fmt.Errorf("line %d: a second document starts here; a configuration is one document",
+			documents[1].Line)
+	}
+	return new(expander).expand(documents[0].Content[0], 0)
+}
+
+// documentsIn returns the documents that are not empty.
+func documentsIn(source []byte) (documents []*yaml.Node, _ error) {
 	if len(source) > MaxSize {
 		return nil, errors.New("the file is larger than 1 MiB")
 	}
-	var root *yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(source))
 	for {
-		var document yaml.Node
-		err := decoder.Decode(&document)
+		document := new(yaml.Node)
+		err := decoder.Decode(document)
 		if errors.Is(err, io.EOF) {
-			break
+			return documents, nil
 		}
 		if err != nil {
 			return nil, syntaxError(source, err)
 		}
-		if isNull(document.Content[0]) {
-			continue
+		if !isNull(document.Content[0]) {
+			documents = append(documents, document)
 		}
-		if root != nil {
-			return nil, fmt.Errorf("line %d: a second document starts here; a configuration is one document",
-				document.Line)
-		}
-		root = document.Content[0]
 	}
-	if root == nil {
-		return nil, ErrEmpty
-	}
-	return new(expander).expand(root, 0)
 }
 
 func syntaxError(source []byte, err error) error {

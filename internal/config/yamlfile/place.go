@@ -22,6 +22,8 @@ type Place struct {
 	node *yaml.Node
 	path string
 	line int
+	// permit is set at a place that is Confined.
+	permit func(address string) error
 }
 
 // file is what all places of one configuration share.
@@ -130,6 +132,9 @@ func (p Place) Name(name string) {
 
 // Err returns the problems that have been reported in this place's file.
 func (p Place) Err() error { return errors.Join(p.file.problems...) }
+
+// Forget drops the problems that have been reported in this place's file.
+func (p Place) Forget() { p.file.problems = nil }
 
 // Apart returns the place with a list of problems of its own, so that a mistake in
 // one part of a file need not count against the rest.

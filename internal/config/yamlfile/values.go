@@ -74,6 +74,9 @@ func (u SecretURL) Parse() (*url.URL, error) {
 	return parsed, nil
 }
 
+// Address implements Address.
+func (u SecretURL) Address() string { return string(u) }
+
 // String shows only the scheme and the host.
 func (u SecretURL) String() string {
 	parsed, err := u.Parse()

@@ -65,6 +65,8 @@ type Checkpoint struct {
 	// Position is where the next watcher reads the watch's history from.
 	Position Position     `json:"position,omitzero"`
 	Provider hub.Provider `json:"provider,omitempty"`
+	// Versions is that of the type's rules, as rule.Set has it, once all that a list under them showed is recorded.
+	Versions string `json:"versions,omitempty"`
 }
 
 // Position is a resourceVersion up to which every change is recorded.
@@ -87,10 +89,19 @@ type Hold struct {
 	Removed bool   `json:"removed,omitempty"`
 	Owners  int    `json:"owners"`
 	Problem string `json:"problem,omitempty"`
+
+	// Object is the UID of the rule's CleanupRule, if it has one. Deleted is set once that was seen terminating.
+	Object  string `json:"object,omitempty"`
+	Deleted bool   `json:"deleted,omitempty"`
+	// Guarding counts those of the Owners that such a rule's finalizer has yet to be taken off.
+	Guarding int `json:"guarding,omitempty"`
 }
 
 // Key returns the key that the hold is stored under.
 func (h Hold) Key() string { return events.JoinTokens(h.Hub, "hold", h.Resource.String(), h.Finalizer) }
+
+// AllHolds is the filter for the holds on every hub.
+const AllHolds = "*.hold.>"
 
 // HoldsOf returns the filter for all holds on a hub.
 func HoldsOf(hubName string) string { return events.JoinTokens(hubName, "hold") + ".>" }

@@ -19,7 +19,7 @@ import (
 func Role(part string, needed []hub.Access, readOnly bool) rbacv1.ClusterRole {
 	return rbacv1.ClusterRole{
 		TypeMeta:   metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole"},
-		ObjectMeta: metav1.ObjectMeta{Name: "sexton-" + part, Labels: map[string]string{"sexton.dev/part": part}},
+		ObjectMeta: metav1.ObjectMeta{Name: "sexton-" + part, Labels: map[string]string{partLabel: part}},
 		Rules:      merge(needed, readOnly),
 	}
 }

@@ -21,18 +21,14 @@ const everyNamespace = "*"
 
 // Target selects the dependents of one type.
 type Target struct {
-	Resource hub.Resource `yaml:"resource"`
-	// Hub is where they live, if not with the owner.
-	Hub string `yaml:"hub"`
-	// Namespace is the owner's by default, and "*" for all.
-	Namespace   expr.Template            `yaml:"namespace"`
-	Name        expr.Template            `yaml:"name"`
-	MatchLabels map[string]expr.Template `yaml:"matchLabels"`
-	Where       expr.Condition           `yaml:"where"`
-	// Optional passes over a type that is not installed, instead of waiting for it.
-	Optional bool `yaml:"optional"`
-	// LooseTie accepts a target that may select another owner's objects.
-	LooseTie bool `yaml:"looseTie"`
+	Resource    hub.Resource             `yaml:"resource" doc:"The dependents' type, as plural.group or group/version/plural."`
+	Hub         string                   `yaml:"hub" doc:"Where they live, if not with the owner."`
+	Namespace   expr.Template            `yaml:"namespace" doc:"A template such as ${owner.name}, or * for all. By default the owner's."`
+	Name        expr.Template            `yaml:"name" doc:"A template for the dependent's name."`
+	MatchLabels map[string]expr.Template `yaml:"matchLabels" doc:"Labels that the dependents have, with templates as values."`
+	Where       expr.Condition           `yaml:"where" doc:"A CEL condition on the candidate, as object."`
+	Optional    bool                     `yaml:"optional" doc:"Pass over a type that is not installed, instead of waiting for it."`
+	LooseTie    bool                     `yaml:"looseTie" doc:"Accept a target that may select another owner's objects."`
 
 	at yamlfile.Place
 	// rule is the one that has the target, and siblings are all its targets of the same type on the same hub.
@@ -53,7 +49,7 @@ func (l List) Check(r *rule.Rule, at yamlfile.Place) {
 		at.Errorf("is missing or empty; list the dependents' types")
 	}
 	for i, t := range l {
-		t.at, t.rule, t.severalHubs = at.Index(i), r, len(r.Hubs) > 1
+		t.at, t.rule, t.severalHubs = at.Index(i), r, r.SeveralHubs()
 		t.siblings = slices.DeleteFunc(slices.Clone(l), func(other *Target) bool {
 			return other.Resource.String() != t.Resource.String() || other.Hub != t.Hub
 		})
@@ -88,8 +84,9 @@ func (t *Target) check(r *rule.Rule) {
 	if t.Resource.Plural == "" {
 		t.at.Key("resource").Errorf("is missing")
 	}
+	r.MayRead(t.at.Key("where"), t.Resource, t.Where.ObjectReads()...)
 	if t.Hub != "" {
-		t.at.Key("hub").OneOf(t.Hub, r.KnownHubs...)
+		r.KnownHubs.Check(t.at.Key("hub"), t.Hub)
 		if t.severalHubs && !t.LooseTie && !t.tie().Has(expr.TieHub|expr.TieUID) {
 			t.at.Key("hub").Errorf("owners of one name on different hubs would share these dependents; " +
 				"give the rule one hub, tie them to ${owner.hub} or ${owner.uid} as well, or say looseTie: true")

@@ -113,6 +113,20 @@ func (g *Guard) SetStatus(ctx context.Context, object *hub.Object, fields map[st
 	})
 }
 
+// ReplaceStatus reports the whole status of an object that is Sexton's own, if it is as it was read. It
+// returns what Annotate does.
+func (g *Guard) ReplaceStatus(ctx context.Context, object *hub.Object, status json.RawMessage) error {
+	return g.Report(ctx, func(ctx context.Context) error {
+		body, err := json.Marshal([]operation{
+			op("test", object.ResourceVersion, "metadata", "resourceVersion"), op("add", status, "status"),
+		})
+		if err == nil {
+			_, err = send(ctx, object, false, types.JSONPatchType, body, "status")
+		}
+		return err
+	})
+}
+
 // ApplyConfigMap reports a value in a ConfigMap of Sexton's own. It uses an apply,
 // since the right to create can then be limited to that one name.
 func (g *Guard) ApplyConfigMap(ctx context.Context, h *hub.Hub, name, key, value string) error {

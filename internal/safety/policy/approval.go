@@ -17,6 +17,8 @@ type Approval struct {
 	WhilePaused     bool `json:"approvedWhilePaused,omitempty"`
 	// NoSnapshot says that it was for going on without copies.
 	NoSnapshot bool `json:"approvedNoSnapshot,omitempty"`
+	// RuleDeleted says that it was for finishing the work of a CleanupRule that has been deleted.
+	RuleDeleted bool `json:"approvedRuleDeleted,omitempty"`
 	// Fence moves the task's fence up to the newest object that the person was shown.
 	Fence time.Time `json:"approvedFence,omitzero"`
 	// RuleDigest stands for the rule's selection and action as the person saw them. An
@@ -44,6 +46,8 @@ func (a Approval) Grant(by, reason string, newestFenced time.Time) Approval {
 		a.WhilePaused = true
 	case PredecessorSkipped, SkippedBefore:
 		a.After = true
+	case RuleDeleted:
+		a.RuleDeleted = true
 	case NoSnapshot:
 		a.NoSnapshot = true
 	case Fenced:
@@ -73,15 +77,23 @@ type BatchFacts struct {
 	// Skipped says that a person has skipped the task, so it only lets its owner go.
 	Skipped bool
 	// Charged says that the task has spent enough budget for them already.
-	Charged  bool
-	Gate     *Gate
-	Approval Approval
+	Charged bool
+	// RuleDeleted says that the task's CleanupRule is terminating.
+	RuleDeleted bool
+	Gate        *Gate
+	Approval    Approval
 }
 
 // Batch decides whether a task's gate lets changes through, and whether they must be
 // charged to the rule's budget first. A budget's gate stops only destructive ones.
 func Batch(f BatchFacts) (_ Decision, charge bool) {
 	switch {
+	case f.RuleDeleted && !f.Skipped && !f.Approval.RuleDeleted:
+		message := "its rule was deleted; approve this task to finish its work, or skip it"
+		if f.Gate != nil && f.Approval.By == "" { // One approval opens that too.
+			message += ". It was held already: " + f.Gate.Message
+		}
+		return decide(Hold, RuleDeleted, message), false
 	case f.Skipped || f.Approval.By != "":
 		return allow, false
 	case f.Gate != nil && (f.Destructive || !f.Gate.IsBudgets()):

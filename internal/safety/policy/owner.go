@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/sexton-hq/sexton/events"
 )
@@ -36,6 +37,8 @@ type OwnerFacts struct {
 
 	// DryRunEnded says that the task is a dry run's, and the rule is none any more.
 	DryRunEnded bool
+	// AfterRule says that the task's CleanupRule is terminating, and owes this owner nothing; see OwesWork.
+	AfterRule bool
 	// Requested says that a request opened the task, and no trigger.
 	Requested bool
 	// SkippedBy names whoever skipped the task.
@@ -80,6 +83,8 @@ func Owner(f OwnerFacts) Decision {
 		return Decision{Verdict: Fail, Err: f.Unknown}
 	case f.Unrecorded:
 		return decide(Wait, AwaitingWatcher, "waiting for the watcher to record the owner's deletion")
+	case f.AfterRule:
+		return decide(Skip, RuleDeleted, "the rule had been deleted when this work was called for")
 	case !f.Live && !f.Matches:
 		return decide(Skip, NotMatched, "the owner no longer matched the rule when it was deleted")
 	case f.FormerCluster:
@@ -108,6 +113,21 @@ func Owner(f OwnerFacts) Decision {
 		return OwnerPause(f.Owner, !f.Live, f.Approval)
 	}
 	return allow
+}
+
+// DeletedRuleFacts is what is known about a task whose CleanupRule is terminating.
+type DeletedRuleFacts struct {
+	RuleDeletedAt, TaskCreatedAt time.Time
+	// OwnerDeletedAt is zero for an owner whose deletion has not begun.
+	OwnerDeletedAt time.Time
+	// Guarded says that the owner still has the rule's finalizer, and Followed that another rule waits for this one.
+	Guarded, Followed bool
+}
+
+// OwesWork reports whether a deleted rule's task is a person's to decide. Kubernetes' times are whole seconds.
+func OwesWork(f DeletedRuleFacts) bool {
+	before := func(at time.Time) bool { return !at.IsZero() && at.Before(f.RuleDeletedAt.Add(time.Second)) }
+	return f.Guarded || f.Followed || before(f.TaskCreatedAt) || before(f.OwnerDeletedAt)
 }
 
 // KeptOnPurpose skips the work for a deletion that was meant to take nothing along.
@@ -142,9 +162,8 @@ type LastLive struct {
 
 // Trigger says what starts a task.
 type Trigger struct {
-	Delete bool `yaml:"delete"`
-	// Maintenance lists states; "*" is every state.
-	Maintenance []string `yaml:"maintenance"`
+	Delete      bool     `yaml:"delete" doc:"A deletion starts a task. Default: true."`
+	Maintenance []string `yaml:"maintenance" doc:"The states that start a task; * is any."`
 }
 
 // Fires reports whether an owner calls for work, given whether it is being deleted or

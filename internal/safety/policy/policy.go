@@ -42,6 +42,7 @@ const (
 	Paused            = "Paused"
 	BreakerOpen       = "BreakerOpen"
 	Orphaned          = "Orphaned"
+	RuleDeleted       = "RuleDeleted"
 	// CascadeOrphan and Moved say that the owner's deletion was not meant to take anything along.
 	CascadeOrphan   = "CascadeOrphan"
 	Moved           = "Moved"

@@ -17,10 +17,9 @@ const minSize = 16 << 20
 
 // Settings are the file's key "snapshots".
 type Settings struct {
-	Retention yamlfile.Duration `yaml:"retention"`
-	MaxSize   yamlfile.Size     `yaml:"maxSize"`
-	// Recipients are age public keys. Without any, an embedded bus uses the data folder's key.
-	Recipients []string `yaml:"recipients"`
+	Retention  yamlfile.Duration `yaml:"retention" doc:"How long copies are kept. Default: 7d."`
+	MaxSize    yamlfile.Size     `yaml:"maxSize" doc:"Their size in all. Default: 2Gi."`
+	Recipients []string          `yaml:"recipients" doc:"age public keys. Without any, an embedded bus uses the data folder's key."`
 	// None is set by "snapshots: none".
 	None bool
 }

@@ -72,6 +72,7 @@ func (r *run) batchFacts(size int, destructive bool) policy.BatchFacts {
 	return policy.BatchFacts{
 		Destructive: destructive, Skipped: r.facts.SkippedBy != "", Approval: r.approval(),
 		Charged: r.charged() && (r.rule.Budget.Objects == 0 || covered), Gate: cmp.Or(r.progress.Gate, r.claimed.Gate),
+		RuleDeleted: r.rule.Deleted(),
 	}
 }
 

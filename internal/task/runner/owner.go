@@ -33,8 +33,19 @@ func (r *run) readOwner(ctx context.Context) (*action.Attempt, policy.OwnerFacts
 		}
 	}
 	r.facts = r.gatherFacts(ctx, r.current)
+	r.facts.AfterRule = r.rule.Deleted() && !r.owedByDeletedRule()
 	r.result.SkipSpent = policy.SkipIsSpent(r.facts)
 	return r.current, r.facts
+}
+
+func (r *run) owedByDeletedRule() bool {
+	object, live := r.rule.Object, r.current.Live
+	return policy.OwesWork(policy.DeletedRuleFacts{
+		RuleDeletedAt: object.DeletedAt, TaskCreatedAt: r.claimed.CreatedAt,
+		OwnerDeletedAt: inventory.DeletedAt(r.seen.Owner, r.seen.Gone), Followed: object.Followed,
+		// A task that is under way stays a person's, also once the finalizer has gone.
+		Guarded: live != nil && live.HasFinalizer(r.rule.Finalizer) || !r.claimed.State.Ended() && r.claimed.State != apiv1.Pending,
+	})
 }
 
 // gatherFacts stops at a fact that settles the matter. It also tells the attempt of its owner.

@@ -3,6 +3,7 @@
 import { get, Problem, session } from "./api.js";
 import { h, render } from "./dom.js";
 import { eventsPage } from "./events.js";
+import { hubsPage, rulesPage } from "./fleet.js";
 import { go, link, refresh, toast } from "./nav.js";
 import { needs, overviewPage } from "./overview.js";
 import { button, clock, empty, number, sentence } from "./parts.js";
@@ -22,7 +23,7 @@ let again = false;
 function open() {
   const [section, id] = location.pathname.split("/").slice(2);
   const query = Object.fromEntries(new URLSearchParams(location.search));
-  const make = id ? taskPage : { tasks: tasksPage, events: eventsPage }[section] ?? overviewPage;
+  const make = id ? taskPage : { tasks: tasksPage, events: eventsPage, rules: rulesPage, hubs: hubsPage }[section] ?? overviewPage;
   page = { section, ...make(query, id) };
   if (path !== location.pathname) {
     render(main, h("p.loading", { "data-key": "loading" }, "Loading…"));
@@ -75,7 +76,8 @@ function showTop(lost) {
       button("Skip to content", () => main.focus(), ".skip"),
       h("a.brand", { href: link("") }, logo(), "Sexton"),
       h("nav", { "aria-label": "Pages" },
-        tab("", "Overview", attention > 0 && h("span.pill", { title: "Things that need a person" }, number(attention))), tab("tasks", "Tasks"), tab("events", "Events")),
+        tab("", "Overview", attention > 0 && h("span.pill", { title: "Things that need a person" }, number(attention))), tab("tasks", "Tasks"), tab("events", "Events"),
+        tab("rules", "Rules"), tab("hubs", "Hubs")),
       h("span.live", { "data-tone": lost ? "bad" : "good" }, lost ? "Offline" : "Live"),
       h("span.user", session.user.name, h("span.muted", ` · ${session.user.role}`)),
       button("Sign out", signOut, ".quiet")));
@@ -142,6 +144,8 @@ addEventListener("keydown", (event) => {
     o: () => go(link("")),
     t: () => go(link("tasks")),
     e: () => go(link("events")),
+    r: () => go(link("rules")),
+    h: () => go(link("hubs")),
     j: () => rows[at + 1]?.focus(),
     k: () => rows[Math.max(at - 1, 0)]?.focus(),
     "/": () => main.querySelector("input[type=search]")?.focus(),

@@ -36,7 +36,7 @@ export const object = (ref) => h("span.object", h("span.muted", ref.kind || ref.
 const tones = {
   done: "good", pending: "busy", waiting: "busy", retrying: "warn", stuck: "warn", held: "hold", dead: "bad",
   forced: "bad", unconfirmed: "warn", paused: "hold", breaker: "bad", away: "bad", removed: "warn",
-  ok: "good", failing: "bad", stale: "warn", warning: "warn",
+  ok: "good", failing: "bad", stale: "warn", warning: "warn", refused: "bad", deleting: "hold",
 };
 
 export const toneOf = (word) => (Object.hasOwn(tones, word) ? tones[word] : "plain");
