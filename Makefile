@@ -6,7 +6,7 @@ TAGS := openstack,prometheus,browser,deploy,chaos
 # RACE=1 runs the tests, and the binary under test, with the race detector.
 GO_TEST := go test -count=1 -timeout 40m $(if $(RACE),-race)
 
-.PHONY: build controlplane demo test test-race test-openstack test-prometheus test-browser test-deploy chaos mutants fuzz bench dist lint vet
+.PHONY: build controlplane demo test test-race test-openstack test-prometheus test-browser test-deploy chaos mutants fuzz bench dist image lint vet
 
 build:
 	go build -o bin/sexton ./cmd/sexton
@@ -54,6 +54,11 @@ fuzz:
 
 dist:
 	deploy/dist.sh
+
+# An OCI layout in dist/image. PUSH=REGISTRY/NAME:TAG also pushes it.
+image:
+	rm -rf dist/image
+	go run ./deploy/image -version "$${VERSION:-$$(git describe --tags --always --dirty)}" -arch "$${ARCH:-amd64,arm64}" -push "$${PUSH:-}"
 
 bench: controlplane
 	go test -p 1 -timeout 90m -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -count $(or $(COUNT),1) ./test/bench/...

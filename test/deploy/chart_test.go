@@ -29,6 +29,10 @@ secrets: [kubeconfigs]
 image: {tag: test, pullSecrets: [registry]}
 api: {tokensSecret: tokens, tlsSecret: tls}
 persistence: {storageClass: fast}
+discover: {rules: true, hubs: {}}
+plugins: [{name: aws, image: aws, path: /login}, {name: gke, volume: {persistentVolumeClaim: {claimName: gke}}, dir: bin}]
+serviceAccountAnnotations: {example.com/role: sexton}
+installCRD: false
 split:
   workers: [webhook, maintenance]
   parts:
@@ -210,6 +214,9 @@ func TestBadValuesAreRefusedWithTheCause(t *testing.T) {
 		"name its worker in split.workers":   split(t, ownRule, setRoles(t, ownRule)),
 		"a role for the worker gc; add that": split(t, ownRule, setRoles(t, ownRule), "--set=split.workers={webhook}"),
 		"needs monitoring.tlsConfig":         {"--set=api.tlsSecret=tls,api.tokensSecret=tokens,monitoring.serviceMonitor=true"},
+		"both a value and a key of config":   {"--set=discover.rules=true", setConfig(t, "discover: {rules: true}")},
+		"config in braces":                   {"--set=discover.rules=true", "--set-literal=config={version: 1}"},
+		"plugins":                            {"--set=plugins[0].name=aws"},
 		"api.tlsSecret needs":                {"--set=api.tlsSecret=tls"},
 	} {
 		_, err := tool(t, nil, "helm", append([]string{"template", chart}, flags...)...)

@@ -29,7 +29,9 @@ var monitoringKinds = []lab.Kind{
 	{Group: "monitoring.coreos.com", Version: "v1", Plural: "prometheusrules", Kind: "PrometheusRule", Namespaced: true},
 }
 
-func TestMain(m *testing.M) { lab.Main(m, &cluster, slices.Concat(lab.OCM, monitoringKinds)...) }
+func TestMain(m *testing.M) {
+	lab.Main(m, &cluster, slices.Concat(lab.OCM, monitoringKinds, []lab.Kind{lab.Tenant})...)
+}
 
 // tool runs a program in the repository's root, away from the user's own clusters
 // and settings. An error holds what it printed.

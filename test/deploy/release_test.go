@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -69,10 +68,21 @@ func (r *release) start(name string) pod {
 	var deployment appsv1.Deployment
 	r.get(name, &deployment)
 	spec := deployment.Spec.Template.Spec
-	container, mounts := spec.Containers[0], map[string]string{}
-	for _, mount := range container.VolumeMounts {
-		mounts[mount.MountPath] = r.mount(spec.Volumes[slices.IndexFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name })])
+	folders := map[string]string{}
+	for _, volume := range spec.Volumes {
+		folders[volume.Name] = r.mount(volume)
 	}
+	mountsOf := func(container corev1.Container) map[string]string {
+		mounts := map[string]string{}
+		for _, mount := range container.VolumeMounts {
+			mounts[mount.MountPath] = folders[mount.Name]
+		}
+		return mounts
+	}
+	for _, first := range spec.InitContainers {
+		mustRun(r.t, nil, first.Command[0], relocate(mountsOf(first), first.Command[1:])...)
+	}
+	container, mounts := spec.Containers[0], mountsOf(spec.Containers[0])
 	// The container's flags come after the lab's, and so replace them.
 	s := lab.NewSexton(r.t, "", relocate(mounts, container.Args)...)
 	s.DataDir = mounts["/var/lib/sexton"]

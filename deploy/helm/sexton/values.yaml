@@ -10,11 +10,26 @@ config: |
     - preset: ocm
       dryRun: true
 
+# The configuration's key "discover", as values. hubs.namespace is the release's by default.
+#   discover: {rules: true, hubs: {}}
+discover: {}
+
+# With discover.rules, install the CRD of CleanupRules. It outlives the release.
+installCRD: true
+
+# Credential plugins for kubeconfigs, each put on PATH in every pod. They must be static binaries.
+#   - {name: aws, image: IMAGE, path: /aws-iam-authenticator}     # copied by an init container, with the image's cp
+#   - {name: gke, volume: {image: {reference: IMAGE}}, dir: bin}  # any kind of volume
+plugins: []
+
+# For the pods' identity in a cloud, which such plugins use.
+serviceAccountAnnotations: {}
+
 # Secrets whose keys become files beside the configuration, in every pod:
 # kubeconfigs, NATS credentials, clouds.yaml.
 secrets: []
 
-# No image is published. Build deploy/Dockerfile and push it to your registry.
+# A released chart names its own image. From the source, "make image" builds and pushes one.
 image:
   repository: sexton
   # The default is the chart's appVersion.
@@ -46,6 +61,7 @@ persistence:
 split:
   replicas: 2
   # The workers of presets and notifications always run. Name those of your own rules here.
+  # With discover.rules, every worker runs unless some are named.
   workers: []
   # By part: replicas, resources, and secrets and env on top of the common ones.
   #   hypervisor: {replicas: 3, secrets: [openstack]}

@@ -14,11 +14,36 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end -}}
 
+{{- define "sexton.containerSecurity" -}}
+allowPrivilegeEscalation: false
+readOnlyRootFilesystem: true
+capabilities: {drop: [ALL]}
+{{- end -}}
+
+{{/* The configuration's text, with the value discover added to it. */}}
+{{- define "sexton.configText" -}}
+{{- .Values.config -}}
+{{- with deepCopy (.Values.discover | default dict) -}}
+  {{- if hasKey (fromYaml $.Values.config) "discover" }}{{ fail "discover is both a value and a key of config; keep one" }}{{ end -}}
+  {{- if hasKey . "hubs" }}{{ $_ := set . "hubs" (merge (.hubs | default dict) (dict "namespace" $.Release.Namespace)) }}{{ end -}}
+  {{- print "\n" (toYaml (dict "discover" .)) "\n" -}}
+{{- end -}}
+{{- end -}}
+
+{{/* Not empty if the objects are discovered on the cluster that the chart is in. */}}
+{{- define "sexton.discoversHere" -}}
+{{- $local := include "sexton.localHubs" . | fromJsonArray -}}
+{{- with (include "sexton.config" . | fromJson).discover -}}
+  {{- if and $local (or (not .hub) (has .hub $local)) }}true{{ end -}}
+{{- end -}}
+{{- end -}}
+
 {{/* The configuration as JSON, once it is known to suit the other values. */}}
 {{- define "sexton.config" -}}
-{{- $config := fromYaml .Values.config -}}
+{{- $config := include "sexton.configText" . | fromYaml -}}
 {{- with $config.Error }}{{ fail (print "config is not a YAML map: " .) }}{{ end -}}
-{{- if not $config.rules }}{{ fail "config has no rules; add one such as \"- preset: ocm\"" }}{{ end -}}
+{{- if and .Values.discover (not $config.discover) }}{{ fail "the value discover cannot be added to a config in braces; write config as lines, or put discover into it" }}{{ end -}}
+{{- if not (or $config.rules ($config.discover).rules) }}{{ fail "config has no rules; add one such as \"- preset: ocm\", or set discover.rules" }}{{ end -}}
 {{- if eq .Values.mode "split" -}}
   {{- if not ($config.bus).url }}{{ fail "split mode needs bus.url in config" }}{{ end -}}
   {{- if not .Values.api.tokensSecret }}{{ fail "split mode needs api.tokensSecret, so that every replica of the api takes the same tokens" }}{{ end -}}
@@ -43,10 +68,14 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- $workers := .Values.split.workers | default list -}}
 {{- $config := include "sexton.config" . | fromJson -}}
 {{- if $config.notifications }}{{ $workers = append $workers "webhook" }}{{ end -}}
+{{- if and ($config.discover).rules (not .Values.split.workers) -}}
+  {{- /* A CleanupRule may call for any of them. */ -}}
+  {{- $workers = list "gc" "finalizer" "hypervisor" "metrics" "counts" "maintenance" "webhook" -}}
+{{- end -}}
 {{- range $config.rules -}}
   {{- if .preset -}}
     {{- $workers = include "sexton.presetRoles" (list $ .preset false) | include "sexton.parseRoles" | fromJson | keys | concat $workers -}}
-  {{- else if not $.Values.split.workers -}}
+  {{- else if not (or $.Values.split.workers ($config.discover).rules) -}}
     {{- fail (printf "the rule %q has no preset; name its worker in split.workers" .name) -}}
   {{- end -}}
 {{- end -}}

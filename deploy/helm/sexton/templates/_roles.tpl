@@ -12,7 +12,9 @@ with one rule for each resource, merged as that command merges them.
 {{- define "sexton.parseRoles" -}}
 {{- $parts := dict -}}
 {{- range regexSplit "(?m)^---\\s*$" . -1 -}}
-  {{- with $role := fromYaml . -}}
+  {{- $role := fromYaml . -}}
+  {{- /* discovery.yaml grants those that have this label. */ -}}
+  {{- if and $role (not (dig "metadata" "labels" "sexton.dev/discovery" "" $role)) -}}
     {{- $part := dig "metadata" "labels" "sexton.dev/part" "" $role | required "rbac.roles is not the output of \"sexton rbac\"" -}}
     {{- $rules := get $parts $part | default dict -}}
     {{- range $rule := $role.rules -}}
@@ -56,7 +58,12 @@ here are known to leave them as they are; a guess could grant too much.
   {{- $local := include "sexton.localHubs" . | fromJsonArray -}}
   {{- range $rule := (include "sexton.config" . | fromJson).rules -}}
     {{- $applies := false -}}
-    {{- range $local }}{{ $applies = or $applies (not $rule.hubs) (has . $rule.hubs) }}{{ end -}}
+    {{- range $local }}{{ $applies = or $applies (not (or $rule.hubs $rule.hubSelector)) (has . ($rule.hubs | default list)) }}{{ end -}}
+    {{- /* The chart reads no selector. One that may match here counts as a key that changes the roles. */ -}}
+    {{- range (include "sexton.config" $ | fromJson).hubs | default (list dict) -}}
+      {{- $mayMatch := or .labels (regexMatch "!|notin" ($rule.hubSelector | default "")) -}}
+      {{- $applies = or $applies (and $rule.hubSelector (not .kubeconfig) $mayMatch) -}}
+    {{- end -}}
     {{- if $applies -}}
       {{- with include "sexton.departure" $rule -}}
         {{- fail (printf "the rule %q %s; set rbac.roles to what \"sexton rbac\" prints for config" ($rule.name | default $rule.preset) .) -}}

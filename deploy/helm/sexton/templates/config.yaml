@@ -7,4 +7,4 @@ metadata:
   labels:
     {{- include "sexton.labels" . | nindent 4 }}
 data:
-  sexton.yaml: {{ b64enc .Values.config | quote }}
+  sexton.yaml: {{ include "sexton.configText" . | b64enc | quote }}

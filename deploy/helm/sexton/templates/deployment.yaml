@@ -32,7 +32,7 @@ spec:
         {{- merge (dict "app.kubernetes.io/component" .component) (include "sexton.labels" $ | fromYaml) $.Values.podLabels | toYaml | nindent 8 }}
       annotations:
         {{- /* A changed configuration replaces the pods. */}}
-        {{- merge (dict "sexton.dev/config-checksum" (sha256sum $.Values.config)) $.Values.podAnnotations | toYaml | nindent 8 }}
+        {{- merge (dict "sexton.dev/config-checksum" (include "sexton.configText" $ | sha256sum)) $.Values.podAnnotations | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ .name }}
       automountServiceAccountToken: {{ include "sexton.localHubs" $ | fromJsonArray | empty | not }}
@@ -60,6 +60,22 @@ spec:
               {{- include "sexton.selector" $ | nindent 14 }}
               app.kubernetes.io/component: {{ .component }}
       {{- end }}
+      {{- $copied := list }}
+      {{- range $.Values.plugins }}{{ if .image }}{{ $copied = append $copied . }}{{ end }}{{ end }}
+      {{- with $copied }}
+      initContainers:
+        {{- range . }}
+        - name: plugin-{{ .name }}
+          image: {{ quote .image }}
+          command: [cp, {{ quote .path }}, /plugins/{{ .name }}/]
+          securityContext:
+            {{- include "sexton.containerSecurity" $ | nindent 12 }}
+          resources:
+            {{- toYaml $.Values.resources | nindent 12 }}
+          volumeMounts:
+            - {name: plugin-{{ .name }}, mountPath: /plugins/{{ .name }}}
+        {{- end }}
+      {{- end }}
       containers:
         - name: sexton
           image: {{ printf "%s:%s" $.Values.image.repository ($.Values.image.tag | default $.Chart.AppVersion) | quote }}
@@ -82,6 +98,12 @@ spec:
             # For commands run with kubectl exec.
             - {name: SEXTON_CONFIG, value: /etc/sexton/sexton.yaml}
             - {name: SEXTON_DATA_DIR, value: /var/lib/sexton}
+            {{- with $.Values.plugins }}
+            - name: PATH
+              value: /usr/local/bin{{ range . }}:{{ list "/plugins" .name (.dir | default "") | join "/" | clean }}{{ end }}
+            # Plugins keep their tokens there.
+            - {name: HOME, value: /home/sexton}
+            {{- end }}
             {{- with concat ($.Values.env | default list) (.env | default list) }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -100,15 +122,19 @@ spec:
             httpGet: {path: {{ eq .component "api" | ternary "/readyz" "/metrics" }}, port: {{ .scheme }}, scheme: {{ upper .scheme }}}
             timeoutSeconds: 5
           securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+            {{- include "sexton.containerSecurity" $ | nindent 12 }}
           resources:
             {{- .resources | default $.Values.resources | toYaml | nindent 12 }}
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: config, mountPath: /etc/sexton, readOnly: true}
             - {name: data, mountPath: /var/lib/sexton}
+            {{- range $.Values.plugins }}
+            - {name: plugin-{{ .name }}, mountPath: /plugins/{{ .name }}, readOnly: true}
+            {{- end }}
+            {{- if $.Values.plugins }}
+            - {name: home, mountPath: /home/sexton}
+            {{- end }}
             {{- if $tokens }}
             - {name: tokens, mountPath: /run/sexton/tokens, readOnly: true}
             {{- end }}
@@ -128,6 +154,14 @@ spec:
           {{- else }}
           emptyDir: {sizeLimit: 16Mi}
           {{- end }}
+        {{- range $.Values.plugins }}
+        - name: plugin-{{ .name }}
+          {{- .volume | default (dict "emptyDir" (dict "sizeLimit" "512Mi")) | toYaml | nindent 10 }}
+        {{- end }}
+        {{- if $.Values.plugins }}
+        - name: home
+          emptyDir: {sizeLimit: 16Mi}
+        {{- end }}
         {{- if $tokens }}
         - name: tokens
           secret: {secretName: {{ quote $tokens }}}

@@ -9,6 +9,10 @@ metadata:
   labels:
     {{- include "sexton.labels" $ | nindent 4 }}
     app.kubernetes.io/component: {{ .component }}
+  {{- with $.Values.serviceAccountAnnotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 {{- end }}
 
 {{- if and .Values.rbac.create (include "sexton.localHubs" . | fromJsonArray) }}
