@@ -22,9 +22,10 @@ test: controlplane
 	@test/controlplane/build.sh kubectl >/dev/null
 	$(GO_TEST) ./...
 
-# The unit tests, and the suites that change the most at once, with the race detector.
+# The unit tests, and the suites that change the most at once, with the race detector. Under it, the
+# skipped test decodes its megabytes too slowly for the search's own timeout; "make test" runs that one.
 test-race: controlplane
-	$(GO_TEST) -race ./cmd/... ./events/... ./internal/... ./services/... ./test/e2e/safety ./test/e2e/reload
+	$(GO_TEST) -race -skip TestPagesOfLargeEvents ./cmd/... ./events/... ./internal/... ./services/... ./test/e2e/safety ./test/e2e/reload
 
 test-openstack: controlplane
 	test/openstack/run.sh $(GO_TEST) -tags openstack ./test/openstack/...

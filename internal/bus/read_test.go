@@ -126,7 +126,7 @@ func TestAReadBeginsAndEndsAtItsTimes(t *testing.T) {
 
 func TestPagesOfLargeEventsAreShortAndMissNone(t *testing.T) {
 	b := open(t, Settings{})
-	ids := slices.Concat(fillLog(t, b, 20, 0), fillLog(t, b, 5, 900<<10), fillLog(t, b, 5, 0))
+	ids := slices.Concat(fillLog(t, b, 20, 0), fillLog(t, b, 12, 900<<10), fillLog(t, b, 5, 0))
 	var read []string
 	for paging := (Paging{Limit: 50, Keep: func(events.Event) bool { return true }}); ; {
 		page, err := b.Newest(t.Context(), paging)
