@@ -3,6 +3,7 @@ package discovery
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/discover"
@@ -25,7 +26,7 @@ func (r *rig) begin(h *lab.Hub) (c cleanup) {
 }
 
 func TestADeletedRuleHoldsItsWorkAndFreesItsOwners(t *testing.T) {
-	inBothForms(t, func(_ *testing.T, r *rig) {
+	inBothForms(t, func(t *testing.T, r *rig) {
 		object := r.apply("tenants", twoWaves)
 		approved, skipped := r.begin(r.Hub), r.begin(r.Hub)
 		living, itsDependent := tenant(r.Hub)
@@ -49,7 +50,9 @@ func TestADeletedRuleHoldsItsWorkAndFreesItsOwners(t *testing.T) {
 		})
 		lab.Untouched(approved.second, skipped.second, unseenDependent)
 
-		// What is deleted from now on is none of the rule's business.
+		// What is deleted from now on is none of the rule's business. In the rule's own second, it could have come first.
+		deletedAt := object.Get().GetDeletionTimestamp().Time
+		lab.Eventually(t, "the second of the rule's deletion to pass", func() bool { return time.Since(deletedAt) > time.Second })
 		living.Delete()
 		r.api.WaitTask(living, apiv1.Skipped, policy.RuleDeleted)
 		r.api.CLI("approve", held[approved.owner.Name], "--yes")
