@@ -83,9 +83,7 @@ func (f *configFlags) loadInForce(ctx context.Context, hubName string) (*config.
 	found := discover.Objects{Rules: manifests}
 	if f.source.File == "" {
 		c, err := f.resolve(file, found)
-		for _, r := range c.Rules { // With no file, nothing says which hub the kubeconfig's is.
-			r.Hubs = c.HubNames()
-		}
+		onEveryHub(c)
 		return c, err
 	}
 	if file.Discovery.On() {
@@ -94,6 +92,13 @@ func (f *configFlags) loadInForce(ctx context.Context, hubName string) (*config.
 		}
 	}
 	return f.resolve(file, found)
+}
+
+// onEveryHub is for rules that come with no file, where nothing says which hub the user's is.
+func onEveryHub(c *config.Config) {
+	for _, r := range c.Rules {
+		r.Hubs = c.HubNames()
+	}
 }
 
 func (f *configFlags) list(ctx context.Context, file *config.Config, hubName string, found *discover.Objects) error {

@@ -15,7 +15,6 @@ import (
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/process"
 	"github.com/sexton-hq/sexton/internal/process/rbac"
-	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -87,8 +86,8 @@ func (f *configFlags) loadForHub(named string, labels map[string]string) (*confi
 	if err != nil {
 		return nil, "", err
 	}
-	for _, r := range c.Rules.Where(func(*rule.Rule) bool { return anyHub }) {
-		r.Hubs = c.HubNames()
+	if anyHub {
+		onEveryHub(c)
 	}
 	hubName, err := chooseHub(c, named)
 	return c, hubName, err

@@ -48,12 +48,15 @@ func (k *Keeper) dependents(ctx context.Context, known *facts, verdict manager.R
 	if len(waitsFor) > 0 || !ownsName {
 		return slices.Compact(waitsFor)
 	}
+	names := []string{verdict.Name}
+	if r != nil {
+		names = rules.WithImplied(r).Names()
+	}
 	// The counts may trail, and leave out the hubs that this process does not serve.
 	for _, name := range known.state.HubNames() {
 		unfinished := 0
 		err := k.tasks.Scan(ctx, name, func(t *task.Record) {
-			ours := t.Rule == verdict.Name || r != nil && rules.WithImplied(r).Get(t.Rule) != nil
-			if ours && !t.DryRun && !t.State.Ended() {
+			if slices.Contains(names, t.Rule) && !t.DryRun && !t.State.Ended() {
 				unfinished++
 			}
 		})
