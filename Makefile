@@ -64,8 +64,9 @@ image:
 bench: controlplane
 	go test -p 1 -timeout 90m -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -count $(or $(COUNT),1) ./test/bench/...
 
+# The linter's cache holds findings with their paths, and another checkout's would escape the exclusions.
 lint: $(GOLANGCI_LINT)
-	$(GOLANGCI_LINT) run --build-tags $(TAGS) $(or $(PACKAGES),./...)
+	GOLANGCI_LINT_CACHE="$(CACHE)/lint$(CURDIR)" $(GOLANGCI_LINT) run --build-tags $(TAGS) $(or $(PACKAGES),./...)
 
 vet:
 	go vet -tags $(TAGS) ./...
