@@ -2,7 +2,7 @@
 #
 #   SEXTON_UID=$(id -u) docker compose up --build
 #
-# docs/deployment.md lists the settings.
+# docs/guides/deployment.md lists the settings.
 name: sexton
 
 x-sexton: &sexton

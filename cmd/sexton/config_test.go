@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -156,10 +157,16 @@ func TestShowHidesCredentialsAndReadsBack(t *testing.T) {
 	}
 }
 
+// manualPages returns the README and every page under docs.
+func manualPages() []string {
+	top, _ := filepath.Glob("../../docs/*.md") // The patterns are well formed.
+	below, _ := filepath.Glob("../../docs/*/*.md")
+	return slices.Concat([]string{"../../README.md"}, top, below)
+}
+
 func TestEveryConfigurationInTheDocsLoads(t *testing.T) {
-	pages, _ := filepath.Glob("../../docs/*.md")
 	loaded := 0
-	for _, page := range append(pages, "../../README.md") {
+	for _, page := range manualPages() {
 		content, err := os.ReadFile(page)
 		if err != nil {
 			t.Fatal(err)

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -48,9 +47,8 @@ func TestEveryKeyHasADescription(t *testing.T) {
 
 func TestTheSchemasTakeTheDocsExamplesAndRefuseMistakes(t *testing.T) {
 	file, manifest := validator(t, parts.Catalog().Schema()), validator(t, discover.ManifestSchema(parts.Catalog().Catalog))
-	pages, _ := filepath.Glob("../../docs/*.md")
 	examples := []string{discovering, clean, shown(t, clean)}
-	for _, page := range pages {
+	for _, page := range manualPages() {
 		content, _ := os.ReadFile(page)
 		for _, block := range regexp.MustCompile("(?s)```yaml\n((?:version: 1|apiVersion: sexton.dev).*?)```").FindAllSubmatch(content, -1) {
 			examples = append(examples, string(block[1]))

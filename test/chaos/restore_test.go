@@ -21,7 +21,7 @@ import (
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
-// restoration follows "Restoring a hub's etcd" in docs/lifecycle.md. Besides whatever the fleet is
+// restoration follows "Restoring a hub's etcd" in docs/guides/lifecycle.md. Besides whatever the fleet is
 // in the middle of, it has an owner for each row of the table there.
 type restoration struct {
 	*world

@@ -37,7 +37,7 @@ func TestWhatTheChartHasOfDiscoveryIsWhatSextonPrints(t *testing.T) {
 // example returns the block of the GitOps page that comes after a file's name.
 func example(t *testing.T, file string) string {
 	t.Helper()
-	block := regexp.MustCompile("(?s)`" + regexp.QuoteMeta(file) + "`:\n\n```yaml\n(.*?)```").FindStringSubmatch(read(t, "docs/gitops.md"))
+	block := regexp.MustCompile("(?s)`" + regexp.QuoteMeta(file) + "`:\n\n```yaml\n(.*?)```").FindStringSubmatch(read(t, "docs/guides/gitops.md"))
 	if block == nil {
 		t.Fatalf("the page has no %s", file)
 	}

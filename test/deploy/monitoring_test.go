@@ -76,7 +76,7 @@ func TestEveryAlertIsTestedAndDocumented(t *testing.T) {
 	mustRun(t, nil, "promtool", "check", "rules", "--lint-fatal", alertsFile)
 	mustRun(t, nil, "promtool", "test", "rules", tests)
 	for name := range alerts(t) {
-		for file, mention := range map[string]string{tests: "- alertname: " + name + "\n", "docs/deployment.md": "`" + name + "`"} {
+		for file, mention := range map[string]string{tests: "- alertname: " + name + "\n", "docs/guides/deployment.md": "`" + name + "`"} {
 			if !strings.Contains(read(t, file), mention) {
 				t.Errorf("%s lacks %s", file, name)
 			}

@@ -47,7 +47,7 @@ func (c *Cluster) SaveEtcd(ctx context.Context, path string) error {
 	}
 }
 
-// RestoreEtcd puts a snapshot back as docs/lifecycle.md advises. It calls meanwhile while the cluster is down.
+// RestoreEtcd puts a snapshot back as docs/guides/lifecycle.md advises. It calls meanwhile while the cluster is down.
 func (c *Cluster) RestoreEtcd(ctx context.Context, path string, meanwhile func()) error {
 	etcdutl, err := Program("etcdutl", "etcd")
 	if err != nil {

@@ -15,9 +15,9 @@ import (
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
-// documented returns the permissions for the hub "eu" that docs/bus.md prints.
+// documented returns the permissions for the hub "eu" that docs/guides/bus.md prints.
 func documented(t *testing.T) (publish, subscribe []string) {
-	page, err := os.ReadFile(filepath.Join(lab.Root(), "docs", "bus.md"))
+	page, err := os.ReadFile(filepath.Join(lab.Root(), "docs", "guides", "bus.md"))
 	lab.Check(t, err)
 	_, block, _ := strings.Cut(string(page), "```conf\n")
 	block, _, _ = strings.Cut(block, "```")
