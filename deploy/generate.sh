@@ -15,6 +15,8 @@ generate() {
 
 for file in services/*/presets/*.yaml; do
   preset=$(basename "$file" .yaml)
+  # Its roles depend on the types that the user gives it.
+  [ "$preset" != ttl ] || continue
   # Some presets are incomplete without keys from the user.
   config=deploy/presets/$preset.yaml
   [ -f "$config" ] || config=

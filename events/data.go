@@ -47,8 +47,8 @@ func (r Ref) String() string {
 	return cmp.Or(r.Kind, r.Resource) + " " + path.Join(r.Namespace, r.Name)
 }
 
-// Object is an owner's identity and metadata. It never holds spec or data, nor
-// an annotation that copies them.
+// Object is an owner's identity and metadata. Of its spec, status and data it holds only the
+// Fields that a rule names, and it never holds an annotation that copies them.
 type Object struct {
 	Ref
 	Labels      map[string]string `json:"labels,omitempty"`
@@ -66,6 +66,18 @@ type Object struct {
 	Foreground bool `json:"foreground,omitempty"`
 	// Paused says that it is paused for Cluster API.
 	Paused bool `json:"paused,omitempty"`
+	// Fields are the values that the rules which match it keep, by their watch.fields.
+	Fields []Field `json:"fields,omitempty"`
+}
+
+// Field is one value that is kept of an owner.
+type Field struct {
+	Name string `json:"name"`
+	// From is the CEL expression that gave it.
+	From  string `json:"from"`
+	Value string `json:"value"`
+	// Error, if set, says why there is no value.
+	Error string `json:"error,omitempty"`
 }
 
 // Rule names a rule and the worker that runs it.
@@ -103,6 +115,8 @@ type Task struct {
 	Attempts int       `json:"attempts,omitempty"`
 	Stuck    bool      `json:"stuck,omitempty"`
 	Blockers []Blocker `json:"blockers,omitempty"`
+	// Until is the date that it waits for, or has waited for: the end of a delay, or an owner's expiry.
+	Until time.Time `json:"until,omitzero"`
 	// OtherHubs are the hubs besides the owner's on which the rule has targets.
 	OtherHubs []string `json:"otherHubs,omitempty"`
 }

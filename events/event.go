@@ -68,6 +68,7 @@ const (
 	OperatorScan    Type = TypePrefix + "operator.scan"
 	OperatorRebind  Type = TypePrefix + "operator.rebind"
 	OperatorUndo    Type = TypePrefix + "operator.undo"
+	OperatorRunNow  Type = TypePrefix + "operator.run-now"
 )
 
 // Short returns the type without TypePrefix.

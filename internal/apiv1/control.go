@@ -36,8 +36,10 @@ type Orphan struct {
 	// Cluster is the UID of the scanned hub's kube-system namespace.
 	Cluster string `json:"cluster"`
 	Rule    string `json:"rule"`
-	// Owner has its resource, and a name, a UID or both.
+	// Owner has its resource. It also has a name or a UID, unless only Fields are known.
 	Owner events.Ref `json:"owner"`
+	// Fields are the values of the rule's watch.fields that the dependents show.
+	Fields map[string]string `json:"fields,omitempty"`
 	// ScannedAt is by the hub's clock. Nothing created after it is touched.
 	ScannedAt time.Time `json:"scannedAt"`
 }

@@ -101,6 +101,8 @@ type TaskStatus struct {
 	WaitingSince time.Time `json:"waitingSince,omitzero"`
 	FailingSince time.Time `json:"failingSince,omitzero"`
 	NextAttempt  time.Time `json:"nextAttempt,omitzero"`
+	// Until is the date that the task waits for, or has waited for: the end of a delay, or its owner's expiry.
+	Until time.Time `json:"until,omitzero"`
 }
 
 // ErrWrongState says that a request does not fit the task's state.
@@ -117,6 +119,14 @@ func (t *Task) Approvable() error {
 		return fmt.Errorf("%w: task %s was stopped to undo it; skip it, or retry it", ErrWrongState, t.ID)
 	case t.Reason == policy.Protected && t.Gone == nil:
 		return fmt.Errorf("%w: the owner of task %s is protected; take its label off", ErrWrongState, t.ID)
+	}
+	return nil
+}
+
+// Delayed returns why the task has no delay to cut short, or nil.
+func (t *Task) Delayed() error {
+	if t.State != Waiting || t.Reason != policy.Delayed {
+		return fmt.Errorf("%w: task %s is not waiting for its rule's delay; it is %s (%s)", ErrWrongState, t.ID, t.State, t.Reason)
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -74,7 +75,9 @@ func printPlan(out io.Writer, plan inspect.Plan) {
 	for _, rule := range plan.Rules {
 		fmt.Fprintln(out)
 		after := mark(len(rule.After) > 0, "after "+strings.Join(rule.After, ", "))
-		say(out, "Rule %s%s%s: %s", rule.Rule, mark(rule.DryRun, "dry run"), after,
+		when := mark(rule.Delay != "", "after a delay of "+rule.Delay) +
+			mark(!rule.ExpiresAt.IsZero(), "if it is left until it expires at "+rule.ExpiresAt.Format(time.RFC3339))
+		say(out, "Rule %s%s%s%s: %s", rule.Rule, mark(rule.DryRun, "dry run"), after, when,
 			text.Count(len(rule.Changes()), "change"))
 		printWaves(out, rule)
 	}

@@ -87,6 +87,7 @@ func newRoot(parts process.Parts) *cobra.Command {
 	)
 	group("Steer",
 		retryCommand(),
+		runNowCommand(),
 		skipCommand(),
 		releaseCommand(parts),
 		approveCommand(),

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -99,12 +98,11 @@ func adoptOrphans(
 	for _, report := range result.Hubs {
 		for _, orphan := range report.Orphans {
 			if orphan.Doubt != "" && !named {
-				name := cmp.Or(orphan.Owner.Name, orphan.Owner.UID)
-				say(out, "%s is in doubt, so it takes --name %s.", nameOf(orphan.Owner), name)
+				say(out, "%s is in doubt, so it takes --name %s.", orphan, text.ShellWord(orphan.Name()))
 				continue
 			}
 			request := apiv1.Orphan{
-				Cluster: report.Cluster, Rule: orphan.Rule, Owner: orphan.Owner, ScannedAt: report.Time,
+				Cluster: report.Cluster, Rule: orphan.Rule, Owner: orphan.Owner, Fields: orphan.Fields, ScannedAt: report.Time,
 			}
 			t, err := apiv1.Post[apiv1.Task](cmd.Context(), client, "/v1/scan", request)
 			switch problem, refused := errors.AsType[*apiv1.Problem](err); {
@@ -113,11 +111,11 @@ func adoptOrphans(
 				young := mark(report.Time.Sub(orphan.Newest) < youngOrphan,
 					"so young that its owner may be yet to come")
 				say(out, "%s: opened task %s. Its newest dependent is %s old%s.",
-					nameOf(orphan.Owner), t.ID, text.Age(orphan.Newest), young)
+					orphan, t.ID, text.Age(orphan.Newest), young)
 			case refused && problem.Status == http.StatusConflict:
-				say(out, "%s is left as it is: %s.", nameOf(orphan.Owner), apiv1.Objection(err))
+				say(out, "%s is left as it is: %s.", orphan, apiv1.Objection(err))
 			case refused && problem.Status != http.StatusUnauthorized && problem.Status != http.StatusForbidden:
-				failures = errors.Join(failures, fmt.Errorf("%s: %w", nameOf(orphan.Owner), err))
+				failures = errors.Join(failures, fmt.Errorf("%s: %w", orphan, err))
 			default:
 				return errors.Join(failures, err)
 			}

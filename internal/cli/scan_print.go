@@ -131,7 +131,7 @@ func printStray(out io.Writer, stray scan.Stray) {
 func printOrphan(out io.Writer, orphan scan.Orphan) {
 	const shown = 10
 	say(out, "  %s [%s]: %s, the oldest %s old, the newest %s%s",
-		nameOf(orphan.Owner), orphan.Rule, text.Count(len(orphan.Dependents), "object"),
+		orphan, orphan.Rule, text.Count(len(orphan.Dependents), "object"),
 		text.Age(orphan.Oldest), text.Age(orphan.Newest), mark(orphan.Doubt != "", "in doubt: "+orphan.Doubt))
 	for _, dependent := range orphan.Dependents[:min(len(orphan.Dependents), shown)] {
 		say(out, "    %s", inspect.Blocker(dependent))
@@ -139,13 +139,6 @@ func printOrphan(out io.Writer, orphan scan.Orphan) {
 	if more := len(orphan.Dependents) - shown; more > 0 {
 		say(out, "    and %d more", more)
 	}
-}
-
-func nameOf(owner events.Ref) string {
-	if owner.Name == "" {
-		return owner.Kind + " with UID " + owner.UID
-	}
-	return owner.String()
 }
 
 func printFits(out io.Writer, fits []scan.Fit) {

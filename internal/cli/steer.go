@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -24,6 +25,28 @@ func retryCommand() *cobra.Command {
 			}
 		}
 		return nil
+	})
+}
+
+func runNowCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "run-now TASK...", Short: "End the delay of tasks",
+		Long: "Let tasks that wait for their rule's delay run at once. Every other check still applies.\n" +
+			"To cancel such a task instead, skip it. A TASK is an ID, the start of one, or RESOURCE/NAME.",
+		Example: "  sexton run-now node/worker-7",
+	}
+	yes := addYesFlag(cmd)
+	return steerCommand(cmd, "runs now", func(tasks []*apiv1.Task) error {
+		for _, t := range tasks {
+			if err := t.Delayed(); err != nil {
+				return err
+			}
+		}
+		for _, t := range tasks {
+			say(cmd.OutOrStdout(), "Task %s (%s) would wait until %s.", t.ID, t.Owner, t.Until.Format(time.RFC3339))
+			printList(cmd.OutOrStdout(), "Plan", t.Plan, t.PlanCount, describeReceipt)
+		}
+		return confirm(cmd, *yes, "Run "+text.Count(len(tasks), "task")+" now?")
 	})
 }
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net/url"
@@ -131,6 +132,9 @@ func printTask(out io.Writer, t *apiv1.Task) {
 	field("Hub", t.Hub)
 	field("Rule", t.Rule)
 	field("Owner", t.Owner.String()+" ("+t.Owner.UID+")")
+	for _, kept := range t.Owner.Fields {
+		field("Field "+kept.Name, cmp.Or(kept.Error, strconv.Quote(kept.Value)))
+	}
 	if t.Gone != nil {
 		field("Gone since", t.Gone.Fence.Format(time.RFC3339)+mark(t.Gone.Inferred, "inferred"))
 	}
@@ -144,6 +148,9 @@ func printTask(out io.Writer, t *apiv1.Task) {
 	field("State", stateOf(t))
 	field("Reason", t.Reason)
 	field("Message", t.Message)
+	if t.State == apiv1.Waiting && t.Until.After(time.Now()) && t.WaitingSince.IsZero() {
+		field("Waits until", t.Until.Format(time.RFC3339)+", in "+text.Until(t.Until))
+	}
 	field("Warning", t.Warning)
 	field("Age", text.Age(t.CreatedAt))
 	field("Attempts", strconv.Itoa(t.Attempts))

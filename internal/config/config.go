@@ -72,6 +72,8 @@ type settings struct {
 	Hubs      []hub.Settings    `yaml:"hubs" doc:"The API servers to watch. Leave it out for one, named default."`
 	Snapshots snapshot.Settings `yaml:"snapshots" doc:"The copies that an undo needs; or none."`
 	Retry     rule.Retry        `yaml:"retry" doc:"The delays after a failure, for every rule that has none of its own."`
+
+	VisibleSecretKeys []string `yaml:"visibleSecretKeys" doc:"The keys of Secrets that a rule's watch.fields may read, such as server. Their values show in events and tasks. Default: none."`
 }
 
 // Parse reads and checks a file's content. The error lists the problems that were
@@ -108,8 +110,9 @@ func Parse(content []byte, source Source, catalog Catalog) (*Config, error) {
 	c.specs = ruleSpecs(top, source, c.Discovery.Rules || source.WithManifests)
 	c.context = rule.Context{
 		Catalog: catalog.Catalog, Hubs: c.KnownHubs(), DryRun: source.DryRun, Overrides: source.Overrides,
-		Defaults: top.Without(func(key string) bool { return key != "retry" }),
-		Offers:   catalog.Offers(top.Key("discover").Key("credentials")),
+		Defaults:          top.Without(func(key string) bool { return key != "retry" }),
+		VisibleSecretKeys: file.VisibleSecretKeys,
+		Offers:            catalog.Offers(top.Key("discover").Key("credentials")),
 	}
 	written, err := c.compileAll(c.Hubs)
 	if err != nil {

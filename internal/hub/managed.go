@@ -13,6 +13,10 @@ import (
 // FieldManager is the name under which the API server records Sexton's changes.
 const FieldManager = "sexton"
 
+// UndoManager is that of "sexton undo". Under Sexton's own, every finalizer on a restored object
+// would pass for one that Sexton added.
+const UndoManager = "sexton-undo"
+
 // Added reports whether the API server has it on record that Sexton added this finalizer.
 func (o *Object) Added(finalizer string) bool {
 	return slices.Contains(o.addedFinalizers, "v:"+strconv.Quote(finalizer))
@@ -26,6 +30,7 @@ func (o *Object) noteManagedFields(entries []metav1.ManagedFieldsEntry) {
 		if entry.Time != nil {
 			first.consider(entry.Manager, entry.Subresource, entry.Time.Time)
 		}
+		o.Restored = o.Restored || entry.Manager == UndoManager
 		if entry.Manager != FieldManager || entry.FieldsV1 == nil {
 			continue
 		}
@@ -49,6 +54,7 @@ func (o *Object) noteManagedContent(meta map[string]any) {
 		if at, err := time.Parse(time.RFC3339, written); err == nil {
 			first.consider(manager, subresource, at)
 		}
+		o.Restored = o.Restored || manager == UndoManager
 		if manager == FieldManager {
 			fields, _ := entry["fieldsV1"].(map[string]any)
 			o.noteOwnFields(fields)

@@ -21,6 +21,10 @@ type Object struct {
 
 	// GoingWithNamespace is set by a reader that has found the object's Namespace terminating.
 	GoingWithNamespace bool
+	// Foreground is set by a reader whose rule deletes the object in the foreground.
+	Foreground bool
+	// Restored says that the server has it on record that "sexton undo" created the object.
+	Restored bool
 	// Manager is the field manager that most likely created it, if the server has any on record.
 	Manager string
 

@@ -26,6 +26,10 @@ type RulePlan struct {
 	// DryRun says that the rule is configured to record this plan and no more.
 	DryRun bool     `json:"dryRun,omitempty"`
 	After  []string `json:"after,omitempty"`
+	// Delay is how long the rule waits first. ExpiresAt is set for a rule that deletes the owner itself: its
+	// plan is for that date, and not for a deletion.
+	Delay     string    `json:"delay,omitempty"`
+	ExpiresAt time.Time `json:"expiresAt,omitzero"`
 	// Waves holds the changes in order. Those of one wave are made together.
 	Waves [][]events.Receipt `json:"waves"`
 	// Terminating lists dependents that are on their way out already, and Kept those
@@ -93,6 +97,9 @@ func (p Planner) Gone(
 
 func (p Planner) run(ctx context.Context, r *rule.Rule, a *action.Attempt, saved json.RawMessage) RulePlan {
 	plan := RulePlan{Rule: r.Name, DryRun: r.DryRun, After: r.After, Waves: [][]events.Receipt{}}
+	if r.Delay.Duration > 0 {
+		plan.Delay = r.Delay.Days()
+	}
 	// An action lists again after each wave, so its lists mark where they end.
 	start, ends, seen := len(a.Guard.Plan()), map[int]bool{}, map[string]bool{}
 	scratch := p.scratch()

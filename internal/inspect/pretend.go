@@ -56,6 +56,8 @@ func (p Planner) pretend(
 		return without
 	}
 	switch {
+	case r.Expires():
+		return p.foresee(ctx, r, a, live)
 	case r.Trigger.Fires(state == "", state):
 	case state == "":
 		return skipped(policy.NotTriggered, "a deletion does not start this rule")
@@ -68,11 +70,28 @@ func (p Planner) pretend(
 		without.Error = err.Error()
 		return without
 	case !matches:
-		return skipped(policy.NotMatched, "the rule's selector or where leaves this object out")
+		return skipped(policy.NotMatched, leftOut)
 	}
-	a.Live, a.Owner = pretended, pretended.Summary()
+	a.Live, a.Owner = pretended, r.Describe(pretended)
 	return p.run(ctx, r, a, nil)
 }
+
+// foresee plans what a rule that expires its owners would do at an object's date.
+func (p Planner) foresee(ctx context.Context, r *rule.Rule, a *action.Attempt, live *hub.Object) RulePlan {
+	a.Live, a.Owner, a.Foresees = live, r.Describe(live), true
+	plan := p.run(ctx, r, a, nil)
+	switch matches, _ := r.Matches(live); { // The plan has the error.
+	case matches && r.Triggered(live):
+		plan.ExpiresAt = r.Expiry(live).At
+	case matches && !live.Terminating():
+		plan.Message = "nothing gives this object a date, so it does not expire"
+	case !matches && plan.Error == "":
+		plan.Reason, plan.Message = policy.NotMatched, leftOut
+	}
+	return plan
+}
+
+const leftOut = "the rule's selector or where leaves this object out"
 
 // after returns a copy of the object as a task would find it after the change.
 func (p Planner) after(r *rule.Rule, live *hub.Object, state string) (_ *hub.Object, matches bool, err error) {

@@ -102,6 +102,10 @@ func (c Case) remedies(t *apiv1.Task) []apiv1.Node {
 		return []apiv1.Node{advice("if it stays so, check that the "+t.Worker+" worker is running", "sexton", "status")}
 	case t.State == apiv1.Retrying || t.State == apiv1.Dead:
 		return orSkip(advice("once the cause is fixed", "sexton", "retry", t.ID))
+	case t.Delayed() == nil:
+		return orSkip(advice("to end the delay", "sexton", "run-now", t.ID))
+	case t.Reason == policy.Expiring:
+		return []apiv1.Node{advice("to keep it, move its date, or else", explain.Kubectl("label", t.Owner.Ref, policy.ProtectLabel+"=true")...)}
 	case t.Reason == policy.Paused:
 		return []apiv1.Node{advice("to lift the pause", c.resumeCommand(t)...)}
 	case t.Reason == policy.Protected && t.Gone == nil:

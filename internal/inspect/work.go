@@ -58,6 +58,8 @@ func (c Case) withoutTask(ctx context.Context, r *rule.Rule) (work apiv1.RuleWor
 		work.Node = note("rule %s does not match it, and leaves %s, which Sexton did not add", r.Name, r.Finalizer)
 	case !matches:
 		work.Node = note("rule %s does not match it", r.Name)
+	case r.Expiry(c.Live).IsSet():
+		work.Node = note("rule %s: %s", r.Name, r.Expiry(c.Live))
 	case !r.Triggered(c.Live):
 		work.Node = note("rule %s has no task: nothing has started it", r.Name)
 		// A plan finds a server's rule only if that is a preset.
@@ -71,7 +73,7 @@ func (c Case) withoutTask(ctx context.Context, r *rule.Rule) (work apiv1.RuleWor
 		work.Node.Children = []apiv1.Node{advice(check, "sexton", "status")}
 	default:
 		a := c.Attempt(r)
-		a.Live, a.Owner = c.Live, c.Live.Summary()
+		a.Live, a.Owner = c.Live, r.Describe(c.Live)
 		plan := c.run(ctx, r, a, nil)
 		work = remaining(r, plan)
 		busy = len(plan.Changes())+len(work.Blockers) > 0

@@ -39,14 +39,6 @@ func (r *Rule) check() {
 	at.Key("name").Name(r.Name)
 	r.KnownHubs.Limit(at.Key("hubs"), r.Hubs)
 	r.checkWatch(at.Key("watch"))
-	switch trigger := r.Trigger; {
-	case !trigger.Delete && len(trigger.Maintenance) == 0:
-		at.Key("trigger").Errorf("nothing would start a task; set delete, or list maintenance states")
-	case len(trigger.Maintenance) > 0 && r.Watch.Maintenance == nil:
-		at.Key("trigger").Key("maintenance").Errorf("needs watch.maintenance, which says where the state is kept")
-	case !trigger.Delete && r.Finalizer != "":
-		at.Key("finalizer").Errorf("needs trigger.delete, or nothing would ever remove it")
-	}
 	if r.Finalizer != "" {
 		at.Key("finalizer").QualifiedName(r.Finalizer)
 		if !strings.Contains(r.Finalizer, "/") {
@@ -68,10 +60,27 @@ func (r *Rule) check() {
 	at.Key("retry").Key("giveUpAfter").Positive(r.Retry.GiveUpAfter)
 }
 
+// checkStart checks what starts a task, once the action is known.
+func (r *Rule) checkStart() {
+	at := r.Place
+	switch trigger := r.Trigger; {
+	case r.Expires(): // The action has checked that nothing else does.
+	case !trigger.Delete && len(trigger.Maintenance) == 0:
+		at.Key("trigger").Errorf("nothing would start a task; set delete, or list maintenance states")
+	case len(trigger.Maintenance) > 0 && r.Watch.Maintenance == nil:
+		at.Key("trigger").Key("maintenance").Errorf("needs watch.maintenance, which says where the state is kept")
+	case !trigger.Delete && r.Finalizer != "":
+		at.Key("finalizer").Errorf("needs trigger.delete, or nothing would ever remove it")
+	case r.Delay.Duration > 0 && r.Action.Run == nil:
+		at.Key("delay").Errorf("this rule has no tasks that could wait")
+	}
+}
+
 func (r *Rule) checkWatch(at yamlfile.Place) {
 	if len(r.Watch.Resources) == 0 {
 		at.Key("resources").Errorf("is missing; list the owners' types, such as [tenants.example.com]")
 	}
+	r.checkFields(at)
 	if m := r.Watch.Maintenance; m != nil {
 		m.Check(at.Key("maintenance"))
 	}
@@ -91,6 +100,8 @@ func (s Set) checkAfter(r *Rule) {
 			at.Errorf("there is no rule %q; %s", name, text.Suggest(name, s.Written().Names()))
 		case s.leadsTo(first, r, map[*Rule]bool{}):
 			at.Errorf("%q and %q would wait for each other in a cycle", r.Name, name)
+		case first.Expires():
+			at.Errorf("%q deletes its owners, and that deletion starts this rule by itself; leave it out here", name)
 		case first.DryRun && !r.DryRun:
 			at.Errorf("%q is a dry run and does no work, so %q must be one too", name, r.Name)
 		}

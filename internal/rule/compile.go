@@ -22,6 +22,8 @@ type Context struct {
 	Hubs    hub.Known
 	// Offers holds the credentials that a rule may name.
 	Offers map[string]Offer
+	// VisibleSecretKeys are the keys of Secrets that a rule's fields may read.
+	VisibleSecretKeys []string
 	// Object is set if the rule is the spec of a CleanupRule.
 	Object *Object
 	// Defaults is merged under every rule, and DryRun makes each a dry run.
@@ -78,7 +80,7 @@ func Compile(at yamlfile.Place, in Context) (*Rule, error) {
 	if err := at.Err(); err != nil {
 		return nil, err
 	}
-	r := &Rule{Place: at, Digest: at.Digest(), KnownHubs: in.Hubs, Object: in.Object}
+	r := &Rule{Place: at, Digest: at.Digest(), KnownHubs: in.Hubs, Object: in.Object, visibleSecretKeys: in.VisibleSecretKeys}
 	tuning := func(key string) bool { return key != "watch" && key != "trigger" && key != chosen.key }
 	r.WorkDigest = at.Without(tuning).Digest()
 	yamlfile.Decode(at, r, keys...)
@@ -102,6 +104,8 @@ func Compile(at yamlfile.Place, in Context) (*Rule, error) {
 		r.Digest, r.Object.Holds = fmt.Sprint(r.Digest, r.Object.UID, r.Object.Generation), r.Finalizer
 	}
 	build(r)
+	r.resolveFields()
+	r.checkStart()
 	return r, at.Err()
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
-// maxKept bounds the labels that are stored of an owner, and likewise its annotations. Kubernetes
+// maxKept bounds the labels that are stored of an owner, and likewise its annotations and its fields. Kubernetes
 // takes over a megabyte of labels, which is more than a message on the bus may hold.
 const maxKept = 32 << 10
 
@@ -21,6 +21,7 @@ func (s Set) Fit(owner events.Object) events.Object {
 	labels, annotations := s.fit(owner.Labels, hub.Label), s.fit(owner.Annotations, hub.Annotation)
 	owner.Trimmed = owner.Trimmed || len(labels) < len(owner.Labels) || len(annotations) < len(owner.Annotations)
 	owner.Labels, owner.Annotations = labels, annotations
+	owner.Fields = owner.Fields[:text.Fitting(owner.Fields, len(owner.Fields), maxKept, text.Size)]
 	return owner
 }
 

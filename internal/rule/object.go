@@ -65,17 +65,18 @@ func (s Set) SettleDeleted() {
 // MayRead reports a read of this type's content that the rule must not make. A CleanupRule could
 // otherwise spell out a Secret, in its errors or in what it matches, and among them are Sexton's own.
 func (r *Rule) MayRead(at yamlfile.Place, resource hub.Resource, reads ...expr.Read) {
-	harmless := []string{"name", "namespace", "uid", "labels", "ownerReferences", "finalizers", "creationTimestamp"}
-	tells := func(read expr.Read) bool {
-		path := read.Path
-		if len(path) >= 3 && path[0] == "metadata" && path[1] == "annotations" {
-			return hub.CopiesObject(path[2])
-		}
-		return !slices.Equal(path, []string{"type"}) &&
-			(len(path) < 2 || path[0] != "metadata" || !slices.Contains(harmless, path[1]))
-	}
-	if r.Object != nil && resource.String() == hub.Secrets.String() && slices.ContainsFunc(reads, tells) {
+	if r.Object != nil && resource.String() == hub.Secrets.String() && slices.ContainsFunc(reads, tellsOfSecret) {
 		at.Errorf("a CleanupRule may read of a Secret only its type, name, namespace, uid, labels, owners, " +
 			"finalizers and single annotations; put the rule in the configuration file")
 	}
+}
+
+// tellsOfSecret reports whether a read of a Secret may show its data.
+func tellsOfSecret(read expr.Read) bool {
+	harmless, path := []string{"name", "namespace", "uid", "labels", "ownerReferences", "finalizers", "creationTimestamp"}, read.Path
+	if len(path) >= 3 && path[0] == "metadata" && path[1] == "annotations" {
+		return hub.CopiesObject(path[2])
+	}
+	return !slices.Equal(path, []string{"type"}) &&
+		(len(path) < 2 || path[0] != "metadata" || !slices.Contains(harmless, path[1]))
 }

@@ -91,7 +91,7 @@ func Satisfies(condition expr.Condition, owner expr.Owner, object *hub.Object) (
 	if err != nil {
 		return false, err
 	}
-	holds, err := condition.Holds(owner, fields)
+	holds, err := condition.Holds(owner, fields, object.Type.Hub.Now())
 	if err != nil {
 		return false, fmt.Errorf("%s: %w", object.Ref(), err)
 	}
@@ -103,7 +103,15 @@ func (r *Rule) State(object *hub.Object) string { return r.Watch.Maintenance.Rea
 
 // Triggered reports whether the object's present state calls for the rule's work.
 func (r *Rule) Triggered(object *hub.Object) bool {
-	return r.Trigger.Fires(object.Terminating(), r.State(object))
+	return r.Trigger.Fires(object.Terminating(), r.State(object)) || r.Expiry(object).IsSet()
+}
+
+// Expiry returns when the rule deletes an owner, if it matches.
+func (r *Rule) Expiry(object *hub.Object) policy.Expiry {
+	if !r.Expires() || object.Terminating() {
+		return policy.Expiry{}
+	}
+	return r.Action.Expiry(object)
 }
 
 // TriggeredBy is Triggered for an owner that is known only by whether it is being
@@ -118,7 +126,8 @@ func (r *Rule) InMaintenance(object *hub.Object) bool { return r.Trigger.Fires(f
 // NeedsContent reports whether the rule reads more of an owner than its metadata.
 func (r *Rule) NeedsContent() bool {
 	m := r.Watch.Maintenance
-	return r.Watch.Where.NeedsContent() || m != nil && (m.Field != "" || m.Condition != "")
+	return r.Watch.Where.NeedsContent() || r.FieldsNeedContent() || r.Action.ExpiryNeedsContent ||
+		m != nil && (m.Field != "" || m.Condition != "")
 }
 
 // CheckScope returns why the rule does not fit an owner that is, or is not, namespaced.
@@ -136,7 +145,7 @@ func (r *Rule) Facts(a *action.Attempt, last *policy.LastLive) policy.OwnerFacts
 		Owner: a.Owner, Live: a.Live != nil, Approval: a.Approval, Matches: true, Triggered: r.TriggeredBy(true, nil),
 		Refused:   r.CheckScope(a.Owner.Namespace != ""),
 		Withdraws: r.Action.Withdraw != nil, RunsWhenKept: r.Action.RunsWhenKept,
-		PausesByObject: r.Action.PausesByObject,
+		PausesByObject: r.Action.PausesByObject, Expires: r.Expires(),
 	}
 	if a.Live != nil {
 		facts.Matches, facts.Unknown = r.MatchesSince(last, a.Live)
@@ -154,5 +163,6 @@ func (r *Rule) ForAttempt(after ...*Rule) action.Rule {
 		Action: r.Action, Finalizer: r.Finalizer, OnMissedDelete: r.OnMissedDelete,
 		SameOwner: append(Set{r}, after...).SameOwner,
 		Unkept:    func(owner events.Object) string { return Unkept(owner, r.Reads) },
+		Vars:      r.Vars, MissingField: r.MissingField,
 	}
 }

@@ -17,20 +17,21 @@ import (
 // Rule says which owners to watch and the one action to take. Compile fills in Hubs with all that it
 // applies to, among which a named one may not have been discovered yet.
 type Rule struct {
-	Name           string            `yaml:"name" doc:"Tasks belong to the name, so a renamed rule is a new rule. By default the preset's."`
+	Name           string            `yaml:"name" doc:"Tasks belong to the name, so a renamed rule is a new rule. Default: the preset's name."`
 	Preset         string            `yaml:"preset" doc:"A rule that ships with Sexton. The other keys are merged over it."`
 	Watch          Watch             `yaml:"watch" doc:"Which objects are the rule's owners."`
 	Trigger        policy.Trigger    `yaml:"trigger" doc:"What starts a task."`
-	Finalizer      string            `yaml:"finalizer" doc:"Held on each matching owner until its task has ended, such as sexton.dev/tenants."`
-	After          []string          `yaml:"after" doc:"Rules whose tasks on the same owner must finish first."`
-	DryRun         bool              `yaml:"dryRun" doc:"Record plans and change nothing."`
-	Budget         Budget            `yaml:"budget" doc:"How much the rule may destroy on a hub before a person must approve; or none."`
-	Snapshots      bool              `yaml:"snapshots" doc:"With false, what the rule deletes is not copied and cannot be undone."`
-	StuckAfter     yamlfile.Duration `yaml:"stuckAfter" doc:"When a task that waits or fails counts as stuck. Default: 15m."`
-	Retry          Retry             `yaml:"retry" doc:"The delays after a failure."`
-	OnMissedDelete string            `yaml:"onMissedDelete" doc:"run or hold, when Sexton did not see how an owner was deleted. The default is the action's."`
-	Hubs           []string          `yaml:"hubs" doc:"The hubs that it runs on, by name. Without this and hubSelector: every hub of the file."`
-	HubSelector    Selector          `yaml:"hubSelector" doc:"A label selector for the hubs that it runs on, besides those in hubs."`
+	Delay          yamlfile.Duration `yaml:"delay" doc:"How long a task waits after its trigger. It is dropped if the name has an owner again by then. Default: no wait."`
+	Finalizer      string            `yaml:"finalizer" doc:"A finalizer, such as sexton.dev/tenants, that Sexton keeps on each matching owner until its task has ended."`
+	After          []string          `yaml:"after" doc:"Rules whose tasks on the same owner must finish first, if they match it. If one declines, this rule is skipped. If a person skips one, this rule is held."`
+	DryRun         bool              `yaml:"dryRun" doc:"Record plans and change nothing, not even finalizers. The flag --dry-run sets this on every rule."`
+	Budget         Budget            `yaml:"budget" doc:"How much the rule may destroy on a hub before a person must approve. The word none turns it off."`
+	Snapshots      bool              `yaml:"snapshots" doc:"With false, what the rule deletes is not copied and cannot be undone. Default: true."`
+	StuckAfter     yamlfile.Duration `yaml:"stuckAfter" doc:"How long a task may wait or fail, or an owner hang after its task, before it counts as stuck. Default: 15m."`
+	Retry          Retry             `yaml:"retry" doc:"The delays after a failure. Default: those at the top of the file."`
+	OnMissedDelete string            `yaml:"onMissedDelete" doc:"run or hold, for when Sexton did not see how an owner was deleted. By default flux and release hold for an owner that is found gone, and other actions run."`
+	Hubs           []string          `yaml:"hubs" doc:"The hubs that the rule runs on, by name. Without this and hubSelector, it runs on every hub of the file."`
+	HubSelector    Selector          `yaml:"hubSelector" doc:"A label selector for the hubs that the rule runs on, besides those in hubs."`
 	Credentials    string            `yaml:"credentials" doc:"The name of credentials that the file offers under discover.credentials."`
 
 	// Object is nil for a rule of the configuration file.
@@ -53,6 +54,8 @@ type Rule struct {
 	Parent *Rule
 
 	checkAmong func(Set)
+	// usedFields are those that the action reads, and visibleSecretKeys those that a field may.
+	usedFields, visibleSecretKeys []string
 }
 
 // Watch selects a rule's owners.
@@ -60,6 +63,7 @@ type Watch struct {
 	Resources   []hub.Resource `yaml:"resources" doc:"The owners' types, as plural.group or group/version/plural."`
 	Selector    Selector       `yaml:"selector" doc:"A label selector, as for kubectl."`
 	Where       expr.Condition `yaml:"where" doc:"A CEL condition on the owner, as object."`
+	Fields      expr.Fields    `yaml:"fields" doc:"Values to keep of the owner, each a name and a CEL expression over object. Templates read them as ${owner.fields.NAME}, also after the owner is gone."`
 	Maintenance *Maintenance   `yaml:"maintenance" doc:"Where the owner keeps its maintenance state."`
 }
 
@@ -111,6 +115,9 @@ func (r *Rule) Covers(hubName, worker, resource string) bool {
 
 // Replayable reports whether the rule may be run for a deletion that is long past.
 func (r *Rule) Replayable() bool { return r.Trigger.Delete && r.Action.Replayable }
+
+// Expires reports whether a date starts the rule's tasks, which delete the owner itself.
+func (r *Rule) Expires() bool { return r.Action.Expiry != nil }
 
 // Ref returns how events name the rule.
 func (r *Rule) Ref() events.Rule {

@@ -17,7 +17,7 @@ import (
 // Input is something that happens to a task. The inputs come from three sides:
 //
 //   - the hub: Cause;
-//   - a person or an outside system: Submit, and the commands Retry, Skip, Approve, Release,
+//   - a person or an outside system: Submit, and the commands Retry, RunNow, Skip, Approve, Release,
 //     Revive and Undo;
 //   - a worker: Claim, Rest, Progress, Save, Abandon, Result and OwnerChecked.
 type Input interface {
@@ -46,6 +46,8 @@ type Cause struct {
 	PredecessorEnded bool
 	// Finalized says that the owner is terminating and carries the rule's finalizer.
 	Finalized bool
+	// Expires says that the rule deletes the owner itself. Change then stands for the date.
+	Expires bool
 	// Change identifies a change of the maintenance state.
 	Change string
 	// Origin is the request that set the state, and OriginEnded says that it is over.
@@ -75,6 +77,9 @@ type Command interface {
 
 // Retry has a task tried again now, whatever its state. It undoes a skip.
 type Retry struct{ Actor string }
+
+// RunNow ends a task's delay.
+type RunNow struct{ Actor string }
 
 // Skip has a task end with its work undone, and let its owner go.
 type Skip struct {
@@ -111,6 +116,10 @@ type Revive struct {
 }
 
 func (c Retry) event(r, _ *Record) events.Event { return r.command(events.OperatorRetry, c.Actor, "") }
+
+func (c RunNow) event(r, _ *Record) events.Event {
+	return r.command(events.OperatorRunNow, c.Actor, "")
+}
 
 func (c Skip) event(r, _ *Record) events.Event {
 	if c.RuleRemoved {

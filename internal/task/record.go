@@ -3,6 +3,7 @@
 package task
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/base32"
 	"encoding/json"
@@ -48,6 +49,10 @@ type Record struct {
 	// attempt had seen. So one that arrives during an attempt is not lost.
 	Reopened int `json:"reopened,omitempty"`
 	Handled  int `json:"handled,omitempty"`
+	// TriggeredAt is when the task heard of its latest trigger, if that was not at CreatedAt. A delay
+	// counts from then, unless RunNowBy names a token that has cut it short.
+	TriggeredAt time.Time `json:"triggeredAt,omitzero"`
+	RunNowBy    string    `json:"runNowBy,omitempty"`
 	// DoneAs is how the task's work ended, kept while it is only being checked again.
 	DoneAs *Ending `json:"doneAs,omitempty"`
 
@@ -158,6 +163,15 @@ func (r *Record) Due() bool {
 	return r.Reopened > r.Handled || !r.State.Ended() && r.State != apiv1.Dead
 }
 
+// DelayEnd returns when a delay of this length ends for the task, or the zero time if none applies.
+func (r *Record) DelayEnd(delay time.Duration) time.Time {
+	if delay == 0 || r.RunNowBy != "" {
+		return time.Time{}
+	}
+	// People are shown whole seconds, and the wait is never the shorter for it.
+	return cmp.Or(r.TriggeredAt, r.CreatedAt).Add(delay + time.Second - 1).Truncate(time.Second)
+}
+
 // Revivable returns why neither a scan nor a replay may start the task again, or
 // nil. A task that does not exist is revivable.
 func (r *Record) Revivable() error {
@@ -210,7 +224,7 @@ func (r *Record) Event(kind events.Type, fact ...string) events.Event {
 		Hub: r.Hub, Object: &events.Object{Ref: r.Owner.Ref},
 		Task: &events.Task{
 			ID: r.ID, Rule: r.Rule, DryRun: r.DryRun, State: string(r.State), Reason: r.Reason, Message: status.Message,
-			Attempts: r.Attempts, Stuck: status.Stuck, Blockers: r.Blockers, OtherHubs: r.OtherHubs,
+			Attempts: r.Attempts, Stuck: status.Stuck, Blockers: r.Blockers, OtherHubs: r.OtherHubs, Until: r.Until,
 		},
 	}
 	r.Origin.Stamp(&data)

@@ -29,6 +29,9 @@ func (res Result) apply(r *Record, now time.Time) error {
 	}
 	r.Warning = cmp.Or(text.Clip(res.Warning, maxMessage), r.Warning)
 	r.noteHang(res, now)
+	if res.Seen.Deleting && !r.Deleting {
+		r.trigger(now) // The attempt has found the deletion before its event came.
+	}
 	// What arrived during the attempt is newer than what the attempt read.
 	if r.Reopened == res.Claimed.Reopened {
 		if (r.Gone != nil) == (res.Claimed.Gone != nil) {
@@ -92,6 +95,10 @@ func (r *Record) succeed(res Result, now time.Time) {
 	r.State, r.Reason, r.Message = outcome.State, outcome.Reason, text.Clip(outcome.Message, maxMessage)
 	r.Blockers, r.BlockerCount = head(outcome.Blockers, MaxBlockers), len(outcome.Blockers)
 	r.Kept, r.KeptCount = head(res.Kept, MaxBlockers), len(res.Kept)
+	r.Until = cmp.Or(outcome.Until, r.Until)
+	if r.State == apiv1.Skipped {
+		r.Until = time.Time{}
+	}
 	r.NewestFenced, r.AfterSkip = res.NewestFenced, outcome.Reason == policy.PredecessorSkipped
 	if len(res.Plan) > 0 || !r.DryRun {
 		r.Plan, r.PlanCount = head(res.Plan, MaxPlan), len(res.Plan)
@@ -116,6 +123,9 @@ func (r *Record) succeed(res Result, now time.Time) {
 		return
 	}
 	r.NextAttempt = now.Add(soonest(res.Fallback, outcome.Recheck, untilStuck))
+	if !outcome.Until.IsZero() {
+		r.NextAttempt = now.Add(outcome.Recheck)
+	}
 }
 
 func (r *Record) fail(res Result, now time.Time) {

@@ -59,6 +59,9 @@ func (r *Record) startOver() {
 	r.DoneAs = nil
 }
 
+// trigger starts the rule's delay anew.
+func (r *Record) trigger(at time.Time) { r.TriggeredAt, r.RunNowBy = at, "" }
+
 // rememberDone is called before a task leaves its state with no new work in sight.
 func (r *Record) rememberDone() {
 	if r.State == apiv1.Done {
@@ -69,10 +72,11 @@ func (r *Record) rememberDone() {
 // News of the owner.
 
 func (c Cause) apply(r *Record, now time.Time) error {
-	if !r.exists() && !c.Starts {
+	existed := r.exists()
+	if !existed && !c.Starts {
 		return nil
 	}
-	if !r.exists() {
+	if !existed {
 		r.create(c.TaskID(), c.Subject, now)
 		if policy.PredatesLoss(c.LostAt, c.Owner.CreatedAt, inventory.DeletedAt(c.Owner, c.Gone), now) && !c.LostAt.IsZero() {
 			r.Gate = policy.RebuiltGate()
@@ -89,6 +93,11 @@ func (c Cause) apply(r *Record, now time.Time) error {
 	calledFor := c.Listed && !r.Due() && (r.skippedForNow() || restored)
 	// An attempt that is under way may have read the predecessor as it was before.
 	reconsider := c.PredecessorEnded && (r.Reason == policy.PredecessorDeclined || r.Lease != nil)
+	// And it may have read an owner that had lost its date for a moment.
+	reconsider = reconsider || c.Expires && c.Starts && r.Lease != nil
+	if existed && c.Starts && (newState && !r.Deleting || newDeletion || calledFor) {
+		r.trigger(now)
+	}
 	// Only a person brings a dead task back. Once one has, it is due, and takes news again.
 	if (newState || newDeletion || nowGone || calledFor || reconsider) && (r.State != apiv1.Dead || r.Due()) {
 		r.Reopened++
@@ -148,8 +157,9 @@ func (r *Record) noteGone(c Cause) (reopen bool) {
 		r.Message, r.Hang = strings.TrimSuffix(r.Message, "; "+r.Hang.Cause), nil
 	}
 	if !c.Starts {
-		// The deletion is no work for this rule. It only lets a task that has ended expire.
-		if r.State.Ended() && !r.Due() {
+		// The deletion is no work for this rule. It only lets a task that has ended expire, or one
+		// that has brought it about.
+		if r.State.Ended() && !r.Due() || c.Expires {
 			r.Gone = c.Gone
 		}
 		return false
@@ -194,6 +204,17 @@ func (c Retry) apply(r *Record, now time.Time) error {
 	}
 	r.SkippedBy, r.Failures, r.Crashes, r.FailingSince = "", 0, 0, time.Time{}
 	r.Lineages = nil // Whoever asks may have stopped the controller.
+	return r.commanded(now)
+}
+
+func (c RunNow) apply(r *Record, now time.Time) error {
+	if err := r.View().Delayed(); err != nil {
+		return err
+	}
+	if r.SkippedBy != "" {
+		return r.refuse("was skipped by %s", r.SkippedBy)
+	}
+	r.RunNowBy = c.Actor
 	return r.commanded(now)
 }
 
@@ -250,6 +271,7 @@ func (c Revive) apply(r *Record, now time.Time) error {
 		r.Owner = c.Owner
 	}
 	r.Gone, r.Deleting, r.Gate = &c.Gone, true, c.Gate
+	r.trigger(inventory.DeletedAt(c.Owner, &c.Gone))
 	r.startOver()
 	r.State, r.Reason, r.Message = apiv1.Pending, "", ""
 	return r.commanded(now)

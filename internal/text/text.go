@@ -4,7 +4,9 @@ package text
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -51,6 +53,15 @@ func List(items []string, limit int) string {
 		return strings.Join(items, ", ")
 	}
 	return fmt.Sprintf("%s and %d more", strings.Join(items[:limit], ", "), len(items)-limit)
+}
+
+// Pairs returns `a "1" and b "2"`, sorted by key.
+func Pairs(values map[string]string) string {
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		pairs = append(pairs, key+" "+strconv.Quote(values[key]))
+	}
+	return strings.Join(pairs, " and ")
 }
 
 // Suggest returns the end of an error message about an unknown word: the known

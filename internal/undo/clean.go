@@ -3,7 +3,6 @@ package undo
 import (
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -11,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/config/yamlfile"
+	"github.com/sexton-hq/sexton/internal/rule/expiry"
 	"github.com/sexton-hq/sexton/internal/safety/policy"
 )
 
@@ -23,12 +22,6 @@ var setByServer = []string{
 	"uid", "resourceVersion", "generation", "selfLink", "managedFields", "ownerReferences",
 	"creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds",
 }
-
-// Labels and annotations that have an object deleted at a date, or at an age.
-var (
-	expiryDates = []string{"sexton.dev/expires", "janitor/expires"}
-	expiryAges  = []string{"sexton.dev/ttl", "janitor/ttl"}
-)
 
 // clean turns the copy into a manifest that can be created, and that neither goes nor runs
 // again by itself. removed holds the finalizers that Sexton took off the object.
@@ -98,38 +91,14 @@ func (i *Item) dropFinalizers(removed []string) {
 func (i *Item) dropExpiry(now time.Time) {
 	created := i.Manifest.GetCreationTimestamp().Time
 	for _, field := range []string{"labels", "annotations"} {
-		for _, key := range slices.Concat(expiryDates, expiryAges) {
-			value := i.text("metadata", field, key)
-			at, valid := parseDate(value)
-			if slices.Contains(expiryAges, key) {
-				at, valid = afterAge(created, value)
-			}
-			if valid && !at.After(now) {
-				i.drop("metadata", field, key)
-				i.note("has lost %s=%s, which has passed", key, value)
+		for _, mark := range slices.Concat(expiry.Own, expiry.Janitor) {
+			value := i.text("metadata", field, mark.Key)
+			if at, _ := mark.Read(value, created); !at.IsZero() && !at.After(now) {
+				i.drop("metadata", field, mark.Key)
+				i.note("has lost %s=%s, which has passed", mark.Key, value)
 			}
 		}
 	}
-}
-
-func parseDate(value string) (time.Time, bool) {
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if at, err := time.Parse(layout, strings.TrimSpace(value)); err == nil {
-			return at, true
-		}
-	}
-	return time.Time{}, false
-}
-
-func afterAge(created time.Time, value string) (time.Time, bool) {
-	value = strings.TrimSpace(value)
-	if number, found := strings.CutSuffix(value, "w"); found {
-		weeks, err := strconv.ParseUint(number, 10, 16)
-		return created.AddDate(0, 0, 7*int(weeks)), err == nil
-	}
-	var age yamlfile.Duration
-	err := age.UnmarshalText([]byte(value))
-	return created.Add(age.Duration), err == nil
 }
 
 // dropTriggers drops a maintenance state for which a rule would start on the new object.

@@ -20,6 +20,8 @@ func (a *api) controlRoutes() []route {
 	return []route{
 		steer(a, "retry", "Try a task again now",
 			func(actor string, _ *apiv1.Task, _ apiv1.None) task.Command { return task.Retry{Actor: actor} }),
+		steer(a, "run-now", "End the delay of a task",
+			func(actor string, _ *apiv1.Task, _ apiv1.None) task.Command { return task.RunNow{Actor: actor} }),
 		steer(a, "skip", "End a task with its work undone, and release its finalizer",
 			func(actor string, t *apiv1.Task, _ apiv1.None) task.Command {
 				r := a.state().Rules.Get(t.Rule)

@@ -13,11 +13,14 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
 	"github.com/sexton-hq/sexton/internal/rule"
+	"github.com/sexton-hq/sexton/internal/rule/expr"
 	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/task"
+	"github.com/sexton-hq/sexton/internal/text"
 )
 
 func (a *api) scanRoutes() []route {
@@ -28,9 +31,9 @@ func (a *api) scanRoutes() []route {
 // adopt opens a held task for an orphan. The client's scan is only a reason to
 // check: the owner's absence is confirmed here, and again by every attempt.
 func (a *api) adopt(r *request, orphan apiv1.Orphan) (*apiv1.Task, error) {
-	if orphan.Cluster == "" || orphan.ScannedAt.IsZero() || orphan.Owner.Name+orphan.Owner.UID == "" {
+	if orphan.Cluster == "" || orphan.ScannedAt.IsZero() || orphan.Owner.Name+orphan.Owner.UID == "" && len(orphan.Fields) == 0 {
 		return nil, apiv1.Errorf(http.StatusBadRequest,
-			"give the cluster, the time of the scan, and the owner's name or uid")
+			"give the cluster, the time of the scan, and the owner's name or uid, or its fields")
 	}
 	cleanup := a.state().Rules.Get(orphan.Rule)
 	if cleanup == nil {
@@ -52,10 +55,24 @@ func (a *api) adopt(r *request, orphan apiv1.Orphan) (*apiv1.Task, error) {
 	if err != nil {
 		return nil, err
 	}
+	for name, value := range orphan.Fields {
+		if !cleanup.Watch.Fields[name].IsSet() || value == "" || len(value) > expr.MaxValue {
+			return nil, apiv1.Errorf(http.StatusBadRequest, "rule %s has no field %q, or its value is empty or too long",
+				cleanup.Name, text.Clip(name, 100))
+		}
+	}
+	if orphan.Owner.Name+orphan.Owner.UID == "" {
+		orphan.Owner, err = a.ownerByFields(r.Context(), kind, cleanup, orphan)
+		if err != nil {
+			return nil, err
+		}
+	}
 	gone, err := a.identifyOrphan(r.Context(), kind, orphan.Owner)
 	if err != nil {
 		return nil, err
 	}
+	// A field that neither the dependents nor the inventory know is empty, and selects nothing.
+	gone.Fields = expr.MergeFields(cleanup.Watch.Fields.With(orphan.Fields), gone.Fields)
 	if kept := policy.KeptOnPurpose(gone); !kept.Allows() {
 		return nil, apiv1.Errorf(http.StatusConflict, "%s", kept.Message)
 	}
@@ -143,4 +160,38 @@ func (a *api) identifyOrphan(
 	default:
 		return entry.Object, nil
 	}
+}
+
+// ownerByFields names an owner that is known only by its fields, and confirms that none has them now. It is
+// the last that went with them, so that its "keep it" or its skip counts. If that is forgotten, a name is made up.
+func (a *api) ownerByFields(
+	ctx context.Context, kind *hub.Type, cleanup *rule.Rule, orphan apiv1.Orphan,
+) (events.Ref, error) {
+	has := func(kept []events.Field) bool {
+		return expr.HasValues(cleanup.Watch.Fields.Values(kept), orphan.Fields)
+	}
+	_, err := kind.List(ctx, hub.Selection{}, cleanup.FieldsNeedContent(), func(live *hub.Object) error {
+		if has(cleanup.FieldsOf(live)) {
+			return apiv1.Errorf(http.StatusConflict, "%s has %s", live.Ref(), text.Pairs(orphan.Fields))
+		}
+		return nil
+	})
+	if err != nil {
+		return events.Ref{}, err
+	}
+	hash := sha256.Sum256([]byte(text.Pairs(orphan.Fields)))
+	owner := events.Ref{Namespace: cmp.Or(orphan.Owner.Namespace, "default"), Name: fmt.Sprintf("unknown-%x", hash[:6])}
+	var latest time.Time
+	keys := inventory.KeysOf(kind.Hub.Name, kind.Resource.String())
+	err = a.Inventory.Entries.Scan(ctx, keys, func(row bus.Row[inventory.Entry]) {
+		entry, went := row.Value, kind.Hub.Now() // The watcher may have yet to record its deletion.
+		if entry.Gone != nil {
+			went = entry.Gone.Fence
+		}
+		inScope := cmp.Or(orphan.Owner.Namespace, entry.Object.Namespace) == entry.Object.Namespace
+		if inScope && has(entry.Object.Fields) && went.After(latest) {
+			owner, latest = events.Ref{Namespace: entry.Object.Namespace, Name: entry.Object.Name}, went
+		}
+	})
+	return owner, err
 }

@@ -19,7 +19,7 @@ var otherKubeconfigs = []string{"-user-kubeconfig", "-admin-kubeconfig"}
 
 func checkNames(names []expr.Template, at yamlfile.Place) {
 	for i, name := range names {
-		if pattern, plain := name.Pattern(); !plain || !pattern.Has("name") || pattern.Has("uid") {
+		if pattern, plain := name.Pattern(); !plain || !pattern.Has("name") || pattern.Has("uid") || pattern.HasOwnField() {
 			at.Index(i).Errorf("%q must be ${owner.name} with text around it, as in ${owner.name}-kubeconfig", name)
 		}
 	}

@@ -32,6 +32,11 @@ func (r *Release) build(of *rule.Rule, at yamlfile.Place) action.Action {
 	if !r.searchesNamespace() && !r.Self || at.Key("targets").IsSet() {
 		r.Targets.Check(of, at.Key("targets"))
 	}
+	for i, target := range r.Targets {
+		if target.Propagation != "" {
+			at.Key("targets").Index(i).Key("propagation").Errorf("is for gc; release deletes nothing")
+		}
+	}
 	r.checkGroups(of, at.Key("apiGroups"))
 	if len(r.Finalizers) == 0 {
 		at.Key("finalizers").Errorf("is missing or empty; list the finalizers to remove in the configuration file, " +

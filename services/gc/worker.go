@@ -1,4 +1,4 @@
-// Package gc is the worker that deletes an owner's dependents, wave by wave.
+// Package gc is the worker that deletes an owner's dependents, wave by wave, and owners that expire.
 package gc
 
 import (
@@ -20,13 +20,16 @@ var presets embed.FS
 func Worker() process.Worker {
 	return process.Worker{Name: "gc", Presets: presets, Actions: []rule.AnyKind{
 		rule.Kind[Spec]{Key: "gc", Doc: "Deletes the owner's dependents.", Build: (*Spec).build},
+		rule.Kind[Expire]{
+			Key: "expire", Doc: "Deletes the owner itself, at an age or a date.", Defaults: expireDefaults, Build: (*Expire).build,
+		},
 	}}
 }
 
 // Spec is the gc section of a rule.
 type Spec struct {
 	Targets            target.List `yaml:"targets" doc:"The dependents, in order. A target starts when all before it are gone."`
-	PriorityAnnotation string      `yaml:"priorityAnnotation" doc:"The annotation that orders the objects of one target: 0 to 100, lower first."`
+	PriorityAnnotation string      `yaml:"priorityAnnotation" doc:"The annotation that orders the objects of one target: 0 to 100, lower first. Any other value counts as 0."`
 	Condition          string      `yaml:"condition" doc:"The type of the condition that reports progress on the owner."`
 	Events             Events      `yaml:"events" doc:"The reasons of the Kubernetes Events to record on the owner."`
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/hub"
-	"github.com/sexton-hq/sexton/internal/rule/expr"
 	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
@@ -64,7 +63,7 @@ func (d *decommission) claimant(ctx context.Context) (name string, unasked error
 			kind, err := d.a.Resolve(ctx, action.Query{Hub: hubName, Resource: resource})
 			if err == nil {
 				_, err = kind.List(ctx, d.namesakes(), true, func(other *hub.Object) error {
-					host, _ := d.Host.Render(expr.Owner{Hub: hubName, Object: other.Summary()})
+					host, _ := d.Host.Render(d.rule.Vars(hubName, d.rule.Describe(other)))
 					stays := policy.IsClaim(other.Summary(), false, d.a.Owner.UID) && !d.rule.InMaintenance(other)
 					if host == d.saved.Host && stays {
 						name = other.Ref().String() + " on hub " + hubName

@@ -23,6 +23,7 @@ const maxHistoryFailures = 5
 func (t *tracker) catchUp(ctx context.Context, kind *hub.Type) (version string, err error) {
 	var present []sighting
 	asked := t.hub.Now()
+	t.calendar.clear()
 	if kind != nil {
 		version, err = kind.List(ctx, hub.Selection{}, t.needsContent(), func(object *hub.Object) error {
 			present = append(present, t.stamp(t.see(object, false)))

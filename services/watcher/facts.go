@@ -10,6 +10,7 @@ import (
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
 	"github.com/sexton-hq/sexton/internal/rule"
+	"github.com/sexton-hq/sexton/internal/rule/expr"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -49,6 +50,12 @@ func (t *tracker) update(entry *inventory.Entry, seen sighting) {
 		entry.FoundDeleting = entry.FoundDeleting || !wasDeleting && seen.listed
 		if !wasDeleting && !seen.listed {
 			entry.LastLive = seen.lastLive // Asking for a deletion changes nothing else.
+		}
+		// Controllers clear a status as they tear down, and an edit must not aim the cleanup elsewhere.
+		if wasDeleting {
+			seen.object.Fields = expr.MergeFields(entry.Object.Fields, seen.object.Fields)
+		} else if seen.listed {
+			seen.object.Fields = expr.MergeFields(seen.object.Fields, entry.Object.Fields)
 		}
 	}
 	entry.Rules = t.matching(entry, seen, wasDeleting)

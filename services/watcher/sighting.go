@@ -3,11 +3,13 @@ package watcher
 import (
 	"log/slog"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/rule"
+	"github.com/sexton-hq/sexton/internal/rule/expr"
 	"github.com/sexton-hq/sexton/internal/safety/policy"
 )
 
@@ -40,7 +42,7 @@ type sighting struct {
 }
 
 func (t *tracker) describe(object *hub.Object) sighting {
-	seen := sighting{object: t.rules().Fit(object.Summary()), finalizers: object.Finalizers, unnamed: object.NameTooLong()}
+	seen := sighting{object: object.Summary(), finalizers: object.Finalizers, unnamed: object.NameTooLong()}
 	if object.Terminating() {
 		seen.lastLive = t.rules().LastLive(object)
 		seen.holding = t.rules().Where(func(r *rule.Rule) bool { return r.OwnsFinalizer(object) }).Names()
@@ -53,6 +55,7 @@ func (t *tracker) describe(object *hub.Object) sighting {
 		}
 		if matches {
 			seen.rules = append(seen.rules, r.Name)
+			seen.object.Fields = expr.MergeFields(seen.object.Fields, r.FieldsOf(object))
 		}
 		if state := r.State(object); state != "" {
 			if seen.states == nil {
@@ -61,6 +64,7 @@ func (t *tracker) describe(object *hub.Object) sighting {
 			seen.states[r.Watch.Maintenance.Source()] = state
 		}
 	}
+	seen.object = t.rules().Fit(seen.object)
 	return seen
 }
 
@@ -86,7 +90,8 @@ func (t *tracker) stampChange(seen sighting, version string) sighting {
 func supersedes(newer, older sighting) bool {
 	return newer.object.UID == older.object.UID && !newer.deleted && !older.deleted && newer.listed == older.listed &&
 		(newer.object.Orphaning || !older.object.Orphaning) && (newer.object.Foreground || !older.object.Foreground) &&
-		(older.lastLive == nil || reflect.DeepEqual(newer.lastLive, older.lastLive))
+		(older.lastLive == nil || reflect.DeepEqual(newer.lastLive, older.lastLive)) &&
+		(older.object.DeletingAt.IsZero() || slices.Equal(newer.object.Fields, older.object.Fields))
 }
 
 // confirmedBy returns the sighting as a fresh read of its object corrects it. That a deletion has
@@ -96,6 +101,9 @@ func (s sighting) confirmedBy(fresh sighting, knownDeleting bool) sighting {
 	if knownDeleting || !s.object.DeletingAt.IsZero() || fresh.object.DeletingAt.IsZero() {
 		fresh.object.Orphaning = fresh.object.Orphaning || s.object.Orphaning && !fresh.object.DeletingAt.IsZero()
 		fresh.object.Foreground = fresh.object.Foreground || s.object.Foreground && !fresh.object.DeletingAt.IsZero()
+		if !s.object.DeletingAt.IsZero() && !fresh.object.DeletingAt.IsZero() {
+			fresh.object.Fields = expr.MergeFields(s.object.Fields, fresh.object.Fields)
+		}
 		s.object, s.rules = fresh.object, fresh.rules
 	}
 	return s

@@ -15,6 +15,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/manager"
 	"github.com/sexton-hq/sexton/internal/process/health"
 	"github.com/sexton-hq/sexton/internal/rule"
+	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -35,6 +36,7 @@ type tracker struct {
 	// does not delay a deletion.
 	sightings  *backlog[sighting]
 	finalizers *backlog[candidate]
+	calendar   *calendar
 	report     func(error)
 	// statusChanged has the checkpoint written early, so that a status is current.
 	statusChanged chan struct{}
@@ -69,7 +71,11 @@ func (w *watcher) track(ctx context.Context, job *manager.Scope, resource hub.Re
 	// One object that refuses a patch says nothing about readiness.
 	t.finalizers = newBacklog(t.adjustFinalizers, func(_, _ candidate) bool { return true },
 		func(err error) { job.Note(part+": finalizers", err) })
+	expiring := newBacklog(func(ctx context.Context, _ string, cause task.Cause) error { return t.tasks.Open(ctx, cause) },
+		func(_, _ task.Cause) bool { return true }, func(err error) { job.Report(part+": expiry", err) })
+	t.calendar = newCalendar(t.hub.Now, func(cause task.Cause) { expiring.add(cause.TaskID(), cause) })
 
+	job.Go(func() { expiring.run(ctx, recorders, recorders) })
 	job.Go(func() { t.sightings.run(ctx, recorders, recorders) })
 	job.Go(func() { t.finalizers.run(ctx, patchers, mostPatchers) })
 	job.Go(func() { t.writeCheckpoints(ctx) })
@@ -104,6 +110,7 @@ func (t *tracker) followRules(ctx context.Context) {
 		t.follow(unchanged)
 		stop()
 		probing.Wait()
+		t.calendar.clear()
 	}
 }
 
@@ -168,10 +175,11 @@ func (t *tracker) checkScopes(kind *hub.Type) {
 	t.refused = refused
 }
 
-// see queues the changes that an object's finalizers need, and returns its sighting.
+// see queues the changes that an object's finalizers need, notes when it expires, and returns its sighting.
 func (t *tracker) see(object *hub.Object, deleted bool) sighting {
 	seen := t.describe(object)
 	seen.deleted = deleted
+	t.schedule(object, seen)
 	if object.NameTooLong() && len(seen.rules) > 0 && !deleted {
 		slog.Warn("leaving an object alone, as its name is too long to store", "hub", t.hub.Name, "object", object.Ref().UID,
 			"resource", t.resource.String(), "rules", seen.rules)

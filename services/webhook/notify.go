@@ -19,6 +19,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/remote"
 	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -99,10 +100,18 @@ func (n *notifier) wants(event events.Event) bool {
 	if len(n.Rules) > 0 && !slices.Contains(n.Rules, t.Rule) {
 		return false
 	}
+	if isNotice(t) && slices.Contains(n.States, expiring) {
+		return true
+	}
 	if event.Type == events.TaskWaiting || event.Type == events.TaskStuck {
 		return t.Stuck && slices.Contains(n.States, "stuck") || !t.Stuck && slices.Contains(n.Reasons, t.Reason)
 	}
 	return slices.Contains(n.States, t.State)
+}
+
+// isNotice reports whether a task says when its owner expires, or that this cannot be read.
+func isNotice(t *events.Task) bool {
+	return !t.Stuck && (t.Reason == policy.Expiring || t.Reason == policy.BadExpiry)
 }
 
 func (n *notifier) handle(ctx context.Context, event events.Event) error {

@@ -40,6 +40,9 @@ const section = "notifications"
 // Slack is the format of a Slack-compatible incoming webhook.
 const Slack = "slack"
 
+// expiring stands, among a notification's states, for the notices of rules that expire their owners.
+const expiring = "expiring"
+
 // Notification sends news of tasks to one endpoint.
 type Notification struct {
 	Name     string `yaml:"name" doc:"Keeps the notification's place in the log."`
@@ -54,7 +57,7 @@ type Notification struct {
 // states returns the states to send, which have a default.
 func (n Notification) states(at yamlfile.Place) []string {
 	if !at.Key("states").IsSet() {
-		return []string{"done", "held", "stuck", "dead"}
+		return []string{"done", "held", "stuck", "dead", expiring}
 	}
 	return n.States
 }
@@ -80,7 +83,7 @@ func (n Notification) check(at yamlfile.Place, spec manager.Spec) {
 	}
 	n.Check(at, n.Format != Slack)
 	for i, state := range n.States {
-		at.Key("states").Index(i).OneOf(state, "done", "held", "stuck", "dead", "skipped")
+		at.Key("states").Index(i).OneOf(state, "done", "held", "stuck", "dead", "skipped", expiring)
 	}
 	if len(n.states(at))+len(n.Reasons) == 0 {
 		at.Key("states").Errorf("nothing would be sent; list a state, or some reasons")

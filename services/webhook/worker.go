@@ -115,8 +115,10 @@ func (s *Spec) currentCall(ctx context.Context, a *action.Attempt) (call, error)
 }
 
 func (s *Spec) event(a *action.Attempt, c call) events.Event {
+	owner := a.Owner
+	owner.Fields = s.rule.Watch.Fields.Among(owner.Fields)
 	data := events.Data{
-		Hub: a.Hub.Name, Object: &a.Owner, Fence: a.Fence, Inferred: a.Inferred,
+		Hub: a.Hub.Name, Object: &owner, Fence: a.Fence, Inferred: a.Inferred,
 		Task: &events.Task{ID: a.Task.ID, Rule: s.rule.Name},
 	}
 	a.Task.Origin.Stamp(&data)

@@ -68,6 +68,9 @@ func presetRules(t *testing.T) map[string]string {
 	rules := map[string]string{}
 	for _, file := range files {
 		preset := strings.TrimSuffix(filepath.Base(file), ".yaml")
+		if preset == "ttl" {
+			continue // Its roles depend on the types that it is given.
+		}
 		rules[preset] = "  - preset: " + preset + "\n"
 		if completed, err := os.ReadFile(filepath.Join(lab.Root(), "deploy/presets", preset+".yaml")); err == nil {
 			_, rules[preset], _ = strings.Cut(string(completed), "rules:\n")
@@ -102,6 +105,10 @@ func TestTheChartsRolesAreThoseThatSextonPrints(t *testing.T) {
 	t.Run("a rule of the user's", func(t *testing.T) {
 		config := ownRule + "  - preset: ocm\n"
 		expectRoles(t, printRoles(t, config), split(t, config, setRoles(t, config), "--set=split.workers={gc}")...)
+	})
+	t.Run("the preset ttl", func(t *testing.T) {
+		const config = "rules: [{preset: ttl, watch: {resources: [namespaces]}}]"
+		expectRoles(t, printRoles(t, config), split(t, config, setRoles(t, config))...)
 	})
 	t.Run("a rule for another hub", func(t *testing.T) {
 		config := "hubs: [{name: here}, {name: far, kubeconfig: far}]\n" +

@@ -40,7 +40,7 @@ func describe(of reflect.Type, description string) *Schema {
 	case kind == reflect.Pointer:
 		return describe(of.Elem(), description)
 	case of == reflect.TypeFor[Duration]():
-		s.Types, s.Pattern = []string{"string", "number"}, `^(0|[0-9]+d|([0-9.]+(ns|us|µs|ms|s|m|h))+)$`
+		s.Types, s.Pattern = []string{"string", "number"}, `^(0|([0-9.]+(ns|us|µs|ms|s|m|h|d|w))+)$`
 	case of == reflect.TypeFor[Size]():
 		s.Types = []string{"string", "integer"}
 	case kind == reflect.Struct && of != reflect.TypeFor[time.Time]() && len(properties(of)) > 0:

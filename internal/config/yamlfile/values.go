@@ -3,7 +3,9 @@ package yamlfile
 import (
 	"errors"
 	"fmt"
+	"math"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -14,21 +16,28 @@ import (
 // Path is a file's path. A relative one is read from the configuration's folder.
 type Path string
 
-// Duration is a length of time such as 90s, 10m or 30d.
+// Duration is a length of time such as 90s, 10m, 30d, 2w or 1d12h.
 type Duration struct{ time.Duration }
+
+const day = 24 * time.Hour
+
+// weeksAndDays splits off the units that Go lacks.
+var weeksAndDays = regexp.MustCompile(`(?s)^(?:(\d{1,4})w)?(?:(\d{1,5})d)?(.*)$`)
 
 // UnmarshalText parses the duration.
 func (d *Duration) UnmarshalText(source []byte) error {
-	value, err := time.ParseDuration(string(source))
-	if number, found := strings.CutSuffix(string(source), "d"); found {
-		var days uint64
-		days, err = strconv.ParseUint(number, 10, 16)
-		value = time.Duration(days) * 24 * time.Hour
+	parts := weeksAndDays.FindStringSubmatch(string(source))
+	weeks, _ := strconv.Atoi(parts[1]) // These are digits, or nothing.
+	days, _ := strconv.Atoi(parts[2])
+	days += 7 * weeks
+	if parts[3] == "" && len(source) > 0 {
+		parts[3] = "0"
 	}
-	if err != nil || value < 0 {
+	rest, err := time.ParseDuration(parts[3])
+	if err != nil || rest < 0 || time.Duration(days) > (math.MaxInt64-rest)/day {
 		return fmt.Errorf("%q is not a duration; write one like 30s, 10m, 24h or 30d", source)
 	}
-	d.Duration = value
+	d.Duration = time.Duration(days)*day + rest
 	return nil
 }
 
@@ -39,7 +48,6 @@ func (d Duration) String() string {
 
 // Days is String, but in days if it is a whole number of them.
 func (d Duration) Days() string {
-	const day = 24 * time.Hour
 	if d.Duration >= day && d.Duration%day == 0 {
 		return strconv.FormatInt(int64(d.Duration/day), 10) + "d"
 	}

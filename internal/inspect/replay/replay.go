@@ -93,6 +93,9 @@ func (r *Replay) deletion(
 	if decision := policy.Replay(r.facts(rule, *data.Object)); !decision.Allows() {
 		return nothing(step, decision.Message)
 	}
+	if err := rule.MissingField(*data.Object); err != nil {
+		return nothing(step, err.Error())
+	}
 	id := task.ID(data.Hub, rule.Ref(), data.Object.UID)
 	earlier, err := r.Tasks.Get(ctx, data.Hub, id)
 	if err == nil || errors.Is(err, task.ErrNotFound) {
@@ -159,6 +162,6 @@ func (r *Replay) facts(rule *rule.Rule, gone events.Object) policy.ReplayFacts {
 		metadata["namespace"] = gone.Namespace
 	}
 	owner := expr.Owner{Hub: r.Hub.Name, Object: gone}
-	facts.Satisfied, facts.Unknown = where.Holds(owner, map[string]any{"metadata": metadata})
+	facts.Satisfied, facts.Unknown = where.Holds(owner, map[string]any{"metadata": metadata}, r.Hub.Now())
 	return facts
 }

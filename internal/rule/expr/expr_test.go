@@ -3,6 +3,7 @@ package expr_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/rule/expr"
@@ -74,7 +75,7 @@ func TestTemplates(t *testing.T) {
 }
 
 func TestAMissingFieldIsAnErrorAndNotFalse(t *testing.T) {
-	if _, err := condition(t, `object.sepc.tenant == owner.name`).Holds(expr.Owner{}, map[string]any{}); err == nil || !strings.Contains(err.Error(), "sepc") {
+	if _, err := condition(t, `object.sepc.tenant == owner.name`).Holds(expr.Owner{}, map[string]any{}, time.Time{}); err == nil || !strings.Contains(err.Error(), "sepc") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -17,8 +17,10 @@ type Read struct {
 var (
 	ownerRoots = map[string][]string{
 		"owner.labels": {"metadata", "labels"}, "owner.annotations": {"metadata", "annotations"},
+		FieldsRoot: {FieldsRoot},
 	}
 	objectRoots = map[string][]string{"object": nil}
+	fieldRoots  = map[string][]string{FieldsRoot: nil}
 )
 
 // OwnerReads returns what the template reads of the owner, less what never changes.
@@ -32,8 +34,11 @@ func (t Template) OwnerReads() (reads []Read) {
 // OwnerReads returns what the condition reads of "owner", less what never changes.
 func (c Condition) OwnerReads() []Read { return c.reads(ownerRoots) }
 
-// ObjectReads returns what the condition reads of "object".
-func (c Condition) ObjectReads() []Read { return c.reads(objectRoots) }
+// ObjectReads returns what the expression reads of "object".
+func (p program) ObjectReads() []Read { return p.reads(objectRoots) }
+
+// ReadsNow reports whether the condition's result may change with the time alone.
+func (c Condition) ReadsNow() bool { return len(c.reads(map[string][]string{"now": nil})) > 0 }
 
 // reads errs on the side of too much: it follows a variable only through keys that are written out.
 func (p program) reads(roots map[string][]string) (reads []Read) {

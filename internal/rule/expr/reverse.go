@@ -20,6 +20,19 @@ type piece struct{ field, literal string }
 // Reading holds values of the owner's fields, by their names in an expression.
 type Reading map[string]string
 
+// Fields returns the values that the reading has of the rule's own fields, by name.
+func (r Reading) Fields() (values map[string]string) {
+	for key, value := range r {
+		if name, found := strings.CutPrefix(key, fieldPrefix); found {
+			if values == nil {
+				values = map[string]string{}
+			}
+			values[name] = value
+		}
+	}
+	return values
+}
+
 // Pattern returns the template as a pattern. It fails for one that computes, or
 // reads labels or annotations.
 func (t Template) Pattern() (pattern Pattern, ok bool) {
@@ -42,6 +55,9 @@ func patternOf(e ast.Expr) (Pattern, bool) {
 	if literal, ok := stringLiteral(e); ok {
 		return Pattern{{literal: literal}}, true
 	}
+	if name, ok := fieldOf(e); ok {
+		return Pattern{{field: fieldPrefix + name}}, true
+	}
 	if e.Kind() == ast.IdentKind {
 		field, ok := strings.CutPrefix(e.AsIdent(), "owner.")
 		return Pattern{{field: field}}, ok
@@ -63,6 +79,14 @@ func stringLiteral(e ast.Expr) (string, bool) {
 // Has reports whether the pattern holds a field.
 func (p Pattern) Has(field string) bool { return slices.Contains(p, piece{field: field}) }
 
+// HasOwnField reports whether the pattern holds one of the rule's own fields.
+func (p Pattern) HasOwnField() bool {
+	return slices.ContainsFunc(p, func(part piece) bool { return strings.HasPrefix(part.field, fieldPrefix) })
+}
+
+// Names reports whether the pattern holds what people know an owner by: its name, or one of the rule's own fields.
+func (p Pattern) Names() bool { return p.Has("name") || p.HasOwnField() }
+
 // Read returns every way to add to what is known so that the pattern gives the
 // value. As in Render, no field is empty.
 func (p Pattern) Read(value string, known Reading) (readings []Reading) {
@@ -79,8 +103,11 @@ func (p Pattern) Read(value string, known Reading) (readings []Reading) {
 		}
 		return nil
 	}
-	const longestName = 253
-	for end := 1; end <= min(len(value), longestName); end++ {
+	longest := 253
+	if p[:1].HasOwnField() {
+		longest = MaxValue
+	}
+	for end := 1; end <= min(len(value), longest); end++ {
 		if len(p) == 1 && end < len(value) || len(p) > 1 && !strings.HasPrefix(value[end:], p[1].literal) {
 			continue
 		}
@@ -103,6 +130,12 @@ const everyItem = "*"
 
 // IsPlain reports whether the equation is about one field, and not about some item of a list.
 func (e Equation) IsPlain() bool { return !slices.Contains(e.Path, everyItem) }
+
+// SharesItem reports whether two equations are about items of the same list.
+func (e Equation) SharesItem(other Equation) bool {
+	list := e.Path[:slices.Index(e.Path, everyItem)+1]
+	return len(list) > 0 && len(other.Path) >= len(list) && slices.Equal(other.Path[:len(list)], list)
+}
 
 // Values returns the strings that an object has at the equation's path.
 func (e Equation) Values(object map[string]any) (values []string) {
@@ -136,33 +169,48 @@ type roots map[string][]string
 
 var objectRoot = roots{"object": nil}
 
-// Equations returns those that hold for every object that passes the condition.
-func (c Condition) Equations() []Equation {
+// maxBranches bounds the ways through a condition that are told apart.
+const maxBranches = 16
+
+// Branches returns the ways through the condition's "||". Each object that passes fulfils all the
+// equations of at least one. There is always a branch, if only an empty one.
+func (c Condition) Branches() [][]Equation {
 	if !c.IsSet() {
-		return nil
+		return [][]Equation{nil}
 	}
-	return objectRoot.equations(c.tree.Expr())
+	return objectRoot.branches(c.tree.Expr())
 }
 
-func (r roots) equations(e ast.Expr) []Equation {
+func (r roots) branches(e ast.Expr) (branches [][]Equation) {
 	if e.Kind() == ast.ComprehensionKind {
 		loop := e.AsComprehension()
 		list, isPath := r.pathOf(loop.IterRange())
 		if test := existsTest(loop); test != nil && isPath {
 			inner := maps.Clone(r)
 			inner[loop.IterVar()] = append(list, everyItem)
-			return inner.equations(test)
+			return inner.branches(test)
 		}
 	}
 	switch function, left, right := binary(e); function {
 	case operators.LogicalAnd:
-		return slices.Concat(r.equations(left), r.equations(right))
+		seconds := r.branches(right)
+		for _, first := range r.branches(left) {
+			for _, second := range seconds {
+				branches = append(branches, slices.Concat(first, second))
+			}
+		}
+	case operators.LogicalOr:
+		branches = slices.Concat(r.branches(left), r.branches(right))
 	case operators.Equals:
-		return slices.Concat(r.equation(left, right), r.equation(right, left))
+		return [][]Equation{slices.Concat(r.equation(left, right), r.equation(right, left))}
 	case operators.In:
-		return r.equation(right, left, everyItem)
+		return [][]Equation{r.equation(right, left, everyItem)}
 	}
-	return nil
+	// A branch without equations lets any object through, so the others add nothing.
+	if len(branches) == 0 || len(branches) > maxBranches || slices.ContainsFunc(branches, func(b []Equation) bool { return len(b) == 0 }) {
+		return [][]Equation{nil}
+	}
+	return branches
 }
 
 // equation returns one if the first side is a path and the second a pattern.
@@ -186,9 +234,8 @@ func (r roots) pathOf(e ast.Expr) ([]string, bool) {
 		return append(path, e.AsSelect().FieldName()), ok && !e.AsSelect().IsTestOnly()
 	case ast.CallKind:
 		if call := e.AsCall(); call.FunctionName() == "orValue" {
-			fallback, ok := stringLiteral(call.Args()[0])
 			path, isPath := r.pathOf(call.Target())
-			return path, ok && fallback == "" && isPath
+			return path, isEmpty(call.Args()[0]) && isPath
 		}
 	}
 	function, operand, index := binary(e)
@@ -198,6 +245,12 @@ func (r roots) pathOf(e ast.Expr) ([]string, bool) {
 	path, isPath := r.pathOf(operand)
 	key, ok := stringLiteral(index)
 	return append(path, key), isPath && ok
+}
+
+// isEmpty reports whether e is "" or [].
+func isEmpty(e ast.Expr) bool {
+	literal, isText := stringLiteral(e)
+	return isText && literal == "" || e.Kind() == ast.ListKind && e.AsList().Size() == 0
 }
 
 // ReadsOnly reports whether the condition reads nothing of the object but these

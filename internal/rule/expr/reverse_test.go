@@ -50,7 +50,7 @@ func TestWhatAConditionEquatesAndReads(t *testing.T) {
 			t.Fatal(err)
 		}
 		var paths [][]string
-		for _, equation := range condition.Equations() {
+		for _, equation := range condition.Branches()[0] {
 			paths = append(paths, equation.Path)
 		}
 		if fmt.Sprint(paths) != c.paths || condition.ReadsOnly("labels") != c.onlyLabels {

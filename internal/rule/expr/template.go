@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/google/cel-go/common/ast"
-
 	"github.com/google/cel-go/cel"
 )
 
@@ -35,7 +33,7 @@ func (t *Template) UnmarshalText(source []byte) error {
 		if end < 0 {
 			return fmt.Errorf("%q has a \"${\" without its \"}\"", t.source)
 		}
-		compiled, err := compile(templateEnv, after[:end], cel.StringType)
+		compiled, err := compile(templateScope, after[:end], cel.StringType)
 		if err != nil {
 			return err
 		}
@@ -87,6 +85,9 @@ func (t Template) Render(owner Owner) (string, error) {
 	variables := owner.variables()
 	rendered := t.literals[0]
 	for i, program := range t.programs {
+		if name := program.emptyFieldOf(owner); name != "" {
+			return "", fmt.Errorf("owner.fields.%s of %s: %w", name, owner.Ref, ErrEmptyField)
+		}
 		value, _, err := program.Eval(variables)
 		if err != nil {
 			return "", fmt.Errorf("${%s} yields nothing for %s: %w", program.source, owner.Ref, err)
@@ -100,14 +101,6 @@ func (t Template) Render(owner Owner) (string, error) {
 	return rendered, nil
 }
 
-// ReadsEditable reports whether the template reads the owner's labels or annotations, which
+// ReadsEditable reports whether the template reads the owner's labels, annotations or fields, which
 // anyone who may edit the owner can set.
-func (t Template) ReadsEditable() bool {
-	editable := false
-	for _, program := range t.programs {
-		ast.PreOrderVisit(program.tree.Expr(), ast.NewExprVisitor(func(e ast.Expr) {
-			editable = editable || e.AsIdent() == "owner.labels" || e.AsIdent() == "owner.annotations"
-		}))
-	}
-	return editable
-}
+func (t Template) ReadsEditable() bool { return len(t.OwnerReads()) > 0 }

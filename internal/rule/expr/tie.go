@@ -20,6 +20,8 @@ const (
 	TieNamespace
 	TieUID
 	TieHub
+	// TieField is any of the rule's own fields.
+	TieField
 )
 
 var tieOf = map[string]Tie{
@@ -47,6 +49,9 @@ func (c Condition) Tie() Tie {
 }
 
 func valueTie(e ast.Expr) Tie {
+	if _, ok := fieldOf(e); ok {
+		return TieField
+	}
 	if e.Kind() == ast.IdentKind {
 		return tieOf[e.AsIdent()]
 	}
@@ -103,7 +108,7 @@ func fromObject(e ast.Expr) bool {
 	ast.PreOrderVisit(e, ast.NewExprVisitor(func(e ast.Expr) {
 		if e.Kind() == ast.IdentKind {
 			isOwner := strings.HasPrefix(e.AsIdent(), "owner.")
-			owner, object = owner || isOwner, object || !isOwner
+			owner, object = owner || isOwner, object || !isOwner && e.AsIdent() != "now"
 		}
 	}))
 	return object && !owner

@@ -27,7 +27,7 @@ type claims struct {
 	rivals []rival
 }
 
-// rival is one way to another owner: a target, and the owners of one type on one hub.
+// rival is one way to another owner: a branch of a target, and the owners of one type on one hub.
 type rival struct {
 	target    *Target
 	equations []expr.Equation
@@ -77,10 +77,15 @@ func (c *claims) findRivals(ctx context.Context) error {
 		}
 		for _, name := range hubs {
 			owners := &directory{
-				a: c.a, hub: name, kind: kind, live: map[nameKey]*hub.Object{}, claims: map[nameKey][]expr.Owner{},
+				a: c.a, rule: c.target.rule, hub: name, kind: kind,
+				live: map[nameKey]liveOwner{}, claims: map[nameKey][]expr.Owner{},
 			}
 			for _, sibling := range c.target.siblings {
-				if equations, _ := sibling.equations(c.kind, kind); !sibling.LooseTie {
+				if sibling.LooseTie {
+					continue
+				}
+				branches, _ := sibling.branches(c.kind, kind)
+				for _, equations := range branches {
 					c.rivals = append(c.rivals, rival{target: sibling, equations: equations, owners: owners})
 				}
 			}
@@ -118,6 +123,6 @@ func (t *Target) selects(owner expr.Owner, object *hub.Object, fields map[string
 	if err != nil || !selection.Matches(object) {
 		return false
 	}
-	holds, _ := t.Where.Holds(owner, fields)
+	holds, _ := t.Where.Holds(owner, fields, object.Type.Hub.Now())
 	return holds
 }

@@ -9,25 +9,37 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/rule/expr"
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 type nameKey struct{ namespace, name string }
 
+// liveOwner is an owner as a list showed it, with its fields in place of its content.
+type liveOwner struct {
+	object *hub.Object
+	fields []events.Field
+}
+
+// fieldValue is a field's name with one value.
+type fieldValue struct{ name, value string }
+
 // directory reads the other owners of one type on one hub that have a claim, as they are needed.
 // Of those that are gone, it finds only the ones that it is asked for by name.
 type directory struct {
 	a    *action.Attempt
+	rule *rule.Rule
 	hub  string
 	kind *hub.Type
 
 	// live holds the objects that have been read, and claims the answer for each name so far.
-	live   map[nameKey]*hub.Object
+	live   map[nameKey]liveOwner
 	claims map[nameKey][]expr.Owner
-	// byUID is set once the whole type has been listed, and all once each of those has been weighed.
-	byUID map[string]nameKey
-	all   []expr.Owner
+	// byUID is set once the whole type has been listed, and the others once each of those has been weighed.
+	byUID   map[string]nameKey
+	all     []expr.Owner
+	byField map[fieldValue][]expr.Owner
 }
 
 // find returns at least the owners that fit a reading.
@@ -55,7 +67,13 @@ func (d *directory) find(ctx context.Context, reading expr.Reading) ([]expr.Owne
 	if uid != "" {
 		return nil, nil
 	}
-	return d.everyone(ctx)
+	all, err := d.everyone(ctx)
+	for name, value := range reading.Fields() {
+		if having := d.byField[fieldValue{name, value}]; len(having) < len(all) {
+			all = having
+		}
+	}
+	return all, err
 }
 
 func (d *directory) named(ctx context.Context, key nameKey) (_ []expr.Owner, err error) {
@@ -71,10 +89,11 @@ func (d *directory) named(ctx context.Context, key nameKey) (_ []expr.Owner, err
 		return nil, err
 	}
 	name := events.Ref{Resource: d.kind.Resource.String(), Namespace: key.namespace, Name: key.name}
-	other, err := d.a.Claim(ctx, d.hub, name, d.live[key])
+	other, err := d.a.Claim(ctx, d.hub, name, d.live[key].object)
 	d.claims[key] = nil
 	if other != nil {
-		d.claims[key] = []expr.Owner{{Hub: d.hub, Object: *other}}
+		other.Fields = expr.MergeFields(other.Fields, d.live[key].fields)
+		d.claims[key] = []expr.Owner{d.rule.Vars(d.hub, *other)}
 	}
 	return d.claims[key], err
 }
@@ -83,13 +102,18 @@ func (d *directory) everyone(ctx context.Context) ([]expr.Owner, error) {
 	if d.all != nil {
 		return d.all, nil
 	}
-	d.all = []expr.Owner{}
+	d.all, d.byField = []expr.Owner{}, map[fieldValue][]expr.Owner{}
 	for _, uid := range slices.Sorted(maps.Keys(d.byUID)) {
 		found, err := d.named(ctx, d.byUID[uid])
 		if err != nil {
 			return nil, err
 		}
 		d.all = append(d.all, found...)
+	}
+	for _, owner := range d.all {
+		for name, value := range owner.Values {
+			d.byField[fieldValue{name, value}] = append(d.byField[fieldValue{name, value}], owner)
+		}
 	}
 	return d.all, nil
 }
@@ -100,8 +124,8 @@ func (d *directory) listAll(ctx context.Context) error {
 	}
 	err := d.read(ctx, hub.Selection{})
 	d.byUID = map[string]nameKey{}
-	for key, object := range d.live {
-		d.byUID[string(object.UID)] = key
+	for key, live := range d.live {
+		d.byUID[string(live.object.UID)] = key
 	}
 	return err
 }
@@ -110,8 +134,12 @@ func (d *directory) listAll(ctx context.Context) error {
 func (d *directory) read(ctx context.Context, selection hub.Selection) error {
 	kind, err := d.a.Resolve(ctx, action.Query{Hub: d.hub, Resource: d.kind.Resource})
 	if err == nil {
-		_, err = kind.List(ctx, selection, kind.Resource.PausesBySpec(), func(object *hub.Object) error {
-			d.live[nameKey{object.Namespace, object.Name}] = object
+		keepsContent := kind.Resource.PausesBySpec()
+		_, err = kind.List(ctx, selection, keepsContent || d.rule.FieldsNeedContent(), func(object *hub.Object) error {
+			d.live[nameKey{object.Namespace, object.Name}] = liveOwner{object, d.rule.FieldsOf(object)}
+			if !keepsContent {
+				object.Content = nil // It may be that of every Secret on the hub.
+			}
 			return nil
 		})
 	}

@@ -17,18 +17,22 @@ import (
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
-const everyNamespace = "*"
+const (
+	everyNamespace = "*"
+	foreground     = "foreground"
+)
 
 // Target selects the dependents of one type.
 type Target struct {
-	Resource    hub.Resource             `yaml:"resource" doc:"The dependents' type, as plural.group or group/version/plural."`
-	Hub         string                   `yaml:"hub" doc:"Where they live, if not with the owner."`
-	Namespace   expr.Template            `yaml:"namespace" doc:"A template such as ${owner.name}, or * for all. By default the owner's."`
+	Resource    hub.Resource             `yaml:"resource" doc:"The dependents' type, as plural.group or group/version/plural. If it is not served, the task waits and says so."`
+	Hub         string                   `yaml:"hub" doc:"The hub where the dependents live. The task waits while that hub is away or paused. Default: the owner's."`
+	Namespace   expr.Template            `yaml:"namespace" doc:"A template such as ${owner.name}, or * for all namespaces. Default: the owner's."`
 	Name        expr.Template            `yaml:"name" doc:"A template for the dependent's name."`
 	MatchLabels map[string]expr.Template `yaml:"matchLabels" doc:"Labels that the dependents have, with templates as values."`
 	Where       expr.Condition           `yaml:"where" doc:"A CEL condition on the candidate, as object."`
 	Optional    bool                     `yaml:"optional" doc:"Pass over a type that is not installed, instead of waiting for it."`
-	LooseTie    bool                     `yaml:"looseTie" doc:"Accept a target that may select another owner's objects."`
+	LooseTie    bool                     `yaml:"looseTie" doc:"Accept a target that is not tied to one owner, and delete its objects whoever else has them."`
+	Propagation string                   `yaml:"propagation" doc:"For gc. With foreground, an object counts as gone only when what it owns is, such as a Job's Pods. Default: background."`
 
 	at yamlfile.Place
 	// rule is the one that has the target, and siblings are all its targets of the same type on the same hub.
@@ -84,10 +88,13 @@ func (t *Target) check(r *rule.Rule) {
 	if t.Resource.Plural == "" {
 		t.at.Key("resource").Errorf("is missing")
 	}
+	if t.Propagation != "" {
+		t.at.Key("propagation").OneOf(t.Propagation, "background", foreground)
+	}
 	r.MayRead(t.at.Key("where"), t.Resource, t.Where.ObjectReads()...)
 	if t.Hub != "" {
 		r.KnownHubs.Check(t.at.Key("hub"), t.Hub)
-		if t.severalHubs && !t.LooseTie && !t.tie().Has(expr.TieHub|expr.TieUID) {
+		if t.severalHubs && !t.LooseTie && !t.tie().Has(expr.TieHub|expr.TieUID|expr.TieField) {
 			t.at.Key("hub").Errorf("owners of one name on different hubs would share these dependents; " +
 				"give the rule one hub, tie them to ${owner.hub} or ${owner.uid} as well, or say looseTie: true")
 		}
@@ -98,7 +105,7 @@ func (t *Target) check(r *rule.Rule) {
 		t.at.Key("namespace").Errorf("%q is not a namespace, \"*\" or a template like ${owner.name}", namespace)
 	}
 	if t.Namespace.ReadsEditable() || t.Resource.HoldsObjects() && t.Name.ReadsEditable() {
-		risk := errors.New("the namespace comes from the owner's labels or annotations, " +
+		risk := errors.New("the namespace comes from the owner's labels, annotations or fields, " +
 			"so whoever may edit an owner can aim this target at any other namespace")
 		r.Warnings = append(r.Warnings, t.at.Wrap(risk).Error())
 	}
@@ -109,9 +116,9 @@ func (t *Target) check(r *rule.Rule) {
 			at.Errorf("%q is not a label's value", value)
 		}
 	}
-	if !t.LooseTie && !t.tie().Has(expr.TieName|expr.TieUID) {
+	if !t.LooseTie && !t.tie().Has(expr.TieName|expr.TieUID|expr.TieField) {
 		t.at.Errorf("nothing ties this target to one owner, so it could select every owner's objects; " +
-			"put ${owner.name} or ${owner.uid} in its namespace, name or matchLabels, " +
+			"put ${owner.name}, ${owner.uid} or one of owner.fields in its namespace, name or matchLabels, " +
 			"compare with one using == in where, or say looseTie: true")
 	}
 }
@@ -125,7 +132,8 @@ func (t *Target) tie() expr.Tie {
 }
 
 // CheckScope refuses a target that leaves a namespaced owner's namespace by name
-// alone, since a namesake in another namespace would share its dependents.
+// alone, since a namesake in another namespace would share its dependents. A field is no name: it
+// means the same everywhere, and owners that have one value are meant to share.
 func (l List) CheckScope(namespacedOwner bool) error {
 	for _, t := range l {
 		if namespacedOwner && t.Namespace.IsSet() {
@@ -138,7 +146,7 @@ func (l List) CheckScope(namespacedOwner bool) error {
 }
 
 func (t *Target) checkLeaving() error {
-	if t.LooseTie || t.tie().Has(expr.TieNamespace|expr.TieUID) {
+	if t.LooseTie || t.tie().Has(expr.TieNamespace|expr.TieUID|expr.TieField) {
 		return nil
 	}
 	return t.at.Wrap(fmt.Errorf("the owner is namespaced and these %s are outside its namespace; "+
@@ -171,11 +179,15 @@ func (t *Target) find(
 	ctx context.Context, a *action.Attempt, query action.Query, pass func(*hub.Object) bool,
 ) ([]*hub.Object, error) {
 	query.Hub, query.Resource, query.Steered, query.Reads = t.Hub, t.Resource, t.steered(), t.reads
+	query.Foreground = t.Propagation == foreground
 	query.Content = slices.ContainsFunc(t.siblings, func(other *Target) bool { return other.Where.NeedsContent() })
 	kind, err := a.Resolve(ctx, query)
 	var found []*hub.Object
 	if err == nil {
 		query.Selection, err = t.selection(a.Vars(), kind)
+		if errors.Is(err, expr.ErrEmptyField) {
+			return nil, nil // The owner has no such thing.
+		}
 		if err != nil {
 			return nil, action.Permanent(err)
 		}
@@ -197,8 +209,8 @@ func (t *Target) find(
 
 // steered reports whether it depends on the owner which namespace is searched.
 func (t *Target) steered() bool {
-	return !t.Namespace.IsLiteral() || slices.ContainsFunc(t.Where.Equations(), func(e expr.Equation) bool {
-		return slices.Equal(e.Path, namespacePath) && e.Has("name")
+	return !t.Namespace.IsLiteral() || slices.ContainsFunc(slices.Concat(t.Where.Branches()...), func(e expr.Equation) bool {
+		return slices.Equal(e.Path, namespacePath) && e.Names()
 	})
 }
 

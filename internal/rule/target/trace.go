@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/sexton-hq/sexton/events"
@@ -40,20 +39,24 @@ func (t *Target) trace(ctx context.Context, a *action.Attempt, owners *hub.Type)
 	if err != nil {
 		return nil, err
 	}
-	equations, obstacle := t.traceable(kind, owners)
-	if obstacle != "" {
-		return nil, fmt.Errorf("%s %w: %s", t.Resource, action.ErrOneWay, obstacle)
+	branches, oneWay := t.branches(kind, owners)
+	for _, equations := range branches {
+		if obstacle := t.obstacle(equations, oneWay, owners); obstacle != "" {
+			return nil, fmt.Errorf("%s %w: %s", t.Resource, action.ErrOneWay, obstacle)
+		}
 	}
 	if t.Namespace.IsLiteral() && t.Namespace.String() != everyNamespace {
 		query.Namespace = t.Namespace.String()
 	}
-	doubt := doubtAbout(equations, kind, owners)
 	query.Where = func(object *hub.Object) (bool, error) {
-		found, err := t.ownersOf(object, equations, a.Hub.Name, owners)
-		for _, ref := range found {
-			traces = append(traces, action.Trace{Dependent: object, Owner: ref, Doubt: doubt})
+		for _, equations := range branches {
+			found, err := t.ownersOf(object, equations, a.Hub.Name, owners)
+			if err != nil {
+				return false, err
+			}
+			traces = append(traces, found...)
 		}
-		return false, err
+		return false, nil
 	}
 	_, err = a.List(ctx, query)
 	return traces, err
@@ -67,10 +70,10 @@ var ownNamespace = sync.OnceValue(func() (template expr.Template) {
 	return template
 })
 
-// equations returns what ties a dependent's fields to its owner's, and any template that
-// cannot be read backwards.
-func (t *Target) equations(kind, owners *hub.Type) (equations []expr.Equation, oneWay string) {
-	equations = t.Where.Equations()
+// branches returns what ties a dependent's fields to its owner's, for each way through the
+// target's where. It also returns any template that cannot be read backwards.
+func (t *Target) branches(kind, owners *hub.Type) (branches [][]expr.Equation, oneWay string) {
+	var equations []expr.Equation
 	add := func(template expr.Template, path ...string) {
 		pattern, ok := template.Pattern()
 		if !ok {
@@ -88,41 +91,51 @@ func (t *Target) equations(kind, owners *hub.Type) (equations []expr.Equation, o
 	for _, key := range slices.Sorted(maps.Keys(t.MatchLabels)) {
 		add(t.MatchLabels[key], "metadata", "labels", key)
 	}
-	return equations, oneWay
+	for _, branch := range t.Where.Branches() {
+		branches = append(branches, slices.Concat(branch, equations))
+	}
+	return branches, oneWay
 }
 
-// traceable returns the equations that name a dependent's owner, or else why there are not enough.
-// An item of a list is not enough, since it may name an owner of any other kind.
-func (t *Target) traceable(kind, owners *hub.Type) (equations []expr.Equation, obstacle string) {
-	equations, oneWay := t.equations(kind, owners)
-	equations = slices.DeleteFunc(equations, func(e expr.Equation) bool { return !e.IsPlain() })
+// obstacle says why equations are not enough to name a dependent's owner, or returns "".
+func (t *Target) obstacle(equations []expr.Equation, oneWay string, owners *hub.Type) string {
 	has := func(field string) bool {
 		return slices.ContainsFunc(equations, func(e expr.Equation) bool { return e.Has(field) })
 	}
 	switch {
 	case oneWay != "":
-		obstacle = oneWay + " is more than the owner's identity between literals"
+		return oneWay + " is more than the owner's identity between literals"
 	case t.LooseTie:
-		obstacle = "its tie is loose"
-	case !has("name") && !has("uid"):
-		obstacle = "no one field of theirs equals something made of the owner's name or uid"
+		return "its tie is loose"
+	case !slices.ContainsFunc(equations, expr.Equation.Names) && !has("uid"):
+		return "no one field of theirs equals something made of the owner's name, uid or fields"
 	case has("name") && owners.Namespaced && !has("namespace"):
-		obstacle = "nothing in them gives the owner's namespace"
+		return "nothing in them gives the owner's namespace"
 	case t.Hub != "" && !has("hub") && t.severalHubs:
-		obstacle = "the owner may be on another of the rule's hubs"
+		return "the owner may be on another of the rule's hubs"
 	}
-	return equations, obstacle
+	return ""
 }
 
 // doubtAbout weighs a tie. When a bare name or namespace is all of it, any object of
 // the type reads as someone's. That is only true of a type that exists to serve
-// such owners, which one from the same project is taken to do.
+// such owners, which one from the same project is taken to do. An item of a list may
+// name a thing of any other kind, unless the condition says more about that item.
 func doubtAbout(equations []expr.Equation, kind, owners *hub.Type) string {
+	inList := false
 	for _, e := range equations {
 		place := len(e.Path) == 2 && e.Path[0] == "metadata"
-		if e.Has("uid") || e.Has("name") && (!place || len(e.Pattern) > 1) {
+		narrows := func(other expr.Equation) bool { return e.SharesItem(other) && !other.Names() && !other.Has("uid") }
+		switch {
+		case !e.Has("uid") && (!e.Names() || place && len(e.Pattern) == 1):
+		case e.IsPlain() || len(e.Pattern) > 1 || slices.ContainsFunc(equations, narrows):
 			return ""
+		default:
+			inList = true
 		}
+	}
+	if inList {
+		return "only an item of a list suggests that there was one, and it may name something else"
 	}
 	project := domain(kind.Resource.Group)
 	if project != "" && project != "k8s.io" && project == domain(owners.Resource.Group) {
@@ -142,23 +155,30 @@ func domain(group string) string {
 
 var uidShape = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 
-// ownersOf returns each owner for which Find would select the object.
+// maxTraced bounds the owners that one object is read as having.
+const maxTraced = 4096
+
+// ownersOf returns a trace to each owner for which Find would select the object.
 func (t *Target) ownersOf(
 	object *hub.Object, equations []expr.Equation, hubName string, owners *hub.Type,
-) (found []events.Ref, _ error) {
+) (found []action.Trace, _ error) {
 	fields, err := object.Fields()
 	if err != nil {
 		return nil, err
 	}
 	readings := []expr.Reading{{"hub": hubName, "kind": owners.Kind}}
 	for _, e := range equations {
-		value, _, _ := unstructured.NestedString(fields, e.Path...)
-		if slices.Equal(e.Path, namespacePath) && e.Has("name") && policy.IsSystemNamespace(value) {
+		if slices.Equal(e.Path, namespacePath) && e.Names() && policy.IsSystemNamespace(object.Namespace) {
 			return nil, nil
 		}
 		var next []expr.Reading
-		for _, known := range readings {
-			next = append(next, e.Read(value, known)...)
+		for _, value := range slices.Compact(slices.Sorted(slices.Values(e.Values(fields)))) {
+			for _, known := range readings {
+				next = append(next, e.Read(value, known)...)
+			}
+			if len(next) > maxTraced {
+				return nil, fmt.Errorf("%s could have more than %d owners", object.Ref(), maxTraced)
+			}
 		}
 		readings = next
 	}
@@ -172,12 +192,14 @@ func (t *Target) ownersOf(
 			ref.Namespace != "" && (!owners.Namespaced || len(validation.IsDNS1123Label(ref.Namespace)) > 0) {
 			continue
 		}
-		selected, err := rule.Satisfies(t.Where, expr.Owner{Hub: hubName, Object: events.Object{Ref: ref}}, object)
+		owner := events.Object{Ref: ref, Fields: t.rule.Watch.Fields.With(reading.Fields())}
+		selected, err := rule.Satisfies(t.Where, t.rule.Vars(hubName, owner), object)
 		if err != nil {
 			return nil, err
 		}
 		if selected {
-			found = append(found, ref)
+			doubt := doubtAbout(equations, object.Type, owners)
+			found = append(found, action.Trace{Dependent: object, Owner: ref, Fields: reading.Fields(), Doubt: doubt})
 		}
 	}
 	return found, nil

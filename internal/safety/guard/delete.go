@@ -110,6 +110,7 @@ func deletionByUID(object *hub.Object, c *contention) Change {
 }
 
 func remove(ctx context.Context, object *hub.Object, only metav1.Preconditions) error {
-	options := metav1.DeleteOptions{Preconditions: &only, PropagationPolicy: new(policy.Propagation(&object.ObjectMeta))}
+	propagation := policy.Propagation(&object.ObjectMeta, object.Foreground)
+	options := metav1.DeleteOptions{Preconditions: &only, PropagationPolicy: &propagation}
 	return classify(object, object.Type.Writer(object.Namespace, true).Delete(ctx, object.Name, options))
 }

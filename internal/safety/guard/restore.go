@@ -10,14 +10,10 @@ import (
 	"github.com/sexton-hq/sexton/internal/hub"
 )
 
-// undoManager is not Sexton's own field manager, or every finalizer on a restored object
-// would pass for one that Sexton added.
-const undoManager = "sexton-undo"
-
 // Restore creates an object for "sexton undo", and returns its UID. A person does that with
 // their own rights, and it can overwrite nothing, so no brake applies.
 func Restore(ctx context.Context, kind *hub.Type, manifest *unstructured.Unstructured, dryRun bool) (types.UID, error) {
-	options := metav1.CreateOptions{FieldManager: undoManager}
+	options := metav1.CreateOptions{FieldManager: hub.UndoManager}
 	if dryRun {
 		options.DryRun = []string{metav1.DryRunAll}
 	}

@@ -23,6 +23,8 @@ type Predecessor struct {
 	SameTrigger bool
 	// HasTask says that it has a task for the owner, and Unfinished that this will run again.
 	HasTask, Unfinished bool
+	// Delayed says that its task waits for a delay, its own or an earlier rule's.
+	Delayed bool
 	// MissedDeletion says that its task has yet to hear of a deletion that triggers it.
 	MissedDeletion bool
 	// SkippedAs is the reason of a task that is skipped, and SkippedBy names the person who did it.
@@ -55,7 +57,10 @@ func after(predecessors []Predecessor, approval Approval) Decision {
 		}
 	}
 	if len(pending) > 0 {
-		return Decision{Verdict: Wait, Reason: After, Message: "waiting for " + text.List(names, 3), Blockers: pending}
+		overdue := slices.ContainsFunc(predecessors, func(p Predecessor) bool { return p.pending() && !p.Delayed })
+		return Decision{
+			Verdict: Wait, Reason: After, Message: "waiting for " + text.List(names, 3), Blockers: pending, Patient: !overdue,
+		}
 	}
 	if i := slices.IndexFunc(predecessors, Predecessor.declined); i >= 0 {
 		p := predecessors[i]

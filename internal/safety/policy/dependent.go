@@ -124,12 +124,12 @@ func Force(finalizer, awaited string) Decision {
 
 // Propagation returns the policy that a delete states. It is always stated, because some types
 // orphan their children by default. And it follows a finalizer that asks for another, which
-// Kubernetes would otherwise drop.
-func Propagation(object *metav1.ObjectMeta) metav1.DeletionPropagation {
+// Kubernetes would otherwise drop. foreground is the rule's wish, which an object's wish to orphan overrules.
+func Propagation(object *metav1.ObjectMeta, foreground bool) metav1.DeletionPropagation {
 	switch {
 	case slices.Contains(object.Finalizers, metav1.FinalizerOrphanDependents):
 		return metav1.DeletePropagationOrphan
-	case slices.Contains(object.Finalizers, metav1.FinalizerDeleteDependents):
+	case foreground, slices.Contains(object.Finalizers, metav1.FinalizerDeleteDependents):
 		return metav1.DeletePropagationForeground
 	}
 	return metav1.DeletePropagationBackground

@@ -83,7 +83,7 @@ func TestPropagationFollowsTheObjectsOwnFinalizer(t *testing.T) {
 	for finalizer, want := range map[string]metav1.DeletionPropagation{
 		"example.com/a": "Background", "orphan": "Orphan", "foregroundDeletion": "Foreground",
 	} {
-		if got := Propagation(&metav1.ObjectMeta{Finalizers: []string{finalizer}}); got != want {
+		if got := Propagation(&metav1.ObjectMeta{Finalizers: []string{finalizer}}, false); got != want {
 			t.Errorf("%s: got %s, want %s", finalizer, got, want)
 		}
 	}

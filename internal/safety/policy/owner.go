@@ -58,6 +58,10 @@ type OwnerFacts struct {
 	RunsWhenKept bool
 	// PausesByObject says that Dependent deals with a Cluster API pause for this action.
 	PausesByObject bool
+	// Expires says that the action deletes the owner itself, so Dependent deals with its protect label.
+	Expires bool
+	// DelayedUntil is set while the rule's delay lasts.
+	DelayedUntil time.Time
 }
 
 // Owner decides whether a rule's work for an owner may run. The first case that
@@ -98,7 +102,7 @@ func Owner(f OwnerFacts) Decision {
 		return decide(Skip, NotMatched, "the owner no longer matches the rule")
 	case !due && !f.Withdraws:
 		return decide(Skip, NotTriggered, "the owner's present state does not call for this work")
-	case isProtected(f.Owner.Labels) && (f.Live || !f.Approval.Protected):
+	case isProtected(f.Owner.Labels) && (f.Live || !f.Approval.Protected) && !f.Expires:
 		return protectedOwner
 	case !due:
 		return Decision{Verdict: Withdraw}
@@ -109,6 +113,8 @@ func Owner(f OwnerFacts) Decision {
 			"may be another name of this rule or hub; approve this task to run it all the same, or skip it too")
 	case f.Refused != nil:
 		return decide(Wait, RuleRefused, "the rule does not fit this hub: "+f.Refused.Error())
+	case !f.DelayedUntil.IsZero():
+		return delayed(f.DelayedUntil)
 	case !f.RunsWhenKept && !f.PausesByObject && (!f.Live || !f.Owner.DeletingAt.IsZero()):
 		return OwnerPause(f.Owner, !f.Live, f.Approval)
 	}

@@ -4,7 +4,11 @@
 // here, so that none of them can forget a safety rule.
 package policy
 
-import "github.com/sexton-hq/sexton/events"
+import (
+	"time"
+
+	"github.com/sexton-hq/sexton/events"
+)
 
 // Verdict is the kind of a Decision.
 type Verdict string
@@ -60,6 +64,9 @@ type Decision struct {
 	// Blockers is what a Wait or a Hold is for, and Err is why the verdict is Fail.
 	Blockers []events.Blocker
 	Err      error
+	// Until is the date at which a Wait ends, if it has one. Patient marks another that is meant to last.
+	Until   time.Time
+	Patient bool
 }
 
 // Allows reports whether the verdict is Allow.

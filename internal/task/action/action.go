@@ -8,6 +8,7 @@ import (
 
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 )
 
 // Action is what a worker makes of one rule's section. Every field is optional.
@@ -34,6 +35,10 @@ type Action struct {
 	// UndoByHand returns the steps by which a person takes back what the action did outside
 	// Kubernetes. It is given what the task has saved.
 	UndoByHand func(saved json.RawMessage) []string
+	// Expiry, if set, returns when an owner is to be deleted. That date starts the rule's tasks, and no
+	// trigger does. ExpiryNeedsContent says that it reads more than the owner's metadata.
+	Expiry             func(owner *hub.Object) policy.Expiry
+	ExpiryNeedsContent bool
 	// CheckScope returns why the action does not fit an owner that is, or is not,
 	// namespaced. Only a hub can say which it is.
 	CheckScope func(namespacedOwner bool) error

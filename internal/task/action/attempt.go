@@ -38,6 +38,8 @@ type Attempt struct {
 	FoundDeleting bool
 	// Approval is what a person who saw this task held has allowed.
 	Approval policy.Approval
+	// Foresees asks an action that waits for a date to plan as if that had come.
+	Foresees bool
 
 	// The rest is for whoever runs the attempt.
 
@@ -76,6 +78,10 @@ type Rule struct {
 	SameOwner func(before, now *hub.Object) bool
 	// Unkept returns what the action reads of a stored owner that may have been trimmed away, or "".
 	Unkept func(owner events.Object) string
+	// Vars returns an owner as the rule's expressions see it.
+	Vars func(hub string, owner events.Object) expr.Owner
+	// MissingField returns why a field that the action reads has no value, or nil.
+	MissingField func(owner events.Object) error
 }
 
 // Runtime is what an attempt needs from whoever runs it.
@@ -116,6 +122,8 @@ type Query struct {
 	// Claimant, if set, names a living owner for which the rule selects an object too, or returns "".
 	Claimant                             func(*hub.Object) (string, error)
 	Steered, OwnerIsTarget, HandlesPause bool
+	// Foreground has the objects deleted so that each stays until what it owns is gone.
+	Foreground bool
 }
 
 // Aside returns an attempt for reading ahead. What it finds, keeps or would watch leaves this one as it is.
@@ -129,7 +137,7 @@ func (a *Attempt) Aside() *Attempt {
 }
 
 // Vars returns the owner as expressions see it.
-func (a *Attempt) Vars() expr.Owner { return expr.Owner{Hub: a.Hub.Name, Object: a.Owner} }
+func (a *Attempt) Vars() expr.Owner { return a.Rule.Vars(a.Hub.Name, a.Owner) }
 
 // Deleting reports whether the owner is terminating or gone.
 func (a *Attempt) Deleting() bool { return a.Live == nil || a.Live.Terminating() }

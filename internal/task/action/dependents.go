@@ -44,6 +44,7 @@ func (a *Attempt) Dependents(ctx context.Context, query Query) (dependents []*hu
 		switch decision := policy.Dependent(facts); {
 		case decision.Allows():
 			object.GoingWithNamespace = policy.DeletionIsFree(facts.Namespace)
+			object.Foreground = query.Foreground
 			if query.Reads != nil {
 				object.RestOn(basis)
 			}
@@ -152,7 +153,9 @@ func (a *Attempt) Claim(
 	}
 	if live != nil {
 		now := live.Summary()
-		now.Orphaning = now.Orphaning || other != nil && other.UID == now.UID && other.Orphaning
+		if other != nil && other.UID == now.UID {
+			now.Orphaning, now.Fields = now.Orphaning || other.Orphaning, other.Fields
+		}
 		other = &now
 	}
 	if other == nil || !policy.IsClaim(*other, live == nil, a.Owner.UID) {

@@ -29,6 +29,8 @@ type Outcome struct {
 	Recheck time.Duration
 	// Patient marks a wait that is expected to last, and never counts as stuck.
 	Patient bool
+	// Until is the date that a wait is for, if it has one. Recheck is then the task's only timer.
+	Until time.Time
 }
 
 // Done returns the outcome of finished work.
@@ -64,7 +66,12 @@ func Decided(decision policy.Decision) (Outcome, error) {
 		if decision.Reason == policy.AwaitingWatcher {
 			recheck = 15 * time.Second
 		}
-		return Wait(decision.Reason, decision.Message, decision.Blockers...).Within(recheck), nil
+		if !decision.Until.IsZero() {
+			recheck = time.Until(decision.Until)
+		}
+		wait := Wait(decision.Reason, decision.Message, decision.Blockers...).Within(recheck)
+		wait.Until, wait.Patient = decision.Until, decision.Patient || !decision.Until.IsZero()
+		return wait, nil
 	}
 	return Skip(decision.Reason, decision.Message), nil
 }

@@ -25,6 +25,9 @@ func (a *Attempt) Run(ctx context.Context, decision policy.Decision) (outcome Ou
 	}()
 	switch decision.Verdict {
 	case policy.Allow:
+		if err := a.Rule.MissingField(a.Owner); err != nil {
+			return Outcome{}, Permanent(err)
+		}
 		a.Guard.Withheld = a.missedDeletion()
 		outcome, err = a.Rule.Action.Run(ctx, a)
 	case policy.Withdraw:

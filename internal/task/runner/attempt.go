@@ -166,6 +166,9 @@ func (r *run) explain(
 	if outcome.State == apiv1.Held && r.facts.Unread == nil {
 		r.planApproved(ctx, outcome.Reason)
 	}
+	if outcome.Reason == policy.Delayed {
+		r.result.Plan, r.result.PlanError = r.plan(ctx, a.Approval)
+	}
 	return outcome, nil
 }
 
@@ -175,10 +178,10 @@ func (r *run) planApproved(ctx context.Context, reason string) {
 	r.result.Plan, r.result.PlanError = r.plan(ctx, held.Approval.Grant(held.Approval.By, reason, held.NewestFenced()))
 }
 
-// plan returns what the task would change from here on under an approval.
+// plan returns what the task would change from here on under an approval, once any delay is over.
 func (r *run) plan(ctx context.Context, approval policy.Approval) ([]events.Receipt, error) {
 	a, facts := r.current, r.facts
-	facts.Approval = approval
+	facts.Approval, facts.DelayedUntil = approval, time.Time{}
 	preview := &action.Attempt{
 		Task: a.Task, Rule: a.Rule, Hub: a.Hub, Guard: &guard.Guard{DryRun: true}, Approval: approval,
 		Owner: a.Owner, Live: a.Live, Fence: a.Fence, Inferred: a.Inferred, FoundDeleting: a.FoundDeleting,

@@ -102,6 +102,9 @@ func (r *run) charge(ctx context.Context, batch []events.Receipt) error {
 			objects.Insert(change.Target)
 		}
 		cost.Objects = objects.Delete(r.seen.Owner.Ref).Len()
+		if r.rule.Expires() {
+			cost.Objects = 1 // The owner is all that it deletes.
+		}
 	}
 	if err := r.Brakes.Charge(ctx, r.hub.Name, payer, cost); err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/bus"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
@@ -100,6 +101,9 @@ func (r *run) finish(ctx context.Context, outcome action.Outcome, failure error)
 // announce tells the log of the task's status, unless a re-check changed nothing.
 func (r *run) announce(ctx context.Context, t *task.Record) error {
 	status := fmt.Sprint(t.State, "/", t.Reason, "/", t.Stuck)
+	if t.Reason == policy.Expiring || t.Reason == policy.Delayed {
+		status += "/" + t.Until.Format(time.RFC3339Nano) // A date that moves is news.
+	}
 	if status == r.progress.Announced {
 		return nil
 	}

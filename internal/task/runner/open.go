@@ -58,6 +58,7 @@ func (r *runner) openTasks(ctx context.Context, event events.Event) (failures er
 	for _, other := range rules.Watching(data.Object.Resource) {
 		sameSource := cause.Change != "" && other.Watch.Maintenance.Source() == data.Maintenance.Source
 		if other.Worker == r.worker && !started[other.Name] && (sameSource || cause.Gone != nil) {
+			cause.Expires = other.Expires()
 			open(other.Ref(), false, false)
 		}
 	}

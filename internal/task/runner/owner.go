@@ -10,6 +10,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
 	"github.com/sexton-hq/sexton/internal/rule"
+	"github.com/sexton-hq/sexton/internal/rule/expr"
 	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/task/action"
@@ -24,6 +25,7 @@ func (r *run) readOwner(ctx context.Context) (*action.Attempt, policy.OwnerFacts
 		Guard: r.Brakes.Guard(r.hub, r.rule),
 		Owner: r.seen.Owner, Approval: r.approval(), Runtime: r, Remembered: r.remembered, Lineages: r.lineages,
 	}
+	r.current.Task.Changes = r.progress.Changes
 	r.current.Guard.Ledger, r.current.Guard.Snapshot, r.current.KeepsCopies = r, r.snapshot, r.takesSnapshots()
 	if r.claimed.Force != nil {
 		r.current.Observe = func(dependent *hub.Object) {
@@ -33,9 +35,22 @@ func (r *run) readOwner(ctx context.Context) (*action.Attempt, policy.OwnerFacts
 		}
 	}
 	r.facts = r.gatherFacts(ctx, r.current)
-	r.facts.AfterRule = r.rule.Deleted() && !r.owedByDeletedRule()
+	r.facts.AfterRule = r.rule.Deleted() && (r.rule.Expires() && r.progress.Changes == 0 || !r.owedByDeletedRule())
+	r.facts.DelayedUntil = r.delayedUntil()
 	r.result.SkipSpent = policy.SkipIsSpent(r.facts)
 	return r.current, r.facts
+}
+
+// delayedUntil returns the end of the rule's delay while that lasts. A scan's task waits for a person instead.
+func (r *run) delayedUntil() time.Time {
+	t, now := *r.claimed, time.Now().UTC()
+	if r.seen.Deleting && !t.Deleting {
+		t.TriggeredAt, t.RunNowBy = now, ""
+	}
+	if end := t.DelayEnd(r.rule.Delay.Duration); end.After(now) && !r.fromScan() {
+		return end
+	}
+	return time.Time{}
 }
 
 func (r *run) owedByDeletedRule() bool {
@@ -105,7 +120,7 @@ func (r *run) gatherFacts(ctx context.Context, a *action.Attempt) policy.OwnerFa
 // stateOf returns what is known of a live owner. Only the watcher can tell how it was deleted,
 // since the orphan finalizer is soon gone, so a deletion counts once the watcher has recorded it.
 func (r *run) stateOf(live *hub.Object, entry *inventory.Entry) task.OwnerState {
-	state := task.OwnerState{Owner: live.Summary()}
+	state := task.OwnerState{Owner: r.rule.Describe(live)}
 	if !live.Terminating() {
 		return state
 	}
@@ -115,6 +130,9 @@ func (r *run) stateOf(live *hub.Object, entry *inventory.Entry) task.OwnerState 
 	state.Owner.Orphaning = state.Owner.Orphaning || recorded && entry.Object.Orphaning ||
 		r.seen.Owner.Orphaning && r.seen.Owner.DeletingAt.Equal(state.Owner.DeletingAt)
 	state.Owner.Foreground = state.Owner.Foreground || r.seen.Owner.Foreground || recorded && entry.Object.Foreground
+	if recorded { // The fields stay as they were when the deletion began.
+		state.Owner.Fields = expr.MergeFields(r.rule.Watch.Fields.Among(entry.Object.Fields), state.Owner.Fields)
+	}
 	return state
 }
 
@@ -217,6 +235,9 @@ func (r *run) predecessors(ctx context.Context, holder inventory.Holder) (found 
 		}
 		if other := row.Value; other != nil {
 			p.HasTask, p.Unfinished = true, other.Due() || !other.State.Ended()
+			// A wait that has no clock running is one that is meant to last.
+			p.Delayed = other.State == apiv1.Waiting && other.WaitingSince.IsZero() &&
+				(other.Reason == policy.Delayed || other.Reason == policy.After)
 			p.MissedDeletion = onDeletion && !other.Deleting
 			// A task that never heard of this deletion ended for something else.
 			if other.State == apiv1.Skipped && !p.MissedDeletion {

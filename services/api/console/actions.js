@@ -4,7 +4,7 @@
 import { get, post, session, taskPath } from "./api.js";
 import { h, render } from "./dom.js";
 import { refresh, toast } from "./nav.js";
-import { age, button, count, describe, ended, more, object, plan, sentence, sum } from "./parts.js";
+import { age, button, clock, count, describe, ended, more, object, plan, sentence, sum } from "./parts.js";
 
 // maxApproved bounds one approval to what a person can look through.
 const maxApproved = 100;
@@ -55,6 +55,7 @@ export function taskActions(task) {
   const finalizers = [...new Set(releasable(task).flatMap((blocker) => blocker.finalizers ?? []))];
   return [
     approvable(task) && button("Approve…", () => approve([task]), ".primary"),
+    task.state === "waiting" && task.reason === "Delayed" && button("Run now…", () => runNow(task)),
     finalizers.map((name) => button(finalizers.length > 1 ? `Release ${name}…` : "Release…", () => release(task, name))),
     button("Retry…", () => retry(task), task.state === "dead" ? ".primary" : ""),
     !ended(task) && button("Skip…", () => skip(task)),
@@ -68,6 +69,21 @@ function retry(task) {
     title: `Retry ${describe(task.owner)}?`, verb: "Retry",
     body: h("p", `Rule ${task.rule} looks again now, and does whatever is left to do.`, task.skippedBy && ` This undoes the skip by ${task.skippedBy}.`),
     act: () => steer(task, "retry").then(() => "The task will be tried again now."),
+  });
+}
+
+/**
+ * @param {{id: string, rule: string, owner: {kind: string, namespace: string, name: string}, until: string, planCount?: number}} task
+ * @returns {void}
+ */
+function runNow(task) {
+  ask({
+    title: `Clean up after ${describe(task.owner)} now?`, verb: "Run now", danger: true,
+    body: [
+      h("p", `Rule ${task.rule} would wait until `, clock(task.until), ", in case the owner comes back."),
+      task.planCount > 0 && h("section.boxed", plan(task)),
+    ],
+    act: () => steer(task, "run-now").then(() => "The delay is over, and the task runs now."),
   });
 }
 

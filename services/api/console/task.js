@@ -135,6 +135,7 @@ function details(task) {
       "Skipped by": task.skippedBy,
       "Owner gone": task.gone && [ago(task.gone.fence), task.gone.inferred && " (inferred)"],
       "Owner UID": h("code", task.owner.uid),
+      ...Object.fromEntries((task.owner.fields ?? []).map((field) => [`Field ${field.name}`, field.error ?? h("code", field.value || "(empty)")])),
     }).map(([name, value]) => value && [h("dt", name), h("dd", value)]));
 }
 

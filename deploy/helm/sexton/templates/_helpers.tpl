@@ -73,7 +73,9 @@ capabilities: {drop: [ALL]}
   {{- $workers = list "gc" "finalizer" "hypervisor" "metrics" "counts" "maintenance" "webhook" -}}
 {{- end -}}
 {{- range $config.rules -}}
-  {{- if .preset -}}
+  {{- if eq (.preset | default "") "ttl" -}}
+    {{- $workers = append $workers "gc" -}}
+  {{- else if .preset -}}
     {{- $workers = include "sexton.presetRoles" (list $ .preset false) | include "sexton.parseRoles" | fromJson | keys | concat $workers -}}
   {{- else if not (or $.Values.split.workers ($config.discover).rules) -}}
     {{- fail (printf "the rule %q has no preset; name its worker in split.workers" .name) -}}

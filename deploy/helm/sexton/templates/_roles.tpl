@@ -39,7 +39,7 @@ here are known to leave them as they are; a guess could grant too much.
   "decommission" (list "cloud" "cloudsFile")
   "metrics" (list "proxy") -}}
 {{- $set := list -}}
-{{- range $key, $value := omit . "preset" "name" "hubs" "dryRun" "budget" "stuckAfter" "retry" -}}
+{{- range $key, $value := omit . "preset" "name" "hubs" "dryRun" "budget" "stuckAfter" "retry" "delay" -}}
   {{- if and (hasKey $neutral $key) (kindIs "map" $value) -}}
     {{- range keys $value | sortAlpha -}}
       {{- if not (has . (get $neutral $key)) }}{{ $set = append $set (print $key "." .) }}{{ end -}}
@@ -48,7 +48,7 @@ here are known to leave them as they are; a guess could grant too much.
     {{- $set = append $set $key -}}
   {{- end -}}
 {{- end -}}
-{{- if not .preset }}has no preset{{ else if $set }}sets {{ join ", " $set }}{{ end -}}
+{{- if not .preset }}has no preset{{ else if $set }}sets {{ join ", " $set }}{{ else if eq .preset "ttl" }}needs watch.resources{{ end -}}
 {{- end -}}
 
 {{/* The roles to grant on this cluster, as sexton.parseRoles gives them. */}}
