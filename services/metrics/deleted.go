@@ -42,6 +42,33 @@ func startObjectCache(ctx context.Context, host action.Host, r *rule.Rule) *obje
 	return c
 }
 
+// view is what is known of one watched type.
+type view struct {
+	resource string
+	mirror.State
+	has func(mirror.Key) bool
+}
+
+func (c *objectCache) views() (views []view) {
+	for _, m := range c.mirrors {
+		views = append(views, view{resource: m.Resource.String(), State: m.State(), has: m.Has})
+	}
+	return views
+}
+
+// absent holds subjects that name no object, each with the types that it could be of.
+// There may be several, as a series names no API group, and types may share a family.
+type absent map[subject][]*hub.Type
+
+// objects counts each object once, although its families may make several subjects of it.
+func (a absent) objects() int {
+	counted := sets.New[subject]()
+	for about, kinds := range a {
+		counted.Insert(subject{kind: kinds[0].Kind, Key: about.Key})
+	}
+	return counted.Len()
+}
+
 // deletionChecker decides, for one upstream, which of its subjects are gone.
 type deletionChecker struct {
 	*objectCache
@@ -55,8 +82,8 @@ type deletionChecker struct {
 // gone returns the subjects that certainly do not exist. doubt says why there may
 // be more. The upstream must have answered before this is called: then an object
 // too new for the mirror is already there for the hub to confirm.
-func (c *deletionChecker) gone(ctx context.Context, subjects sets.Set[subject]) (gone sets.Set[subject], doubt error) {
-	missing, doubt := c.missing(subjects)
+func (c *deletionChecker) gone(ctx context.Context, subjects sets.Set[subject]) (gone absent, doubt error) {
+	missing, doubt := c.spec.missing(subjects, c.views())
 	c.mu.Lock()
 	earlier := c.confirmed
 	c.mu.Unlock()
@@ -82,6 +109,7 @@ func (c *deletionChecker) gone(ctx context.Context, subjects sets.Set[subject]) 
 		}
 		for _, about := range existing {
 			delete(confirmed, about)
+			delete(missing, about)
 		}
 	}
 	if len(confirmed) > 0 {
@@ -93,35 +121,39 @@ func (c *deletionChecker) gone(ctx context.Context, subjects sets.Set[subject]) 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.confirmed = confirmed
-	return sets.KeySet(confirmed), doubt
+	return missing, doubt
 }
 
-// missing returns the subjects that no mirror has, each with the types that it could
-// be of. There may be several, as a series names no API group.
-func (c *deletionChecker) missing(subjects sets.Set[subject]) (missing map[subject][]*hub.Type, doubt error) {
-	missing, kept := map[subject][]*hub.Type{}, sets.New[subject]()
-	for _, m := range c.mirrors {
-		state := m.State()
-		if state.Absent {
-			continue
-		}
-		if state.Type == nil {
-			// Its kind is not known yet, so any subject could be of it.
-			return nil, fmt.Errorf("%s has not been listed yet", m.Resource)
-		}
-		if err := c.spec.checkScope(state.Type.Namespaced); err != nil {
-			return nil, err
+// missing returns the subjects that none of their possible types has, as far as the mirrors know.
+func (s *Spec) missing(subjects sets.Set[subject], views []view) (missing absent, doubt error) {
+	missing, kept := absent{}, sets.New[subject]()
+	for _, v := range views {
+		if !v.Absent && v.Type == nil {
+			doubt = fmt.Errorf("%s has not been listed yet", v.resource)
+		} else if !v.Absent {
+			if err := s.checkScope(v.Type.Namespaced); err != nil {
+				return nil, err
+			}
 		}
 		for about := range subjects {
 			switch {
-			case !c.couldBe(about, state.Type):
-			case m.Has(about.Key):
+			case !about.types.includes(v.resource):
+			case v.Absent:
+				// The type's own families pass. In the others, the kind label picks an installed type or none.
+				if about.types != anyType {
+					kept.Insert(about)
+				}
+			case v.Type == nil:
+				// Its kind is not known yet, so the subject could be of it.
 				kept.Insert(about)
-			case !state.Current:
+			case !s.couldBe(about, v.Type):
+			case v.has(about.Key):
 				kept.Insert(about)
-				doubt = fmt.Errorf("the watch of %s is not open", m.Resource)
+			case !v.Current:
+				kept.Insert(about)
+				doubt = fmt.Errorf("the watch of %s is not open", v.resource)
 			default:
-				missing[about] = append(missing[about], state.Type)
+				missing[about] = append(missing[about], v.Type)
 			}
 		}
 	}
@@ -131,8 +163,9 @@ func (c *deletionChecker) missing(subjects sets.Set[subject]) (missing map[subje
 	return missing, doubt
 }
 
-func (c *deletionChecker) couldBe(about subject, kind *hub.Type) bool {
-	return (c.spec.Labels.Kind == "" || about.kind == kind.Kind) &&
+func (s *Spec) couldBe(about subject, kind *hub.Type) bool {
+	needsNoKind := s.Labels.Kind == "" || about.types != anyType && about.kind == ""
+	return (needsNoKind || about.kind == kind.Kind) &&
 		about.Name != "" && (about.Namespace != "") == kind.Namespaced &&
 		len(rest.IsValidPathSegmentName(about.Name)) == 0 && len(rest.IsValidPathSegmentName(about.Namespace)) == 0
 }

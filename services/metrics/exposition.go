@@ -20,7 +20,9 @@ import (
 
 // subject is the object that a series says it is about.
 type subject struct {
-	kind string
+	// types comes from the series' family, and the rest from its labels.
+	types typeList
+	kind  string
 	mirror.Key
 }
 
@@ -59,6 +61,7 @@ type protobufExposition struct {
 type protobufFamily struct {
 	decoded *dto.MetricFamily
 	encoded []byte
+	types   typeList
 }
 
 func (s *Spec) parseProtobuf(body []byte) (exposition, error) {
@@ -76,7 +79,9 @@ func (s *Spec) parseProtobuf(body []byte) (exposition, error) {
 		if family.decoded.GetName() == "" {
 			return nil, errors.New("its protobuf has a family without a name")
 		}
-		if !slices.Contains(s.Families, family.decoded.GetName()) {
+		var filtered bool
+		family.types, filtered = s.typesOf(family.decoded.GetName())
+		if !filtered {
 			family.decoded = nil
 		}
 		e.families = append(e.families, family)
@@ -85,7 +90,8 @@ func (s *Spec) parseProtobuf(body []byte) (exposition, error) {
 	return e, nil
 }
 
-func (e *protobufExposition) subjectOf(metric *dto.Metric) (about subject) {
+func (e *protobufExposition) subjectOf(family protobufFamily, metric *dto.Metric) subject {
+	about := subject{types: family.types}
 	for _, label := range metric.GetLabel() {
 		if field := e.labels.field(&about, label.GetName()); field != nil {
 			*field = label.GetValue()
@@ -98,18 +104,18 @@ func (e *protobufExposition) subjects() sets.Set[subject] {
 	found := sets.New[subject]()
 	for _, family := range e.families {
 		for _, metric := range family.decoded.GetMetric() {
-			found.Insert(e.subjectOf(metric))
+			found.Insert(e.subjectOf(family, metric))
 		}
 	}
 	return found
 }
 
 func (e *protobufExposition) write(w io.Writer, without sets.Set[subject]) (err error) {
-	dropped := func(metric *dto.Metric) bool { return without.Has(e.subjectOf(metric)) }
 	for _, family := range e.families {
 		if family.decoded == nil {
 			_, err = w.Write(family.encoded)
 		} else {
+			dropped := func(metric *dto.Metric) bool { return without.Has(e.subjectOf(family, metric)) }
 			family.decoded.Metric = slices.DeleteFunc(family.decoded.Metric, dropped)
 			if len(family.decoded.Metric) > 0 {
 				_, err = protodelim.MarshalTo(w, family.decoded)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
@@ -18,6 +20,8 @@ const (
 	confirmations = 4
 	confirmPause  = 100 * time.Millisecond
 	recheck       = 15 * time.Second
+	// namesakeMaxAge is how old the search for a namesake may be when a group is deleted.
+	namesakeMaxAge = time.Second
 
 	groupKind = "MetricGroup"
 )
@@ -25,8 +29,36 @@ const (
 // tally is what an attempt found, over all gateways.
 type tally struct {
 	left []events.Blocker
-	// ambiguous groups name the owner but no hub, on a gateway that hubs share.
-	ambiguous, unreadable int
+	// kept holds the groups that stay on purpose. Those that are byName stay for the namesake.
+	kept       map[claim][]groupKey
+	namesake   events.Ref
+	unreadable int
+}
+
+// survey is one listing of a gateway.
+type survey struct {
+	groups     map[claim][]groupKey
+	unreadable int
+	// namesake shares the groups that are byName.
+	namesake *hub.Object
+}
+
+// due returns the groups to delete.
+func (v survey) due() []groupKey {
+	if v.namesake != nil {
+		return v.groups[exact]
+	}
+	return slices.Concat(v.groups[exact], v.groups[byName])
+}
+
+// keep adds the groups that are not due.
+func (t *tally) keep(v survey) {
+	t.unreadable += v.unreadable
+	t.kept[noHub] = append(t.kept[noHub], v.groups[noHub]...)
+	t.kept[noNamespace] = append(t.kept[noNamespace], v.groups[noNamespace]...)
+	if v.namesake != nil {
+		t.kept[byName], t.namesake = append(t.kept[byName], v.groups[byName]...), v.namesake.Ref()
+	}
 }
 
 // deleteGroups deletes a gone owner's groups from the Pushgateways.
@@ -45,7 +77,7 @@ func (s *Spec) deleteGroups(ctx context.Context, a *action.Attempt) (action.Outc
 		return action.Skip("NameInUse", message), nil
 	}
 
-	var found tally
+	found := tally{kept: map[claim][]groupKey{}}
 	var failures error
 	for _, gateway := range s.Pushgateways {
 		// One gateway that is down does not keep the others waiting.
@@ -83,60 +115,99 @@ func (s *Spec) namesake(ctx context.Context, a *action.Attempt) (*hub.Object, er
 	return nil, nil
 }
 
+// namesakeAnywhere returns an object that a key without a namespace cannot tell from the owner.
+// The rule need not select it. One that is terminating counts, as its metrics stay until it is gone.
+func (s *Spec) namesakeAnywhere(ctx context.Context, a *action.Attempt) (found *hub.Object, _ error) {
+	for _, resource := range s.rule.Watch.Resources {
+		kind, err := a.Resolve(ctx, action.Query{Resource: resource})
+		if err == nil && kind.Kind == a.Owner.Kind {
+			_, err = kind.List(ctx, hub.Selection{Name: a.Owner.Name}, false, func(object *hub.Object) error {
+				if found == nil && string(object.UID) != a.Owner.UID {
+					found = object
+				}
+				return nil
+			})
+		}
+		if err != nil && !hub.IsAbsent(err) {
+			return nil, err
+		}
+	}
+	return found, nil
+}
+
+// survey asks the hub after the gateway, so that whoever has pushed a listed group is there to be found.
+func (s *Spec) survey(ctx context.Context, a *action.Attempt, gateway Endpoint) (survey, error) {
+	shared := s.shared(gateway, a.Hub.Name)
+	claimOf := func(key groupKey) claim { return s.claimOf(key, a.Owner.Ref, a.Hub.Name, shared) }
+	keys, unreadable, err := s.listGroups(ctx, gateway, func(key groupKey) bool { return claimOf(key) != unrelated })
+	if err != nil {
+		return survey{}, err
+	}
+	v := survey{groups: map[claim][]groupKey{}, unreadable: unreadable}
+	for _, key := range keys {
+		v.groups[claimOf(key)] = append(v.groups[claimOf(key)], key)
+	}
+	if len(v.groups[byName]) > 0 {
+		v.namesake, err = s.namesakeAnywhere(ctx, a)
+	}
+	return v, err
+}
+
 // clear deletes the owner's groups from one gateway, and lists again to confirm.
 func (s *Spec) clear(ctx context.Context, a *action.Attempt, gateway Endpoint, found *tally) error {
-	shared := s.shared(gateway, a.Hub.Name)
-	ambiguous := func(key groupKey) bool { return shared && key[s.Labels.Hub] == "" }
-	named, unreadable, err := s.listGroups(ctx, gateway, func(key groupKey) bool { return s.names(key, a) })
+	listed, err := s.survey(ctx, a, gateway)
 	if err != nil {
 		return err
 	}
-	var changes []guard.Change
-	for _, key := range named {
-		if !ambiguous(key) {
-			changes = append(changes, guard.Change{
-				Receipt:     events.Receipt{Action: guard.ActionDelete, Target: groupRef(key), Where: gateway.String()},
-				Destructive: true,
-				Do:          func(ctx context.Context) error { return s.deleteGroup(ctx, gateway, key) },
-			})
-		}
-	}
-	found.ambiguous += len(named) - len(changes)
-	found.unreadable += unreadable
 	// The guard confirms, between the list and the deletions, that the name is still free.
-	if _, err := a.Guard.Apply(ctx, changes...); err != nil || len(changes) == 0 || a.Guard.DryRun {
+	if _, err := a.Guard.Apply(ctx, s.deletions(a, gateway, listed)...); err != nil {
 		return err
 	}
-
-	var left []groupKey
-	for try := range confirmations {
+	if a.Guard.DryRun {
+		found.keep(listed)
+		return nil
+	}
+	for try := 0; try < confirmations && len(listed.due()) > 0; try++ {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-time.After(time.Duration(try) * confirmPause):
 		}
-		left, _, err = s.listGroups(ctx, gateway, func(key groupKey) bool { return s.names(key, a) && !ambiguous(key) })
-		if err != nil || len(left) == 0 {
+		listed, err = s.survey(ctx, a, gateway)
+		if err != nil {
 			return err
 		}
 	}
-	for _, key := range left {
+	found.keep(listed)
+	for _, key := range listed.due() {
 		found.left = append(found.left, events.Blocker{Ref: groupRef(key), Detail: "on " + gateway.String()})
 	}
 	return nil
 }
 
-// names reports whether a key names the owner, and no other hub.
-func (s *Spec) names(key groupKey, a *action.Attempt) bool {
-	for label, value := range s.MatchLabels {
-		if key[label] != value {
-			return false
-		}
+// deletions returns a change for each group that is due.
+func (s *Spec) deletions(a *action.Attempt, gateway Endpoint, listed survey) (changes []guard.Change) {
+	// The guard knows only of the owner's own namespace, and deleting many groups takes a while.
+	var search hub.Shared[*hub.Object]
+	stillAlone := func(ctx context.Context) bool {
+		namesake, err := search.Since(time.Now().Add(-namesakeMaxAge), func() (*hub.Object, error) {
+			return s.namesakeAnywhere(ctx, a)
+		})
+		return err == nil && namesake == nil
 	}
-	_, hubMatched := s.MatchLabels[s.Labels.Hub]
-	return key[s.Labels.Name] == a.Owner.Name && key[s.Labels.Namespace] == a.Owner.Namespace &&
-		(s.Labels.Kind == "" || key[s.Labels.Kind] == a.Owner.Kind) &&
-		(hubMatched || key[s.Labels.Hub] == "" || key[s.Labels.Hub] == a.Hub.Name)
+	for _, key := range listed.due() {
+		changes = append(changes, guard.Change{
+			Receipt:     events.Receipt{Action: guard.ActionDelete, Target: groupRef(key), Where: gateway.String()},
+			Destructive: true,
+			Do: func(ctx context.Context) error {
+				if s.KeysWithoutNamespace && key[s.namespaceInKeys()] == "" && !stillAlone(ctx) {
+					return guard.ErrUnchanged // The next survey reports the namesake, or the hub's failure.
+				}
+				return s.deleteGroup(ctx, gateway, key)
+			},
+		})
+	}
+	return changes
 }
 
 func groupRef(key groupKey) events.Ref {
@@ -149,13 +220,26 @@ func (s *Spec) conclude(found tally) action.Outcome {
 			" still there after the deletion; does something go on pushing?"
 		return action.Wait("GroupRemaining", message, found.left...).Within(recheck)
 	}
-	message := "no group is left on " + text.Count(len(s.Pushgateways), "Pushgateway")
-	if found.ambiguous > 0 {
-		message += fmt.Sprintf("; kept %s without the label %q, which may be another hub's",
-			text.Count(found.ambiguous, "group"), s.Labels.Hub)
+	reason, parts := "NoGroup", []string{}
+	kept := func(groups []groupKey, label, why string) {
+		if len(groups) > 0 {
+			parts = append(parts, fmt.Sprintf("kept %s without the label %q, such as %s, %s",
+				text.Count(len(groups), "group"), label, text.Clip(groupRef(groups[0]).Name, 200), why))
+		}
 	}
+	if len(found.kept[byName]) > 0 {
+		reason = "NameShared"
+	}
+	kept(found.kept[byName], s.namespaceInKeys(), fmt.Sprintf("because %s has the same name", found.namesake))
+	kept(found.kept[noNamespace], s.namespaceInKeys(), "because metrics.keysWithoutNamespace is not set")
+	kept(found.kept[noHub], s.Labels.Hub, "which may be another hub's")
+	none := "no group"
+	if len(parts) > 0 {
+		none = "no other group"
+	}
+	parts = append(parts, none+" is left on "+text.Count(len(s.Pushgateways), "Pushgateway"))
 	if found.unreadable > 0 {
-		message += "; passed over " + text.Count(found.unreadable, "group") + " whose key cannot be read"
+		parts = append(parts, "passed over "+text.Count(found.unreadable, "group")+" whose key cannot be read")
 	}
-	return action.Done("NoGroup", message)
+	return action.Done(reason, strings.Join(parts, "; "))
 }

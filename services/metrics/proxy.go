@@ -109,7 +109,7 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		result = resultUnsure
 	}
 	p.stats.scrapes.WithLabelValues(p.name, result).Inc()
-	p.stats.gone.WithLabelValues(p.name).Set(float64(gone.Len()))
+	p.stats.gone.WithLabelValues(p.name).Set(float64(gone.objects()))
 	if p.dryRun {
 		gone = nil
 	}
@@ -117,7 +117,7 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", contentType)
 	// A client that stops reading gives up its slot. Without the means, it keeps it.
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(p.spec.Timeout.Duration))
-	if err := respond(w, r, scraped, gone); err != nil {
+	if err := respond(w, r, scraped, sets.KeySet(gone)); err != nil {
 		panic(http.ErrAbortHandler) // Half an answer must not look like a whole one.
 	}
 }

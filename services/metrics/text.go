@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -73,9 +72,11 @@ func (s *Spec) parseText(body []byte) (exposition, error) {
 		if !ok {
 			return nil, fmt.Errorf("line %d is not a sample", number)
 		}
-		if !s.filters(name, types) {
+		described, filtered := s.typesOfSample(name, types)
+		if !filtered {
 			continue
 		}
+		about.types = described
 		if last := len(e.runs) - 1; last >= 0 && e.runs[last].end == start && e.runs[last].about == about {
 			e.runs[last].end = end
 		} else {
@@ -85,23 +86,28 @@ func (s *Spec) parseText(body []byte) (exposition, error) {
 	return e, nil
 }
 
-// filters reports whether a sample belongs to a filtered family, given the types
-// declared so far. A family "x_count" of its own is no part of the family "x".
-func (s *Spec) filters(sample string, types map[string]string) bool {
-	if slices.Contains(s.Families, sample) {
-		return true
+// typesOfSample is typesOf for the family that a sample belongs to, given the TYPE
+// lines so far. A family "x_count" of its own is no part of the family "x".
+func (s *Spec) typesOfSample(sample string, declared map[string]string) (_ typeList, filtered bool) {
+	if types, filtered := s.typesOf(sample); filtered {
+		return types, true
 	}
 	cut := strings.LastIndexByte(sample, '_')
-	if cut < 0 || types[sample[:cut]] == "gauge" {
-		return false
+	if cut < 0 || declared[sample[:cut]] == "gauge" {
+		return "", false
 	}
 	switch family, suffix := sample[:cut], sample[cut:]; suffix {
 	case "_bucket", "_sum", "_count", "_gsum", "_gcount":
-		return types[sample] == "" && slices.Contains(s.Families, family)
+		if declared[sample] == "" {
+			return s.typesOf(family)
+		}
 	case "_created":
-		return slices.Contains(s.Families, family) || slices.Contains(s.Families, family+"_total")
+		if types, filtered := s.typesOf(family); filtered {
+			return types, true
+		}
+		return s.typesOf(family + "_total")
 	}
-	return false
+	return "", false
 }
 
 // scanSample reads `name{label="value",...} value`, where a name may be quoted and
