@@ -23,9 +23,14 @@ var (
 	cluster *lab.Cluster
 	// otherApp shares its kind's name with lab.App.
 	otherApp = lab.Kind{Group: "example.org", Version: "v1", Plural: "apps", Kind: "App", Namespaced: true}
+
+	clusterStore   = lab.Kind{Group: "external-secrets.io", Version: "v1", Plural: "clustersecretstores", Kind: "ClusterSecretStore"}
+	externalSecret = lab.Kind{Group: "external-secrets.io", Version: "v1", Plural: "externalsecrets", Kind: "ExternalSecret", Namespaced: true}
 )
 
-func TestMain(m *testing.M) { lab.Main(m, &cluster, lab.Terraform, lab.Tenant, lab.App, otherApp) }
+func TestMain(m *testing.M) {
+	lab.Main(m, &cluster, lab.Terraform, lab.Tenant, lab.App, otherApp, clusterStore, externalSecret)
+}
 
 const proxyPath = "/proxy/tofu/metrics"
 
@@ -279,6 +284,44 @@ rules:
 	if want := strings.Join(kept, "\n") + "\n"; body != want {
 		t.Errorf("got\n%swant\n%s", body, want)
 	}
+}
+
+func TestOneEndpointIsFilteredForEachTypeByItsOwnFamilies(t *testing.T) {
+	h := cluster.Use(t)
+	vault := h.Create(clusterStore, "vault")
+	h.Create(externalSecret, "eso/db")
+	const exported = `# TYPE clustersecretstore_status_condition gauge
+clustersecretstore_status_condition{condition="Ready",name="broken",namespace="",status="False"} 1
+clustersecretstore_status_condition{condition="Ready",name="vault",namespace="",status="True"} 1
+# TYPE externalsecret_status_condition gauge
+externalsecret_status_condition{condition="Ready",name="db",namespace="eso",status="True"} 1
+externalsecret_status_condition{condition="Ready",name="removed",namespace="eso",status="False"} 1
+# TYPE pushsecret_status_condition gauge
+pushsecret_status_condition{condition="Ready",name="not-installed",namespace="eso",status="True"} 1
+`
+	upstream := serve(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, exported) })
+	s := h.Run(fmt.Sprintf(`
+rules:
+  - name: external-secrets
+    watch: {resources: [%s, %s, pushsecrets.external-secrets.io]}
+    metrics:
+      labels: {namespace: namespace, name: name}
+      familiesOf:
+        %[1]s: [clustersecretstore_status_condition]
+        %[2]s: [externalsecret_status_condition]
+        pushsecrets.external-secrets.io: [pushsecret_status_condition]
+      proxy: {tofu: %[3]q}
+`, clusterStore, externalSecret, upstream))
+	waitWithout := func(names ...string) {
+		t.Helper()
+		want := slices.DeleteFunc(slices.Collect(strings.Lines(exported)), func(line string) bool {
+			return slices.ContainsFunc(names, func(name string) bool { return strings.Contains(line, name) })
+		})
+		lab.Eventually(t, fmt.Sprint("a scrape that lacks only ", names), func() bool { return scrape(t, s) == strings.Join(want, "") })
+	}
+	waitWithout("broken", "removed")
+	vault.Delete()
+	waitWithout("broken", "removed", "vault")
 }
 
 func TestAFailingUpstreamGives502WithItsCause(t *testing.T) {

@@ -99,6 +99,28 @@ func TestAGroupStaysWhileAnotherWatchedTypeHasTheKindAndName(t *testing.T) {
 	}
 }
 
+func TestANamesakeThatArrivesJustBeforeTheDeletionKeepsAGroupWithoutANamespace(t *testing.T) {
+	h := cluster.Use(t)
+	owner := h.Create(lab.App, "a/import")
+	gateway, deletes := stubbornGateway(t, func() string { return `{"status": "success", "data": [{"labels": {"job": "import"}}]}` })
+	s := h.Run(fmt.Sprintf("rules: [{name: pushed, watch: {resources: [%s]}, "+
+		"metrics: {labels: {name: job}, keysWithoutNamespace: true, pushgateways: [%q]}}]", lab.App, gateway))
+	s.WaitInventory(h, lab.App)
+	var searches atomic.Int64
+	arrived, release := h.Gateway.Hold(func(r lab.Request) bool {
+		return r.Is(http.MethodGet, "/v1/apps") && r.Query.Get("fieldSelector") == "metadata.name=import" && searches.Add(1) == 2
+	})
+	owner.Delete()
+	arrived()
+	h.Create(lab.App, "b/import")
+	release()
+
+	lab.Says(t, s.WaitTask(owner, apiv1.Done, "NameShared").Message, "kept 1 group", "App b/import")
+	if receipts := s.Receipts(owner); deletes.Load() > 0 || len(receipts) > 0 {
+		t.Errorf("%d deletions, and the receipts %v", deletes.Load(), receipts)
+	}
+}
+
 func TestAStuckTasksSeriesGoesWithItOnEveryReplica(t *testing.T) {
 	h := cluster.Use(t)
 	config := lab.StartNATS(t).Config() + `

@@ -168,3 +168,57 @@ func TestADryRunPlansWhatARealRunDeletes(t *testing.T) {
 		t.Errorf("planned %v, and did %v", plan, receipts)
 	}
 }
+
+var job = lab.Kind{
+	Group: "batch", Version: "v1", Plural: "jobs", Kind: "Job", Namespaced: true,
+	Base: "spec: {template: {spec: {restartPolicy: Never, containers: [{name: c, image: none}]}}}",
+}
+
+func TestGroupsWithoutANamespaceGoOnRequestWithTheLastObjectOfTheName(t *testing.T) {
+	h, gateway := cluster.Use(t), lab.StartPushgateway(t)
+	config := func(metrics string) string {
+		return fmt.Sprintf("rules: [{name: jobs, watch: {resources: [jobs.batch], selector: '!unwatched'}, "+
+			"metrics: {pushgateways: [%q], %s}}]", gateway.URL, metrics)
+	}
+	for _, instance := range []string{"w0", "w1", "w2"} {
+		push(gateway, instance, "job/import-1/instance/"+instance)
+	}
+	push(gateway, "import-10", "job/import-10")
+	owner := h.Create(job, "imports/import-1")
+	s := h.Run(config("labels: {name: job, namespace: namespace}"))
+	s.WaitInventory(h, job)
+
+	t.Log("without the opt-in")
+	owner.Remove()
+	done := s.WaitTask(owner, apiv1.Done, "NoGroup")
+	lab.Says(t, done.Message, `kept 3 groups without the label "namespace"`, "metrics.keysWithoutNamespace")
+	expectGroups(t, gateway, "import-10 w0 w1 w2")
+
+	t.Log("with it")
+	s.Reload(config("labels: {name: job}, keysWithoutNamespace: true"))
+	s.CLI("retry", done.ID)
+	s.WaitTaskThat(owner, "keeps nothing", func(task *apiv1.Task) bool { return task.Message == "no group is left on 1 Pushgateway" })
+	expectGroups(t, gateway, "import-10")
+
+	t.Log("with a namesake that the rule does not select, and one that is terminating")
+	push(gateway, "shared", "job/import-2")
+	for _, namespace := range []string{"a", "b", "c"} {
+		push(gateway, namespace, "job/import-2/namespace/"+namespace)
+	}
+	first, unwatched := h.Create(job, "a/import-2"), h.Create(job, "b/import-2", lab.Label("unwatched", "true"))
+	first.Remove()
+	lab.Says(t, s.WaitTask(first, apiv1.Done, "NameShared").Message, "kept 1 group", "Job b/import-2")
+	expectGroups(t, gateway, "b c import-10 shared")
+
+	last, third := h.Create(job, "c/import-2", lab.Held), h.Create(job, "d/import-2")
+	last.Delete()
+	unwatched.Remove()
+	third.Remove()
+	lab.Says(t, s.WaitTask(third, apiv1.Done, "NameShared").Message, "Job c/import-2")
+	lab.Says(t, s.CLI("plan", "--config", s.ConfigFile, "-n", "c", "jobs.batch/import-2"), `{job="import-2"}`)
+	expectGroups(t, gateway, "b c import-10 shared")
+
+	last.Release()
+	s.WaitTask(last, apiv1.Done, "NoGroup")
+	expectGroups(t, gateway, "b import-10")
+}
