@@ -375,12 +375,30 @@ spec:
                 nullable: true
                 properties:
                   families:
-                    description: The metric families that the proxy filters.
+                    description: The metric families that the proxy filters, for every
+                      watched type.
                     items:
                       nullable: true
                       type: string
                     nullable: true
                     type: array
+                  familiesOf:
+                    additionalProperties:
+                      items:
+                        nullable: true
+                        type: string
+                      nullable: true
+                      type: array
+                    description: More families to filter, under the watched type that
+                      they describe. Their series need no kind label.
+                    nullable: true
+                    type: object
+                  keysWithoutNamespace:
+                    description: Also delete groups whose key has the owner's name
+                      and no namespace, unless an object in another namespace has
+                      that name.
+                    nullable: true
+                    type: boolean
                   labels:
                     description: The labels that identify an object, in a series or
                       a grouping key.
@@ -392,15 +410,19 @@ spec:
                         nullable: true
                         type: string
                       kind:
-                        description: The label that holds the object's kind.
+                        description: The label that holds the object's kind. Required
+                          with several watched types, unless the rule only filters
+                          familiesOf.
                         nullable: true
                         type: string
                       name:
-                        description: The label that holds its name.
+                        description: The label that holds its name. Required.
                         nullable: true
                         type: string
                       namespace:
-                        description: The label that holds its namespace.
+                        description: The label that holds its namespace. Required
+                          for a namespaced type, but keysWithoutNamespace takes it
+                          to be namespace in a grouping key.
                         nullable: true
                         type: string
                     type: object
