@@ -11,12 +11,12 @@ import (
 
 // Settings say where JetStream is. Without a URL, the server is embedded.
 type Settings struct {
-	URL         string            `yaml:"url" doc:"NATS servers, with commas between them. By default the server is embedded."`
-	Credentials yamlfile.Path     `yaml:"credentials" doc:"A NATS .creds file."`
-	TLS         TLS               `yaml:"tls" doc:"The CA of the servers, and a client certificate."`
-	Replicas    int               `yaml:"replicas" doc:"Copies of each stream. Default: 1."`
-	Retention   yamlfile.Duration `yaml:"retention" doc:"How long events, ended tasks and gone owners are kept. Default: 30d."`
-	MaxLogSize  yamlfile.Size     `yaml:"maxLogSize" doc:"The size of the log. Default: 10Gi."`
+	URL         string            `yaml:"url" doc:"The addresses of the NATS servers, with commas between them. Default: the server that is built into Sexton."`
+	Credentials yamlfile.Path     `yaml:"credentials" doc:"A NATS .creds file, with which Sexton logs in."`
+	TLS         TLS               `yaml:"tls" doc:"The certificates for a TLS connection to the servers."`
+	Replicas    int               `yaml:"replicas" doc:"How many copies NATS keeps of each stream. Default: 1."`
+	Retention   yamlfile.Duration `yaml:"retention" doc:"How long Sexton keeps events, ended tasks, and its records of owners that are gone. Default: 30d."`
+	MaxLogSize  yamlfile.Size     `yaml:"maxLogSize" doc:"The largest size of the event log. Work stops while the log is full. Default: 10Gi."`
 	// Snapshots comes from the file's own key for them.
 	Snapshots SnapshotLimits
 }
@@ -24,9 +24,9 @@ type Settings struct {
 // TLS holds the CA that signs the bus, and our own certificate if the bus
 // asks for one.
 type TLS struct {
-	CA   yamlfile.Path `yaml:"ca" doc:"A PEM file with the servers' CA."`
-	Cert yamlfile.Path `yaml:"cert" doc:"A PEM file with the client's certificate."`
-	Key  yamlfile.Path `yaml:"key" doc:"A PEM file with its key."`
+	CA   yamlfile.Path `yaml:"ca" doc:"A PEM file with the authority that signs the servers' certificates."`
+	Cert yamlfile.Path `yaml:"cert" doc:"A PEM file with Sexton's client certificate."`
+	Key  yamlfile.Path `yaml:"key" doc:"A PEM file with the client certificate's key."`
 }
 
 // Check reports what is wrong with the settings, contacting nothing.

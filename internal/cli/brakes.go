@@ -29,6 +29,7 @@ func resumeCommand() *cobra.Command {
 		Use: "resume", Short: "Lift pauses and close breakers",
 		Long: "Lift pauses and close breakers: all, or those of a hub or a rule.\n" +
 			"Tasks that a breaker has caught stay held until \"sexton approve\".",
+		Example: "  sexton resume --hub eu",
 	}
 	yes := addYesFlag(cmd)
 	rebind := cmd.Flags().Bool("rebind", false,

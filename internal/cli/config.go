@@ -121,7 +121,8 @@ func configCommand(parts process.Parts) *cobra.Command {
 	}
 	cmd := &cobra.Command{
 		Use: "config", Short: "Check or print the configuration", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		Example: "  sexton config check sexton.yaml\n  sexton config show --preset ocm",
+		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(
 		sub("check", "Check the configuration and CleanupRule manifests, contacting nothing", func(cmd *cobra.Command, c *config.Config) error {

@@ -33,18 +33,23 @@ func serveCommands(parts process.Parts) []*cobra.Command {
 	return []*cobra.Command{
 		serveCommand(parts, only(parts), &cobra.Command{
 			Use: "run", Short: "Run everything in one process", Args: cobra.NoArgs,
+			Long: "Run the watcher, every worker and the API in one process.\n" +
+				"Unless the configuration names a bus, a built-in one keeps events and tasks in the data folder.",
 			Example: "  sexton run --preset ocm\n  sexton run --config sexton.yaml --dry-run",
 		}),
 		serveCommand(parts, only(parts.Only("watcher")), &cobra.Command{
 			Use: "watcher", Short: "Run only the watcher, on an outside bus", Args: cobra.NoArgs,
+			Example: "  sexton watcher --config sexton.yaml",
 		}),
 		serveCommand(parts, workers, &cobra.Command{
 			Use: "worker NAME...", Short: "Run only these workers, on an outside bus",
 			Args: cobra.MinimumNArgs(1), ValidArgs: names,
-			Long: "Run only these workers, on an outside bus. The workers are " + strings.Join(names, ", ") + ".",
+			Long:    "Run only these workers, on an outside bus. The workers are " + strings.Join(names, ", ") + ".",
+			Example: "  sexton worker gc finalizer --config sexton.yaml",
 		}),
 		serveCommand(parts, only(parts.Only("api")), &cobra.Command{
 			Use: "api", Short: "Run only the API, on an outside bus", Args: cobra.NoArgs,
+			Example: "  sexton api --config sexton.yaml --tokens-file tokens.yaml",
 		}),
 	}
 }

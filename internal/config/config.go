@@ -67,11 +67,11 @@ type Section struct {
 
 // settings holds the top-level keys that are neither rules nor a part's own.
 type settings struct {
-	Version   int               `yaml:"version" doc:"Must be 1."`
-	Bus       bus.Settings      `yaml:"bus" doc:"An outside NATS. Leave it out for the embedded server."`
-	Hubs      []hub.Settings    `yaml:"hubs" doc:"The API servers to watch. Leave it out for one, named default."`
-	Snapshots snapshot.Settings `yaml:"snapshots" doc:"The copies that an undo needs; or none."`
-	Retry     rule.Retry        `yaml:"retry" doc:"The delays after a failure, for every rule that has none of its own."`
+	Version   int               `yaml:"version" doc:"The version of the file's format. It must be 1."`
+	Bus       bus.Settings      `yaml:"bus" doc:"The NATS server that stores Sexton's events and tasks. Default: the server that is built into Sexton."`
+	Hubs      []hub.Settings    `yaml:"hubs" doc:"The Kubernetes API servers that Sexton watches. Default: one hub, named default."`
+	Snapshots snapshot.Settings `yaml:"snapshots" doc:"The encrypted copies of deleted objects, which an undo needs. With the value none, Sexton takes no copies."`
+	Retry     rule.Retry        `yaml:"retry" doc:"How long a task waits after a failure. This applies to every rule that has no retry key of its own."`
 }
 
 // Parse reads and checks a file's content. The error lists the problems that were

@@ -11,22 +11,22 @@ import (
 
 // discover is the file's key "discover". It also has "credentials", which only the catalog can read.
 type discover struct {
-	Hub   string        `yaml:"hub" doc:"The hub to look on. By default the only one."`
-	Rules bool          `yaml:"rules" doc:"Put CleanupRule objects in force."`
-	Hubs  *discoverHubs `yaml:"hubs" doc:"Take each Secret with the label sexton.dev/hub=NAME for a hub."`
+	Hub   string        `yaml:"hub" doc:"The hub on which Sexton looks for these objects. It may be left out if the file has only one hub."`
+	Rules bool          `yaml:"rules" doc:"With true, Sexton puts CleanupRule objects in force. Default: false."`
+	Hubs  *discoverHubs `yaml:"hubs" doc:"With this key, each Secret that has the label sexton.dev/hub=NAME adds a hub."`
 }
 
 type discoverHubs struct {
-	Namespace string   `yaml:"namespace" doc:"The namespace of the Secrets."`
-	Plugins   []Plugin `yaml:"plugins" doc:"The credential plugins that their kubeconfigs may run."`
+	Namespace string   `yaml:"namespace" doc:"The namespace that holds those Secrets."`
+	Plugins   []Plugin `yaml:"plugins" doc:"The credential plugins that the Secrets' kubeconfigs may run. Default: none."`
 }
 
 // Plugin is a credential plugin that a discovered kubeconfig may run.
 type Plugin struct {
-	Command string            `yaml:"command" doc:"The program, exactly as the kubeconfig names it."`
-	Args    []string          `yaml:"args" doc:"All of its arguments. A * stands for a name."`
-	Env     map[string]string `yaml:"env" doc:"Its variables. One with a * takes a name from the kubeconfig."`
-	Servers []remote.Pattern  `yaml:"servers" doc:"The API servers that may get its credentials. A * is one label."`
+	Command string            `yaml:"command" doc:"The plugin's program, exactly as the kubeconfig names it."`
+	Args    []string          `yaml:"args" doc:"All of the program's arguments. A * stands for a name."`
+	Env     map[string]string `yaml:"env" doc:"The program's environment variables. A value with a * takes a name from the kubeconfig."`
+	Servers []remote.Pattern  `yaml:"servers" doc:"The API servers that may get the plugin's credentials. A * stands for one label of a host name."`
 }
 
 // readDiscover returns where to look, and the plugins.

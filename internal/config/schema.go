@@ -6,10 +6,10 @@ import "github.com/sexton-hq/sexton/internal/config/yamlfile"
 func (c Catalog) Schema() *yamlfile.Schema {
 	file := yamlfile.SchemaOf[settings]("Sexton's configuration file.")
 	file.Values = map[string]*yamlfile.Schema{"^x-": {Description: "Ignored, as a home for anchors."}}
-	file.Properties["rules"] = listOf(c.Catalog.Schema(), "What to clean up.")
-	looking := yamlfile.SchemaOf[discover]("Rules and hubs that are objects on a cluster.")
+	file.Properties["rules"] = listOf(c.Catalog.Schema(), "Each rule says which objects to watch, and the one action to take when they go.")
+	looking := yamlfile.SchemaOf[discover]("With this key, Sexton also takes rules and hubs from objects on a cluster.")
 	looking.Properties["credentials"] = listOf(c.OfferSchema(),
-		"What a rule may name in credentials. Each section of an action is merged over the rule's.")
+		"The credentials that a rule may ask for by name. An entry's section for an action is merged over the rule's.")
 	file.Properties["discover"] = looking
 	for key, section := range c.Sections {
 		file.Properties[key] = section.Schema

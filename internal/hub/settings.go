@@ -11,12 +11,12 @@ import (
 // Settings say how to reach a hub. Without a kubeconfig, kubectl's usual rules
 // apply, and then the pod's service account.
 type Settings struct {
-	Name        string            `yaml:"name" doc:"Lower-case letters, digits, dashes and dots."`
-	Kubeconfig  yamlfile.Path     `yaml:"kubeconfig" doc:"By default kubectl's, and then the pod's service account."`
-	Context     string            `yaml:"context" doc:"The kubeconfig's context. By default its current one."`
-	MaxInFlight int               `yaml:"maxInFlight" doc:"Requests at one time from one process. Default: 32."`
-	Namespace   string            `yaml:"namespace" doc:"Where Sexton keeps its own ConfigMaps. Default: kube-system."`
-	Labels      map[string]string `yaml:"labels" doc:"What a rule's hubSelector matches."`
+	Name        string            `yaml:"name" doc:"The name by which rules and commands refer to the hub. It may have lower-case letters, digits, dashes and dots."`
+	Kubeconfig  yamlfile.Path     `yaml:"kubeconfig" doc:"The hub's kubeconfig file. Default: the one that kubectl would use, or else the pod's service account."`
+	Context     string            `yaml:"context" doc:"The context to use in that kubeconfig. Default: its current context."`
+	MaxInFlight int               `yaml:"maxInFlight" doc:"How many requests one process sends to the hub at a time. Watches and requests that hang do not count. Default: 32."`
+	Namespace   string            `yaml:"namespace" doc:"The namespace in which Sexton keeps its own ConfigMaps. Default: kube-system."`
+	Labels      map[string]string `yaml:"labels" doc:"Labels for the hub, which a rule's hubSelector can match."`
 	// Overrides holds kubectl's connection flags, if a command was given any.
 	Overrides *clientcmd.ConfigOverrides
 

@@ -19,11 +19,11 @@ const maxState = 1 << 10
 
 // Maintenance says where an owner keeps its maintenance state. One place is set.
 type Maintenance struct {
-	Field      string `yaml:"field" doc:"A dotted path, such as spec.maintenance."`
-	Label      string `yaml:"label" doc:"A label's key."`
-	Annotation string `yaml:"annotation" doc:"An annotation's key."`
-	Condition  string `yaml:"condition" doc:"A condition's type. The state is True while it is true."`
-	ReadOnly   bool   `yaml:"readOnly" doc:"Refuse requests to write the state."`
+	Field      string `yaml:"field" doc:"The state is in this field, written as a dotted path such as spec.maintenance. Give only one of field, label, annotation and condition."`
+	Label      string `yaml:"label" doc:"The state is the value of the label with this key."`
+	Annotation string `yaml:"annotation" doc:"The state is the value of the annotation with this key."`
+	Condition  string `yaml:"condition" doc:"The state is True while the condition of this type is true."`
+	ReadOnly   bool   `yaml:"readOnly" doc:"With true, Sexton refuses maintenance requests that would write the state. Default: false, except with the maintenance action."`
 }
 
 // Source names the place, such as "field:spec.maintenance".

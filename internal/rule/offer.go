@@ -14,8 +14,8 @@ import (
 // Offer is a set of credentials that the configuration file offers to rules, with where they may be sent.
 // Beside these keys it has sections of actions, which are merged over the rule's.
 type Offer struct {
-	Name string           `yaml:"name" doc:"What a rule's credentials key says."`
-	URLs []remote.Pattern `yaml:"urls" doc:"The rule may name these URLs, and those below them. A * in the host is one label."`
+	Name string           `yaml:"name" doc:"The name by which a rule asks for these credentials, in its credentials key."`
+	URLs []remote.Pattern `yaml:"urls" doc:"A rule may name these URLs, and the paths below them. A * stands for one label of a host name."`
 
 	at yamlfile.Place
 }

@@ -10,9 +10,9 @@ import (
 
 // Retry shapes the delays after a failure.
 type Retry struct {
-	Initial     yamlfile.Duration `yaml:"initial" doc:"The first delay, which then doubles. Default: 1s."`
-	Max         yamlfile.Duration `yaml:"max" doc:"The longest delay. Default: 5m."`
-	GiveUpAfter yamlfile.Duration `yaml:"giveUpAfter" doc:"A task that has failed for this long is dead. Default: 24h."`
+	Initial     yamlfile.Duration `yaml:"initial" doc:"The delay after the first failure. It doubles with each further failure, with some jitter. Default: 1s."`
+	Max         yamlfile.Duration `yaml:"max" doc:"The delay stops growing at this length. Default: 5m."`
+	GiveUpAfter yamlfile.Duration `yaml:"giveUpAfter" doc:"A task that has kept failing for this long becomes dead, and waits for a person. Default: 24h."`
 }
 
 // Delay returns the wait after this many failures in a row. It keeps no state, so a

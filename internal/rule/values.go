@@ -12,9 +12,9 @@ import (
 
 // Budget is how many destructive tasks a rule may start on a hub in a period.
 type Budget struct {
-	Tasks   int               `yaml:"tasks" doc:"How many destructive tasks may start in a period. Default: 25."`
-	Per     yamlfile.Duration `yaml:"per" doc:"The period. Default: 10m."`
-	Objects int               `yaml:"objects" doc:"How many objects those tasks may change in all. By default any number."`
+	Tasks   int               `yaml:"tasks" doc:"How many destructive tasks the rule may start on one hub in a period. Default: 25, unless the preset or the action sets another."`
+	Per     yamlfile.Duration `yaml:"per" doc:"The length of the period. Default: 10m, unless the preset sets another."`
+	Objects int               `yaml:"objects" doc:"How many objects those tasks may change in all. Default: any number."`
 	// None is set by "budget: none".
 	None bool
 }

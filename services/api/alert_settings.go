@@ -15,15 +15,15 @@ const alertSection = "alertmanager"
 
 // alertMapping turns the firing alerts that match into maintenance requests.
 type alertMapping struct {
-	Match          map[string]string `yaml:"match" doc:"Labels that the alert must have."`
-	Hub            string            `yaml:"hub" doc:"The object's hub."`
-	Resource       hub.Resource      `yaml:"resource" doc:"The object's type."`
-	State          string            `yaml:"state" doc:"The state to request."`
-	NameLabel      string            `yaml:"nameLabel" doc:"The alert's label that holds the object's name."`
-	NamespaceLabel string            `yaml:"namespaceLabel" doc:"The label that holds its namespace."`
-	HubLabel       string            `yaml:"hubLabel" doc:"The label that holds its hub, in place of hub."`
-	StateLabel     string            `yaml:"stateLabel" doc:"The label that holds the state, in place of state."`
-	BatchLabel     string            `yaml:"batchLabel" doc:"The label that holds the batch."`
+	Match          map[string]string `yaml:"match" doc:"The labels that an alert must have. The first entry that matches an alert applies."`
+	Hub            string            `yaml:"hub" doc:"The object's hub. It may be left out if there is only one hub."`
+	Resource       hub.Resource      `yaml:"resource" doc:"The type of the object that the alert is about."`
+	State          string            `yaml:"state" doc:"The maintenance state to request. Give either this or stateLabel."`
+	NameLabel      string            `yaml:"nameLabel" doc:"The alert's label that holds the object's name. If that is the label instance, its port is dropped."`
+	NamespaceLabel string            `yaml:"namespaceLabel" doc:"The alert's label that holds the object's namespace."`
+	HubLabel       string            `yaml:"hubLabel" doc:"The alert's label that holds the object's hub, in place of hub."`
+	StateLabel     string            `yaml:"stateLabel" doc:"The alert's label that holds the state, in place of state."`
+	BatchLabel     string            `yaml:"batchLabel" doc:"The alert's label that holds the name of a batch, which groups requests."`
 }
 
 // Matches reports whether an alert's labels pass.

@@ -24,7 +24,7 @@ import (
 var Service = process.Service{
 	Name: "api", Start: start, Access: access,
 	Sections: map[string]config.Section{alertSection: {
-		Schema: yamlfile.SchemaOf[[]alertMapping]("Turns firing alerts into maintenance requests."), Check: checkAlerts,
+		Schema: yamlfile.SchemaOf[[]alertMapping]("Each entry turns firing alerts into maintenance requests."), Check: checkAlerts,
 	}},
 }
 

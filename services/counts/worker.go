@@ -52,8 +52,8 @@ const (
 
 // Spec is the counts section of a rule.
 type Spec struct {
-	Write   string            `yaml:"write" doc:"Where on the Cluster the counts go: annotation, status or none."`
-	Backoff yamlfile.Duration `yaml:"backoff" doc:"The first wait after another writer has replaced the counts. Default: 1m."`
+	Write   string            `yaml:"write" doc:"Where on the Cluster the counts go. annotation writes sexton.dev/resource-counts, status writes status.resourceCounts, and none only publishes the metric. Default: annotation."`
+	Backoff yamlfile.Duration `yaml:"backoff" doc:"How long Sexton first waits after another writer has replaced the counts. Default: 1m."`
 }
 
 func (s *Spec) check(r *rule.Rule, at yamlfile.Place) {

@@ -40,13 +40,13 @@ const (
 
 // Flux is the flux section of a rule. Here a release is a HelmRelease or a Kustomization.
 type Flux struct {
-	Grace                yamlfile.Duration `yaml:"grace" doc:"How long Flux has for a terminating release before that is suspended. Default: 2m."`
-	ForceAfter           yamlfile.Duration `yaml:"forceAfter" doc:"When Flux's finalizer is removed from a terminating release. Default: 5m."`
-	Live                 string            `yaml:"live" doc:"For releases that nobody has deleted: leave, suspend or delete. Default: leave."`
-	IncludeLabelled      bool              `yaml:"includeLabelled" doc:"Also take the releases that only carry the cluster's label."`
-	Unpause              bool              `yaml:"unpause" doc:"Unpause a Cluster that is both deleting and paused."`
-	KubeconfigSecrets    []expr.Template   `yaml:"kubeconfigSecrets" doc:"Templates for the names of the cluster's kubeconfig Secrets."`
-	KubeconfigConfigMaps []expr.Template   `yaml:"kubeconfigConfigMaps" doc:"The same for releases that use kubeConfig.configMapRef."`
+	Grace                yamlfile.Duration `yaml:"grace" doc:"How long Flux has to uninstall a terminating release before Sexton suspends the release. Default: 2m."`
+	ForceAfter           yamlfile.Duration `yaml:"forceAfter" doc:"When Sexton removes Flux's finalizer from a terminating release. It cannot be shorter than grace. Default: 5m."`
+	Live                 string            `yaml:"live" doc:"What to do with releases that nobody has deleted: leave, suspend or delete. Default: leave."`
+	IncludeLabelled      bool              `yaml:"includeLabelled" doc:"With true, Sexton also takes releases that have the cluster's label and no kubeconfig. Default: false."`
+	Unpause              bool              `yaml:"unpause" doc:"With true, Sexton unpauses a Cluster that is both being deleted and paused. Default: false."`
+	KubeconfigSecrets    []expr.Template   `yaml:"kubeconfigSecrets" doc:"Templates for the names of the cluster's kubeconfig Secrets. Default: ${owner.name}-kubeconfig."`
+	KubeconfigConfigMaps []expr.Template   `yaml:"kubeconfigConfigMaps" doc:"Templates for the names of the ConfigMaps that releases name in kubeConfig.configMapRef. Default: none."`
 
 	owners []hub.Resource
 }

@@ -17,11 +17,11 @@ import (
 
 // Release is the release section of a rule.
 type Release struct {
-	Targets    target.List       `yaml:"targets" doc:"The owner's objects, whose finalizers are removed once they are terminating."`
-	APIGroups  []string          `yaml:"apiGroups" doc:"For a Namespace without targets: its contents of every type in these groups. * is all."`
-	Self       bool              `yaml:"self" doc:"Make the owner itself a target."`
-	Finalizers []string          `yaml:"finalizers" doc:"The finalizers to remove, each by its full name."`
-	ForceAfter yamlfile.Duration `yaml:"forceAfter" doc:"The wait, from when the task first saw an object terminating. Default: 5m."`
+	Targets    target.List       `yaml:"targets" doc:"The owner's objects, in any order. Their finalizers are removed once they are terminating."`
+	APIGroups  []string          `yaml:"apiGroups" doc:"For a Namespace, if there are no targets: Sexton searches it for every type in these API groups. core is the core group, and * is all groups."`
+	Self       bool              `yaml:"self" doc:"With true, the owner itself is a target, and targets may be left out. Default: false."`
+	Finalizers []string          `yaml:"finalizers" doc:"The finalizers to remove, each by its full name. Wildcards and the rules' own finalizers are refused."`
+	ForceAfter yamlfile.Duration `yaml:"forceAfter" doc:"How long to wait before removing them, from when the task first saw the object terminating. Default: 5m."`
 
 	at yamlfile.Place
 }

@@ -37,24 +37,24 @@ func Worker() process.Worker {
 
 // Spec is the decommission section of a rule.
 type Spec struct {
-	Cloud      yamlfile.Trusted `yaml:"cloud" doc:"The cloud in clouds.yaml. Not in a CleanupRule."`
-	CloudsFile yamlfile.Path    `yaml:"cloudsFile" doc:"The clouds.yaml. Not in a CleanupRule."`
-	Region     yamlfile.Trusted `yaml:"region" doc:"The region, if the catalog has several. Not in a CleanupRule."`
-	Interface  yamlfile.Trusted `yaml:"interface" doc:"public, internal or admin. Not in a CleanupRule."`
-	CAFile     yamlfile.Path    `yaml:"caFile" doc:"The CA of the endpoints. Not in a CleanupRule."`
+	Cloud      yamlfile.Trusted `yaml:"cloud" doc:"The cloud's name in clouds.yaml. A CleanupRule cannot set this. Default: OS_CLOUD, or else the OS_* variables are used."`
+	CloudsFile yamlfile.Path    `yaml:"cloudsFile" doc:"The path of clouds.yaml. A secure.yaml beside it is merged in. A CleanupRule cannot set this. Default: OS_CLIENT_CONFIG_FILE, or else the usual places."`
+	Region     yamlfile.Trusted `yaml:"region" doc:"The region, which is needed if the catalog has several. A CleanupRule cannot set this. Default: OS_REGION_NAME, or else the cloud's."`
+	Interface  yamlfile.Trusted `yaml:"interface" doc:"Which endpoints to use: public, internal or admin. A CleanupRule cannot set this. Default: OS_INTERFACE, or else the cloud's, or else public."`
+	CAFile     yamlfile.Path    `yaml:"caFile" doc:"The authority that signs the endpoints' certificates. A CleanupRule cannot set this. Default: OS_CACERT, or else the cloud's cacert."`
 
-	Host     expr.Template `yaml:"host" doc:"A template for the host of the owner's compute service. Default: ${owner.name}."`
-	LooseTie bool          `yaml:"looseTie" doc:"Allow a host that is the same for every owner."`
+	Host     expr.Template `yaml:"host" doc:"A template for the host of the owner's compute service, as Nova lists it. Default: ${owner.name}."`
+	LooseTie bool          `yaml:"looseTie" doc:"With true, host may be the same for every owner. Default: false."`
 
-	WaitForAgent   bool              `yaml:"waitForAgent" doc:"Wait until nova-compute has stopped. Default: true."`
-	AgentSilence   yamlfile.Duration `yaml:"agentSilence" doc:"How long a forced-down service must have sent no heartbeat. Default: 1m."`
-	TrimOrphans    bool              `yaml:"trimOrphans" doc:"Remove this host's share of orphan allocations."`
-	OnAnyDelete    bool              `yaml:"onAnyDelete" doc:"Decommission on every deletion, not only in termination."`
-	Condition      string            `yaml:"condition" doc:"The type of the condition that reports progress on the owner."`
-	AgentCondition string            `yaml:"agentCondition" doc:"The owner's condition that is true once no agent runs on the host."`
+	WaitForAgent   bool              `yaml:"waitForAgent" doc:"With true, the task waits until nova-compute has stopped. Default: true."`
+	AgentSilence   yamlfile.Duration `yaml:"agentSilence" doc:"How long a service that is forced down must have sent no heartbeat. Use Nova's service_down_time. Default: 1m."`
+	TrimOrphans    bool              `yaml:"trimOrphans" doc:"With true, Sexton removes this host's share of orphan allocations. Default: false."`
+	OnAnyDelete    bool              `yaml:"onAnyDelete" doc:"With true, every deletion decommissions the host, even outside termination. Deleting all Hypervisors then disables all hosts. Default: false."`
+	Condition      string            `yaml:"condition" doc:"The type of the status condition that reports progress on the owner."`
+	AgentCondition string            `yaml:"agentCondition" doc:"The owner's condition that is true once no agent runs on the host. A host without a service counts as removed only then."`
 
-	Recheck yamlfile.Duration `yaml:"recheck" doc:"How often OpenStack is asked again during a wait. Default: 10s."`
-	Timeout yamlfile.Duration `yaml:"timeout" doc:"For each request; under 1m. Default: 45s."`
+	Recheck yamlfile.Duration `yaml:"recheck" doc:"How often Sexton asks OpenStack again during a wait. Default: 10s."`
+	Timeout yamlfile.Duration `yaml:"timeout" doc:"The time allowed for each request. It must be under 1m, after which Nova lists no servers for a cell that hangs. Default: 45s."`
 
 	rule *rule.Rule
 	// cloud is shared by the rule's tasks, and so is its token.

@@ -49,12 +49,12 @@ func Worker() process.Worker {
 // Spec is the maintenance section of a rule: the rule's owner is a signal, and
 // its target gets a state.
 type Spec struct {
-	Resource  hub.Resource  `yaml:"resource" doc:"The target's type. By default Hypervisors."`
-	Field     string        `yaml:"field" doc:"Where the target keeps its state. Default: spec.maintenance."`
+	Resource  hub.Resource  `yaml:"resource" doc:"The type of the target, which is the object that gets the state. A namespaced target is in the owner's namespace. Default: hypervisors.kvm.cloud.sap."`
+	Field     string        `yaml:"field" doc:"The field in which the target keeps its state. Default: spec.maintenance."`
 	NameField string        `yaml:"nameField" doc:"The owner's field that holds the target's name, in place of name."`
 	Name      expr.Template `yaml:"name" doc:"A template for the target's name. Default: ${owner.name}."`
-	State     string        `yaml:"state" doc:"The state to set."`
-	Undo      bool          `yaml:"undo" doc:"Clear the state when the last signal does, if signals set it. Default: true."`
+	State     string        `yaml:"state" doc:"The maintenance state to give the target."`
+	Undo      bool          `yaml:"undo" doc:"With true, Sexton clears a state that signals have set when the last signal ends. It must be false for the state termination. Default: true."`
 
 	rule *rule.Rule
 }

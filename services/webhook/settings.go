@@ -10,12 +10,12 @@ import (
 // Endpoint is where a webhook is sent. Its files are read for every call, so
 // they can be rotated.
 type Endpoint struct {
-	URL        yamlfile.SecretURL `yaml:"url" doc:"Where to post."`
+	URL        yamlfile.SecretURL `yaml:"url" doc:"The URL to post to. Only its host appears in logs, tasks and receipts. Give either this or urlFile."`
 	URLFile    yamlfile.Path      `yaml:"urlFile" doc:"A file that holds the URL, in place of url."`
-	SecretFile yamlfile.Path      `yaml:"secretFile" doc:"A file of Standard Webhooks signing secrets, one to a line."`
-	TokenFile  yamlfile.Path      `yaml:"tokenFile" doc:"A file that holds a bearer token."`
-	CAFile     yamlfile.Path      `yaml:"caFile" doc:"The authorities to trust, in place of the system's."`
-	Timeout    yamlfile.Duration  `yaml:"timeout" doc:"For one call. Default: 10s."`
+	SecretFile yamlfile.Path      `yaml:"secretFile" doc:"A file of Standard Webhooks signing secrets in base64, one to a line. Each line adds a signature, which lets you rotate them."`
+	TokenFile  yamlfile.Path      `yaml:"tokenFile" doc:"A file that holds a bearer token to send with each call."`
+	CAFile     yamlfile.Path      `yaml:"caFile" doc:"A PEM file with the authorities to trust, in place of the system's."`
+	Timeout    yamlfile.Duration  `yaml:"timeout" doc:"The time allowed for one call. Default: 10s."`
 }
 
 // Check reports what is wrong with the endpoint, reading none of its files.
@@ -42,13 +42,13 @@ const Slack = "slack"
 
 // Notification sends news of tasks to one endpoint.
 type Notification struct {
-	Name     string `yaml:"name" doc:"Keeps the notification's place in the log."`
+	Name     string `yaml:"name" doc:"The name under which Sexton remembers what it has sent. A name that is removed and comes back goes on where it stopped."`
 	Endpoint `yaml:",inline"`
-	Format   string   `yaml:"format" doc:"cloudevents, signed, or slack. Default: cloudevents."`
-	States   []string `yaml:"states" doc:"Of done, held, stuck, dead and skipped. By default all but skipped."`
-	Reasons  []string `yaml:"reasons" doc:"Reasons of waiting tasks, such as Drained."`
-	Rules    []string `yaml:"rules" doc:"Only these rules."`
-	Hubs     []string `yaml:"hubs" doc:"Only these hubs."`
+	Format   string   `yaml:"format" doc:"cloudevents sends the task's event, signed. slack sends a line of text, and needs no secret. Default: cloudevents."`
+	States   []string `yaml:"states" doc:"The states to report, out of done, held, stuck, dead and skipped. Default: all but skipped."`
+	Reasons  []string `yaml:"reasons" doc:"Also report waiting tasks that have one of these reasons, such as Drained."`
+	Rules    []string `yaml:"rules" doc:"Report only the tasks of these rules. Default: all rules."`
+	Hubs     []string `yaml:"hubs" doc:"Report only the tasks on these hubs. Default: all hubs."`
 }
 
 // states returns the states to send, which have a default.

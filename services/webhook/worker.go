@@ -35,7 +35,7 @@ func Worker() process.Worker {
 			Defaults: "budget: none", NeedsCredentials: true, Build: (*Spec).build,
 		}},
 		Sections: map[string]config.Section{section: {
-			Schema: yamlfile.SchemaOf[[]Notification]("Where news of tasks is sent."), Check: checkNotifications,
+			Schema: yamlfile.SchemaOf[[]Notification]("Each notification sends news of tasks to one URL."), Check: checkNotifications,
 		}},
 		Duties:  notificationDuties,
 		Metrics: []prometheus.Collector{results},

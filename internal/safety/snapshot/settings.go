@@ -17,9 +17,9 @@ const minSize = 16 << 20
 
 // Settings are the file's key "snapshots".
 type Settings struct {
-	Retention  yamlfile.Duration `yaml:"retention" doc:"How long copies are kept. Default: 7d."`
-	MaxSize    yamlfile.Size     `yaml:"maxSize" doc:"Their size in all. Default: 2Gi."`
-	Recipients []string          `yaml:"recipients" doc:"age public keys. Without any, an embedded bus uses the data folder's key."`
+	Retention  yamlfile.Duration `yaml:"retention" doc:"How long a copy is kept. An undo also needs the task, which is kept for bus.retention. Default: 7d."`
+	MaxSize    yamlfile.Size     `yaml:"maxSize" doc:"The size of all copies together, at least 16Mi. When it is reached, the oldest copies go first. Default: 2Gi."`
+	Recipients []string          `yaml:"recipients" doc:"The age public keys for which copies are encrypted. Without any, the built-in bus uses a key in the data folder, and an outside bus takes no copies."`
 	// None is set by "snapshots: none".
 	None bool
 }

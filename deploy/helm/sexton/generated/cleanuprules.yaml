@@ -76,18 +76,20 @@ spec:
                 nullable: true
                 properties:
                   objects:
-                    description: How many objects those tasks may change in all. By
-                      default any number.
+                    description: 'How many objects those tasks may change in all.
+                      Default: any number.'
                     nullable: true
                     type: integer
                   per:
-                    description: 'The period. Default: 10m.'
+                    description: 'The length of the period. Default: 10m, unless the
+                      preset sets another.'
                     nullable: true
                     pattern: ^(0|[0-9]+d|([0-9.]+(ns|us|µs|ms|s|m|h))+)$
                     type: string
                   tasks:
-                    description: 'How many destructive tasks may start in a period.
-                      Default: 25.'
+                    description: 'How many destructive tasks the rule may start on
+                      one hub in a period. Default: 25, unless the preset or the action
+                      sets another.'
                     nullable: true
                     type: integer
                 x-kubernetes-preserve-unknown-fields: true
@@ -96,14 +98,15 @@ spec:
                 nullable: true
                 properties:
                   backoff:
-                    description: 'The first wait after another writer has replaced
-                      the counts. Default: 1m.'
+                    description: 'How long Sexton first waits after another writer
+                      has replaced the counts. Default: 1m.'
                     nullable: true
                     pattern: ^(0|[0-9]+d|([0-9.]+(ns|us|µs|ms|s|m|h))+)$
                     type: string
                   write:
-                    description: 'Where on the Cluster the counts go: annotation,
-                      status or none.'
+                    description: 'Where on the Cluster the counts go. annotation writes
+                      sexton.dev/resource-counts, status writes status.resourceCounts,
+                      and none only publishes the metric. Default: annotation.'
                     nullable: true
                     type: string
                 type: object
@@ -118,71 +121,88 @@ spec:
                 properties:
                   agentCondition:
                     description: The owner's condition that is true once no agent
-                      runs on the host.
+                      runs on the host. A host without a service counts as removed
+                      only then.
                     nullable: true
                     type: string
                   agentSilence:
-                    description: 'How long a forced-down service must have sent no
-                      heartbeat. Default: 1m.'
+                    description: 'How long a service that is forced down must have
+                      sent no heartbeat. Use Nova''s service_down_time. Default: 1m.'
                     nullable: true
                     pattern: ^(0|[0-9]+d|([0-9.]+(ns|us|µs|ms|s|m|h))+)$
                     type: string
                   caFile:
-                    description: The CA of the endpoints. Not in a CleanupRule.
+                    description: 'The authority that signs the endpoints'' certificates.
+                      A CleanupRule cannot set this. Default: OS_CACERT, or else the
+                      cloud''s cacert.'
                     nullable: true
                     type: string
                   cloud:
-                    description: The cloud in clouds.yaml. Not in a CleanupRule.
+                    description: 'The cloud''s name in clouds.yaml. A CleanupRule
+                      cannot set this. Default: OS_CLOUD, or else the OS_* variables
+                      are used.'
                     nullable: true
                     type: string
                   cloudsFile:
-                    description: The clouds.yaml. Not in a CleanupRule.
+                    description: 'The path of clouds.yaml. A secure.yaml beside it
+                      is merged in. A CleanupRule cannot set this. Default: OS_CLIENT_CONFIG_FILE,
+                      or else the usual places.'
                     nullable: true
                     type: string
                   condition:
-                    description: The type of the condition that reports progress on
-                      the owner.
+                    description: The type of the status condition that reports progress
+                      on the owner.
                     nullable: true
                     type: string
                   host:
                     description: 'A template for the host of the owner''s compute
-                      service. Default: ${owner.name}.'
+                      service, as Nova lists it. Default: ${owner.name}.'
                     nullable: true
                     type: string
                   interface:
-                    description: public, internal or admin. Not in a CleanupRule.
+                    description: 'Which endpoints to use: public, internal or admin.
+                      A CleanupRule cannot set this. Default: OS_INTERFACE, or else
+                      the cloud''s, or else public.'
                     nullable: true
                     type: string
                   looseTie:
-                    description: Allow a host that is the same for every owner.
+                    description: 'With true, host may be the same for every owner.
+                      Default: false.'
                     nullable: true
                     type: boolean
                   onAnyDelete:
-                    description: Decommission on every deletion, not only in termination.
+                    description: 'With true, every deletion decommissions the host,
+                      even outside termination. Deleting all Hypervisors then disables
+                      all hosts. Default: false.'
                     nullable: true
                     type: boolean
                   recheck:
-                    description: 'How often OpenStack is asked again during a wait.
+                    description: 'How often Sexton asks OpenStack again during a wait.
                       Default: 10s.'
                     nullable: true
                     pattern: ^(0|[0-9]+d|([0-9.]+(ns|us|µs|ms|s|m|h))+)$
                     type: string
                   region:
-                    description: The region, if the catalog has several. Not in a
-                      CleanupRule.
+                    description: 'The region, which is needed if the catalog has several.
+                      A CleanupRule cannot set this. Default: OS_REGION_NAME, or else
+                      the cloud''s.'
                     nullable: true
                     type: string
                   timeout:
-                    description: 'For each request; under 1m. Default: 45s.'
+                    description: 'The time allowed for each request. It must be under
+                      1m, after which Nova lists no servers for a cell that hangs.
+                      Default: 45s.'
                     nullable: true
                     pattern: ^(0|[0-9]+d|([0-9.]+(ns|us|µs|ms|s|m|h))+)$
                     type: string
                   trimOrphans:
-                    description: Remove this host's share of orphan allocations.
+                    description: 'With true, Sexton removes this host''s share of
+                      orphan allocations. Default: false.'
                     nullable: true
                     type: boolean
                   waitForAgent:
-                    description: 'Wait until nova-compute has stopped. Default: true.'
+                    description: 'With true, the task waits until nova-compute has
+                      stopped. Default: true.'
                     nullable: true
                     type: boolean
                 type: object
@@ -201,44 +221,46 @@ spec:
                 nullable: true
                 properties:
                   forceAfter:
-                    description: 'When Flux''s finalizer is removed from a terminating
-                      release. Default: 5m.'
+                    description: 'When Sexton removes Flux''s finalizer from a terminating
+                      release. It cannot be shorter than grace. Default: 5m.'
                     nullable: true
                     pattern: ^(0|[0-9]+d|([0-9.]+(ns|us|µs|ms|s|m|h))+)$
                     type: string
                   grace:
-                    description: 'How long Flux has for a terminating release before
-                      that is suspended. Default: 2m.'
+                    description: 'How long Flux has to uninstall a terminating release
+                      before Sexton suspends the release. Default: 2m.'
                     nullable: true
                     pattern: ^(0|[0-9]+d|([0-9.]+(ns|us|µs|ms|s|m|h))+)$
                     type: string
                   includeLabelled:
-                    description: Also take the releases that only carry the cluster's
-                      label.
+                    description: 'With true, Sexton also takes releases that have
+                      the cluster''s label and no kubeconfig. Default: false.'
                     nullable: true
                     type: boolean
                   kubeconfigConfigMaps:
-                    description: The same for releases that use kubeConfig.configMapRef.
+                    description: 'Templates for the names of the ConfigMaps that releases
+                      name in kubeConfig.configMapRef. Default: none.'
                     items:
                       nullable: true
                       type: string
                     nullable: true
                     type: array
                   kubeconfigSecrets:
-                    description: Templates for the names of the cluster's kubeconfig
-                      Secrets.
+                    description: 'Templates for the names of the cluster''s kubeconfig
+                      Secrets. Default: ${owner.name}-kubeconfig.'
                     items:
                       nullable: true
                       type: string
                     nullable: true
                     type: array
                   live:
-                    description: 'For releases that nobody has deleted: leave, suspend
-                      or delete. Default: leave.'
+                    description: 'What to do with releases that nobody has deleted:
+                      leave, suspend or delete. Default: leave.'
                     nullable: true
                     type: string
                   unpause:
-                    description: Unpause a Cluster that is both deleting and paused.
+                    description: 'With true, Sexton unpauses a Cluster that is both
+                      being deleted and paused. Default: false.'
                     nullable: true
                     type: boolean
                 type: object
@@ -342,7 +364,8 @@ spec:
                 nullable: true
                 properties:
                   field:
-                    description: 'Where the target keeps its state. Default: spec.maintenance.'
+                    description: 'The field in which the target keeps its state. Default:
+                      spec.maintenance.'
                     nullable: true
                     type: string
                   name:
@@ -355,16 +378,19 @@ spec:
                     nullable: true
                     type: string
                   resource:
-                    description: The target's type. By default Hypervisors.
+                    description: 'The type of the target, which is the object that
+                      gets the state. A namespaced target is in the owner''s namespace.
+                      Default: hypervisors.kvm.cloud.sap.'
                     nullable: true
                     type: string
                   state:
-                    description: The state to set.
+                    description: The maintenance state to give the target.
                     nullable: true
                     type: string
                   undo:
-                    description: 'Clear the state when the last signal does, if signals
-                      set it. Default: true.'
+                    description: 'With true, Sexton clears a state that signals have
+                      set when the last signal ends. It must be false for the state
+                      termination. Default: true.'
                     nullable: true
                     type: boolean
                 type: object
@@ -458,8 +484,9 @@ spec:
                 nullable: true
                 properties:
                   apiGroups:
-                    description: 'For a Namespace without targets: its contents of
-                      every type in these groups. * is all.'
+                    description: 'For a Namespace, if there are no targets: Sexton
+                      searches it for every type in these API groups. core is the
+                      core group, and * is all groups.'
                     items:
                       nullable: true
                       type: string
@@ -467,24 +494,26 @@ spec:
                     type: array
                   finalizers:
                     description: The finalizers to remove, each by its full name.
+                      Wildcards and the rules' own finalizers are refused.
                     items:
                       nullable: true
                       type: string
                     nullable: true
                     type: array
                   forceAfter:
-                    description: 'The wait, from when the task first saw an object
-                      terminating. Default: 5m.'
+                    description: 'How long to wait before removing them, from when
+                      the task first saw the object terminating. Default: 5m.'
                     nullable: true
                     pattern: ^(0|[0-9]+d|([0-9.]+(ns|us|µs|ms|s|m|h))+)$
                     type: string
                   self:
-                    description: Make the owner itself a target.
+                    description: 'With true, the owner itself is a target, and targets
+                      may be left out. Default: false.'
                     nullable: true
                     type: boolean
                   targets:
-                    description: The owner's objects, whose finalizers are removed
-                      once they are terminating.
+                    description: The owner's objects, in any order. Their finalizers
+                      are removed once they are terminating.
                     items:
                       nullable: true
                       properties:
@@ -538,18 +567,20 @@ spec:
                 nullable: true
                 properties:
                   giveUpAfter:
-                    description: 'A task that has failed for this long is dead. Default:
-                      24h.'
+                    description: 'A task that has kept failing for this long becomes
+                      dead, and waits for a person. Default: 24h.'
                     nullable: true
                     pattern: ^(0|[0-9]+d|([0-9.]+(ns|us|µs|ms|s|m|h))+)$
                     type: string
                   initial:
-                    description: 'The first delay, which then doubles. Default: 1s.'
+                    description: 'The delay after the first failure. It doubles with
+                      each further failure, with some jitter. Default: 1s.'
                     nullable: true
                     pattern: ^(0|[0-9]+d|([0-9.]+(ns|us|µs|ms|s|m|h))+)$
                     type: string
                   max:
-                    description: 'The longest delay. Default: 5m.'
+                    description: 'The delay stops growing at this length. Default:
+                      5m.'
                     nullable: true
                     pattern: ^(0|[0-9]+d|([0-9.]+(ns|us|µs|ms|s|m|h))+)$
                     type: string
@@ -592,24 +623,30 @@ spec:
                     nullable: true
                     properties:
                       annotation:
-                        description: An annotation's key.
+                        description: The state is the value of the annotation with
+                          this key.
                         nullable: true
                         type: string
                       condition:
-                        description: A condition's type. The state is True while it
-                          is true.
+                        description: The state is True while the condition of this
+                          type is true.
                         nullable: true
                         type: string
                       field:
-                        description: A dotted path, such as spec.maintenance.
+                        description: The state is in this field, written as a dotted
+                          path such as spec.maintenance. Give only one of field, label,
+                          annotation and condition.
                         nullable: true
                         type: string
                       label:
-                        description: A label's key.
+                        description: The state is the value of the label with this
+                          key.
                         nullable: true
                         type: string
                       readOnly:
-                        description: Refuse requests to write the state.
+                        description: 'With true, Sexton refuses maintenance requests
+                          that would write the state. Default: false, except with
+                          the maintenance action.'
                         nullable: true
                         type: boolean
                     type: object
@@ -636,25 +673,29 @@ spec:
                 nullable: true
                 properties:
                   caFile:
-                    description: The authorities to trust, in place of the system's.
+                    description: A PEM file with the authorities to trust, in place
+                      of the system's.
                     nullable: true
                     type: string
                   secretFile:
-                    description: A file of Standard Webhooks signing secrets, one
-                      to a line.
+                    description: A file of Standard Webhooks signing secrets in base64,
+                      one to a line. Each line adds a signature, which lets you rotate
+                      them.
                     nullable: true
                     type: string
                   timeout:
-                    description: 'For one call. Default: 10s.'
+                    description: 'The time allowed for one call. Default: 10s.'
                     nullable: true
                     pattern: ^(0|[0-9]+d|([0-9.]+(ns|us|µs|ms|s|m|h))+)$
                     type: string
                   tokenFile:
-                    description: A file that holds a bearer token.
+                    description: A file that holds a bearer token to send with each
+                      call.
                     nullable: true
                     type: string
                   url:
-                    description: Where to post.
+                    description: The URL to post to. Only its host appears in logs,
+                      tasks and receipts. Give either this or urlFile.
                     nullable: true
                     type: string
                   urlFile:
