@@ -6,7 +6,7 @@ TAGS := openstack,prometheus,browser,deploy,chaos
 # RACE=1 runs the tests, and the binary under test, with the race detector.
 GO_TEST := go test -count=1 -timeout 40m $(if $(RACE),-race)
 
-.PHONY: build controlplane demo test test-race test-openstack test-prometheus test-browser test-deploy chaos mutants fuzz bench dist image lint vet
+.PHONY: build controlplane demo docs test test-race test-openstack test-prometheus test-browser test-deploy chaos mutants fuzz bench dist image lint vet
 
 build:
 	go build -o bin/sexton ./cmd/sexton
@@ -16,6 +16,10 @@ controlplane:
 
 demo: controlplane
 	@go run ./test/demo $(if $(KEEP),-keep)
+
+# Rewrites the reference pages that come from the code, and the files that pages include.
+docs:
+	go test -count=1 ./cmd/sexton -run TestGeneratedDocsAreCurrent -update
 
 test: controlplane
 	@test/controlplane/build.sh kube-controller-manager >/dev/null
