@@ -19,7 +19,7 @@ const (
 	contentFailure   = "NamespaceDeletionContentFailure"
 )
 
-// The README shows this answer.
+// The README and the manual show these answers.
 func TestANamespaceOfAnUninstalledFlux(t *testing.T) {
 	h, u := use(t)
 	for object, controller := range map[*lab.Object]string{
@@ -32,13 +32,23 @@ func TestANamespaceOfAnUninstalledFlux(t *testing.T) {
 	}
 	namespace := deleteNamespace(h, "infra", finalizersRemain)
 
-	answer := u.run("kubectl sexton why namespace/infra")
-	readme, err := os.ReadFile(filepath.Join(lab.Root(), "README.md"))
-	lab.Check(t, err)
-	age := regexp.MustCompile(`terminating for \w+`)
-	lab.Says(t, age.ReplaceAllString(string(readme), ""), "$ kubectl sexton why namespace/infra\n"+age.ReplaceAllString(answer, "")+"```")
+	runAsShown(t, u, "README.md", "kubectl sexton why helmrelease/proxy -n infra")
+	answer := runAsShown(t, u, "docs/getting-started.md", "kubectl sexton why namespace/infra")
 	u.obey(answer)
 	nudge(u, namespace)
+}
+
+// runAsShown runs a command, and checks that a page shows it with that very answer, aside from ages.
+func runAsShown(t *testing.T, u *user, page, command string) string {
+	t.Helper()
+	answer := u.run(command)
+	content, err := os.ReadFile(filepath.Join(lab.Root(), page))
+	lab.Check(t, err)
+	age := regexp.MustCompile(`terminating for \w+`)
+	if !strings.Contains(age.ReplaceAllString(string(content), ""), "$ "+command+"\n"+age.ReplaceAllString(answer, "")+"```") {
+		t.Errorf("%s does not show this:\n$ %s\n%s", page, command, answer)
+	}
+	return answer
 }
 
 func TestACrowdIsGroupedAndANamespacesOwnFinalizerComesLast(t *testing.T) {
