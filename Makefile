@@ -43,7 +43,7 @@ test-browser: controlplane
 test-deploy: controlplane
 	test/deploy/run.sh $(GO_TEST) -tags deploy ./test/deploy/...
 
-# SEED, FAULTS and CLEANUPS shape the run; see docs/guarantees.md. With -p 1 its progress shows at once.
+# SEED, FAULTS and CLEANUPS shape the run; see docs/chaos.md. With -p 1 its progress shows at once.
 chaos: controlplane
 	@test/controlplane/build.sh etcd etcdutl >/dev/null
 	$(GO_TEST) -timeout 4h -p 1 -v -tags chaos ./test/chaos/...

@@ -50,6 +50,7 @@ var keyGuides = []keyGuide{
 rules:
   - preset: hypervisor`},
 	{"retry", "runbook.md", "retry: {max: 1m, giveUpAfter: 48h}" + ocmRule},
+	{"visibleSecretKeys", "rules.md#fields-of-a-secret", "visibleSecretKeys: [name, server]" + ocmRule},
 	{"rules", "rules.md", `rules:
   - name: tenants
     watch: {resources: [tenants.example.com], selector: tier=dev}
@@ -58,7 +59,7 @@ rules:
     gc:
       targets: [{resource: configmaps, namespace: "${owner.name}"}]`},
 	{"gc", "rules.md", "rules:\n  - preset: ocm\n    gc: {priorityAnnotation: example.com/cleanup-order}"},
-	{"expire", "expiry.md", "rules:\n  - preset: ttl"},
+	{"expire", "expiry.md", "rules:\n  - name: previews\n    watch: {resources: [namespaces], selector: env=preview}\n    expire: {after: 3d, annotations: true}"},
 	{"flux", "finalizers.md", "rules:\n  - preset: capi-flux\n    flux: {grace: 5m, forceAfter: 15m}"},
 	{"release", "finalizers.md", "rules:\n  - preset: stuck-namespace\n    release: {finalizers: [example.com/backup], forceAfter: 1h}"},
 	{"decommission", "hypervisor.md", "rules:\n  - preset: hypervisor\n    decommission: {cloud: prod, region: eu-1}"},

@@ -48,7 +48,7 @@ type Notification struct {
 	Name     string `yaml:"name" doc:"The name under which Sexton remembers what it has sent. A name that is removed and comes back goes on where it stopped."`
 	Endpoint `yaml:",inline"`
 	Format   string   `yaml:"format" doc:"cloudevents sends the task's event, signed. slack sends a line of text, and needs no secret. Default: cloudevents."`
-	States   []string `yaml:"states" doc:"The states to report, out of done, held, stuck, dead and skipped. Default: all but skipped."`
+	States   []string `yaml:"states" doc:"The states to report, out of done, held, stuck, dead, skipped and expiring, which is the notice of an expire rule. Default: all but skipped."`
 	Reasons  []string `yaml:"reasons" doc:"Also report waiting tasks that have one of these reasons, such as Drained."`
 	Rules    []string `yaml:"rules" doc:"Report only the tasks of these rules. Default: all rules."`
 	Hubs     []string `yaml:"hubs" doc:"Report only the tasks on these hubs. Default: all hubs."`

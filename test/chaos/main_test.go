@@ -1,7 +1,7 @@
 //go:build chaos
 
 // Package chaos runs Sexton as in production while everything around it fails, and
-// has the package audit judge what it did. docs/guarantees.md describes the run.
+// has the package audit judge what it did. docs/chaos.md describes the run.
 package chaos
 
 import (
