@@ -55,14 +55,20 @@ func ending(outcome action.Outcome, failure error) step {
 
 // steps has an entry for each input in the documented table.
 var steps = map[string]step{
-	"An event":                     by(Cause{Subject: subject, Starts: true, Change: "new"}),
-	"A maintenance request":        by(Submit{Subject: subject, Origin: apiv1.Origin{Request: events.Request{ID: "r"}}}),
-	"`retry`":                      by(Retry{Actor: "a"}),
-	"`skip`":                       by(Skip{Actor: "a"}),
-	"`skip`, for a removed rule":   by(Skip{Actor: "a", RuleRemoved: true}),
-	"`undo`":                       by(Undo{Actor: "a"}),
-	"`approve`":                    by(Approve{Actor: "a", Shown: apiv1.Approval{Reason: "Why", Message: "why"}}),
-	"`release`":                    by(Release{Actor: "a", Finalizer: finalizer, Shown: []string{"b"}}),
+	"An event":                   by(Cause{Subject: subject, Starts: true, Change: "new"}),
+	"A maintenance request":      by(Submit{Subject: subject, Origin: apiv1.Origin{Request: events.Request{ID: "r"}}}),
+	"`retry`":                    by(Retry{Actor: "a"}),
+	"`skip`":                     by(Skip{Actor: "a"}),
+	"`skip`, for a removed rule": by(Skip{Actor: "a", RuleRemoved: true}),
+	"`undo`":                     by(Undo{Actor: "a"}),
+	"`approve`":                  by(Approve{Actor: "a", Shown: apiv1.Approval{Reason: "Why", Message: "why"}}),
+	"`release`":                  by(Release{Actor: "a", Finalizer: finalizer, Shown: []string{"b"}}),
+	"`run-now`, during a delay": func(r *Record) (*Record, error) {
+		if r != nil {
+			r.Reason = policy.Delayed
+		}
+		return Apply(r, RunNow{Actor: "a"}, start)
+	},
 	"`scan` or `replay`":           by(Revive{Subject: subject, Actor: "a"}),
 	"An attempt finishes":          ending(action.Done("Why", "why"), nil),
 	"An attempt does not apply":    ending(action.Skip("Why", "why"), nil),

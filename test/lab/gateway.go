@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"bytes"
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
@@ -132,6 +133,9 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request) {
 		defer answer.wait()
 		w = answer
 	}
+	// A client that hears a refusal stops sending its body, and the proxy would wait for the rest for ever.
+	body, _ := io.ReadAll(r.Body) // The server refuses one that is cut short.
+	r.Body = io.NopCloser(bytes.NewReader(body))
 	g.mu.Lock()
 	if len(g.requests) < maxRecorded {
 		g.requests = append(g.requests, request)

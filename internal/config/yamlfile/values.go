@@ -30,8 +30,8 @@ func (d *Duration) UnmarshalText(source []byte) error {
 	weeks, _ := strconv.Atoi(parts[1]) // These are digits, or nothing.
 	days, _ := strconv.Atoi(parts[2])
 	days += 7 * weeks
-	if parts[3] == "" && len(source) > 0 {
-		parts[3] = "0"
+	if parts[1]+parts[2] != "" {
+		parts[3] = "0s" + parts[3] // What follows may be nothing, but has no sign and needs a unit.
 	}
 	rest, err := time.ParseDuration(parts[3])
 	if err != nil || rest < 0 || time.Duration(days) > (math.MaxInt64-rest)/day {

@@ -4,6 +4,7 @@ package undo
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
@@ -106,9 +107,12 @@ func (s *site) tenant(parts ...string) lab.Object {
 func (s *site) cleanUp(owner lab.Object) *apiv1.Task {
 	s.t.Helper()
 	owner.Delete()
-	return s.WaitTaskThat(owner, "is done, with its owner gone", func(t *apiv1.Task) bool {
+	done := s.WaitTaskThat(owner, "is done, with its owner gone", func(t *apiv1.Task) bool {
 		return t.State == apiv1.Done && t.Gone != nil
 	})
+	// The task may have yet to look for late arrivals, and would take what the test creates next.
+	s.Call(s.API().Token, http.MethodPost, "/v1/tasks/"+done.ID+"/retry", "").Expect(http.StatusOK)
+	return s.WaitTask(owner, apiv1.Done, "")
 }
 
 // try runs "sexton undo" as an administrator of the cluster, and returns all that it printed.

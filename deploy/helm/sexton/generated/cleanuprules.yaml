@@ -60,11 +60,13 @@ spec:
           metadata:
             type: object
           spec:
-            description: 'Which owners to watch, and the one action to take: gc, flux,
-              release, decommission, metrics, counts, maintenance, webhook.'
+            description: 'Which owners to watch, and the one action to take: gc, expire,
+              flux, release, decommission, metrics, counts, maintenance, webhook.'
             properties:
               after:
-                description: Rules whose tasks on the same owner must finish first.
+                description: Rules whose tasks on the same owner must finish first,
+                  if they match it. If one declines, this rule is skipped. If a person
+                  skips one, this rule is held.
                 items:
                   nullable: true
                   type: string
@@ -72,7 +74,7 @@ spec:
                 type: array
               budget:
                 description: How much the rule may destroy on a hub before a person
-                  must approve; or none.
+                  must approve. The word none turns it off.
                 nullable: true
                 properties:
                   objects:
@@ -84,7 +86,7 @@ spec:
                     description: 'The length of the period. Default: 10m, unless the
                       preset sets another.'
                     nullable: true
-                    pattern: ^(0|[0-9]+d|([0-9.]+(ns|us|µs|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9.]+(ns|us|µs|ms|s|m|h|d|w))+)$
                     type: string
                   tasks:
                     description: 'How many destructive tasks the rule may start on
@@ -101,7 +103,7 @@ spec:
                     description: 'How long Sexton first waits after another writer
                       has replaced the counts. Default: 1m.'
                     nullable: true
-                    pattern: ^(0|[0-9]+d|([0-9.]+(ns|us|µs|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9.]+(ns|us|µs|ms|s|m|h|d|w))+)$
                     type: string
                   write:
                     description: 'Where on the Cluster the counts go. annotation writes
@@ -129,7 +131,7 @@ spec:
                     description: 'How long a service that is forced down must have
                       sent no heartbeat. Use Nova''s service_down_time. Default: 1m.'
                     nullable: true
-                    pattern: ^(0|[0-9]+d|([0-9.]+(ns|us|µs|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9.]+(ns|us|µs|ms|s|m|h|d|w))+)$
                     type: string
                   caFile:
                     description: 'The authority that signs the endpoints'' certificates.
@@ -180,7 +182,7 @@ spec:
                     description: 'How often Sexton asks OpenStack again during a wait.
                       Default: 10s.'
                     nullable: true
-                    pattern: ^(0|[0-9]+d|([0-9.]+(ns|us|µs|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9.]+(ns|us|µs|ms|s|m|h|d|w))+)$
                     type: string
                   region:
                     description: 'The region, which is needed if the catalog has several.
@@ -193,7 +195,7 @@ spec:
                       1m, after which Nova lists no servers for a cell that hangs.
                       Default: 45s.'
                     nullable: true
-                    pattern: ^(0|[0-9]+d|([0-9.]+(ns|us|µs|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9.]+(ns|us|µs|ms|s|m|h|d|w))+)$
                     type: string
                   trimOrphans:
                     description: 'With true, Sexton removes this host''s share of
@@ -207,13 +209,58 @@ spec:
                     type: boolean
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              delay:
+                description: 'How long a task waits after its trigger. It is dropped
+                  if the name has an owner again by then. Default: no wait.'
+                nullable: true
+                pattern: ^(0|([0-9.]+(ns|us|µs|ms|s|m|h|d|w))+)$
+                type: string
               dryRun:
-                description: Record plans and change nothing.
+                description: Record plans and change nothing, not even finalizers.
+                  The flag --dry-run sets this on every rule.
                 nullable: true
                 type: boolean
+              expire:
+                description: Deletes the owner itself, at an age or a date.
+                nullable: true
+                properties:
+                  after:
+                    description: Delete the owner once it is this old, such as 3d.
+                    nullable: true
+                    pattern: ^(0|([0-9.]+(ns|us|µs|ms|s|m|h|d|w))+)$
+                    type: string
+                  annotations:
+                    description: Obey sexton.dev/ttl and sexton.dev/expires on the
+                      owner, as annotations or labels. They overrule after and at.
+                    nullable: true
+                    type: boolean
+                  at:
+                    description: A CEL expression over object that gives the date,
+                      as a timestamp or as ISO text. With null or empty text, the
+                      owner does not expire.
+                    nullable: true
+                    type: string
+                  everyObject:
+                    description: Must be true for a rule that would also expire an
+                      object which nobody has labelled or marked for it.
+                    nullable: true
+                    type: boolean
+                  kubeJanitor:
+                    description: Obey kube-janitor's annotations janitor/ttl and janitor/expires
+                      in the same way.
+                    nullable: true
+                    type: boolean
+                  notice:
+                    description: 'How long before the deletion the notice goes out.
+                      Default: 1h.'
+                    nullable: true
+                    pattern: ^(0|([0-9.]+(ns|us|µs|ms|s|m|h|d|w))+)$
+                    type: string
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               finalizer:
-                description: Held on each matching owner until its task has ended,
-                  such as sexton.dev/tenants.
+                description: A finalizer, such as sexton.dev/tenants, that Sexton
+                  keeps on each matching owner until its task has ended.
                 nullable: true
                 type: string
               flux:
@@ -224,13 +271,13 @@ spec:
                     description: 'When Sexton removes Flux''s finalizer from a terminating
                       release. It cannot be shorter than grace. Default: 5m.'
                     nullable: true
-                    pattern: ^(0|[0-9]+d|([0-9.]+(ns|us|µs|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9.]+(ns|us|µs|ms|s|m|h|d|w))+)$
                     type: string
                   grace:
                     description: 'How long Flux has to uninstall a terminating release
                       before Sexton suspends the release. Default: 2m.'
                     nullable: true
-                    pattern: ^(0|[0-9]+d|([0-9.]+(ns|us|µs|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9.]+(ns|us|µs|ms|s|m|h|d|w))+)$
                     type: string
                   includeLabelled:
                     description: 'With true, Sexton also takes releases that have
@@ -291,7 +338,7 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   priorityAnnotation:
                     description: 'The annotation that orders the objects of one target:
-                      0 to 100, lower first.'
+                      0 to 100, lower first. Any other value counts as 0.'
                     nullable: true
                     type: string
                   targets:
@@ -301,12 +348,13 @@ spec:
                       nullable: true
                       properties:
                         hub:
-                          description: Where they live, if not with the owner.
+                          description: 'The hub where the dependents live. The task
+                            waits while that hub is away or paused. Default: the owner''s.'
                           nullable: true
                           type: string
                         looseTie:
-                          description: Accept a target that may select another owner's
-                            objects.
+                          description: Accept a target that is not tied to one owner,
+                            and delete its objects whoever else has them.
                           nullable: true
                           type: boolean
                         matchLabels:
@@ -322,8 +370,8 @@ spec:
                           nullable: true
                           type: string
                         namespace:
-                          description: A template such as ${owner.name}, or * for
-                            all. By default the owner's.
+                          description: 'A template such as ${owner.name}, or * for
+                            all namespaces. Default: the owner''s.'
                           nullable: true
                           type: string
                         optional:
@@ -331,8 +379,15 @@ spec:
                             of waiting for it.
                           nullable: true
                           type: boolean
+                        propagation:
+                          description: 'For gc. With foreground, an object counts
+                            as gone only when what it owns is, such as a Job''s Pods.
+                            Default: background.'
+                          nullable: true
+                          type: string
                         resource:
                           description: The dependents' type, as plural.group or group/version/plural.
+                            If it is not served, the task waits and says so.
                           nullable: true
                           type: string
                         where:
@@ -346,13 +401,13 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               hubSelector:
-                description: A label selector for the hubs that it runs on, besides
-                  those in hubs.
+                description: A label selector for the hubs that the rule runs on,
+                  besides those in hubs.
                 nullable: true
                 type: string
               hubs:
-                description: 'The hubs that it runs on, by name. Without this and
-                  hubSelector: every hub of the file.'
+                description: The hubs that the rule runs on, by name. Without this
+                  and hubSelector, it runs on every hub of the file.
                 items:
                   nullable: true
                   type: string
@@ -485,19 +540,21 @@ spec:
                     description: 'For each request to an upstream or a Pushgateway.
                       Default: 10s.'
                     nullable: true
-                    pattern: ^(0|[0-9]+d|([0-9.]+(ns|us|µs|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9.]+(ns|us|µs|ms|s|m|h|d|w))+)$
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               onMissedDelete:
-                description: run or hold, when Sexton did not see how an owner was
-                  deleted. The default is the action's.
+                description: run or hold, for when Sexton did not see how an owner
+                  was deleted. By default flux and release hold for an owner that
+                  is found gone, and other actions run.
                 nullable: true
                 type: string
               preset:
                 description: A rule that ships with Sexton. The other keys are merged
                   over it. One of capi-flux, fleet-counts, flux-metrics, gardener,
-                  hypervisor, maintenance-controller, medik8s, nvidia, ocm, stuck-namespace.
+                  hypervisor, maintenance-controller, medik8s, nvidia, ocm, stuck-namespace,
+                  ttl.
                 nullable: true
                 type: string
               release:
@@ -526,7 +583,7 @@ spec:
                     description: 'How long to wait before removing them, from when
                       the task first saw the object terminating. Default: 5m.'
                     nullable: true
-                    pattern: ^(0|[0-9]+d|([0-9.]+(ns|us|µs|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9.]+(ns|us|µs|ms|s|m|h|d|w))+)$
                     type: string
                   self:
                     description: 'With true, the owner itself is a target, and targets
@@ -540,12 +597,13 @@ spec:
                       nullable: true
                       properties:
                         hub:
-                          description: Where they live, if not with the owner.
+                          description: 'The hub where the dependents live. The task
+                            waits while that hub is away or paused. Default: the owner''s.'
                           nullable: true
                           type: string
                         looseTie:
-                          description: Accept a target that may select another owner's
-                            objects.
+                          description: Accept a target that is not tied to one owner,
+                            and delete its objects whoever else has them.
                           nullable: true
                           type: boolean
                         matchLabels:
@@ -561,8 +619,8 @@ spec:
                           nullable: true
                           type: string
                         namespace:
-                          description: A template such as ${owner.name}, or * for
-                            all. By default the owner's.
+                          description: 'A template such as ${owner.name}, or * for
+                            all namespaces. Default: the owner''s.'
                           nullable: true
                           type: string
                         optional:
@@ -570,8 +628,15 @@ spec:
                             of waiting for it.
                           nullable: true
                           type: boolean
+                        propagation:
+                          description: 'For gc. With foreground, an object counts
+                            as gone only when what it owns is, such as a Job''s Pods.
+                            Default: background.'
+                          nullable: true
+                          type: string
                         resource:
                           description: The dependents' type, as plural.group or group/version/plural.
+                            If it is not served, the task waits and says so.
                           nullable: true
                           type: string
                         where:
@@ -585,39 +650,40 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               retry:
-                description: The delays after a failure.
+                description: 'The delays after a failure. Default: those at the top
+                  of the file.'
                 nullable: true
                 properties:
                   giveUpAfter:
                     description: 'A task that has kept failing for this long becomes
                       dead, and waits for a person. Default: 24h.'
                     nullable: true
-                    pattern: ^(0|[0-9]+d|([0-9.]+(ns|us|µs|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9.]+(ns|us|µs|ms|s|m|h|d|w))+)$
                     type: string
                   initial:
                     description: 'The delay after the first failure. It doubles with
                       each further failure, with some jitter. Default: 1s.'
                     nullable: true
-                    pattern: ^(0|[0-9]+d|([0-9.]+(ns|us|µs|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9.]+(ns|us|µs|ms|s|m|h|d|w))+)$
                     type: string
                   max:
                     description: 'The delay stops growing at this length. Default:
                       5m.'
                     nullable: true
-                    pattern: ^(0|[0-9]+d|([0-9.]+(ns|us|µs|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9.]+(ns|us|µs|ms|s|m|h|d|w))+)$
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               snapshots:
-                description: With false, what the rule deletes is not copied and cannot
-                  be undone.
+                description: 'With false, what the rule deletes is not copied and
+                  cannot be undone. Default: true.'
                 nullable: true
                 type: boolean
               stuckAfter:
-                description: 'When a task that waits or fails counts as stuck. Default:
-                  15m.'
+                description: 'How long a task may wait or fail, or an owner hang after
+                  its task, before it counts as stuck. Default: 15m.'
                 nullable: true
-                pattern: ^(0|[0-9]+d|([0-9.]+(ns|us|µs|ms|s|m|h))+)$
+                pattern: ^(0|([0-9.]+(ns|us|µs|ms|s|m|h|d|w))+)$
                 type: string
               trigger:
                 description: What starts a task.
@@ -640,6 +706,15 @@ spec:
                 description: Which objects are the rule's owners.
                 nullable: true
                 properties:
+                  fields:
+                    additionalProperties:
+                      nullable: true
+                      type: string
+                    description: Values to keep of the owner, each a name and a CEL
+                      expression over object. Templates read them as ${owner.fields.NAME},
+                      also after the owner is gone.
+                    nullable: true
+                    type: object
                   maintenance:
                     description: Where the owner keeps its maintenance state.
                     nullable: true
@@ -708,7 +783,7 @@ spec:
                   timeout:
                     description: 'The time allowed for one call. Default: 10s.'
                     nullable: true
-                    pattern: ^(0|[0-9]+d|([0-9.]+(ns|us|µs|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9.]+(ns|us|µs|ms|s|m|h|d|w))+)$
                     type: string
                   tokenFile:
                     description: A file that holds a bearer token to send with each
