@@ -16,7 +16,7 @@ import (
 const byDomain = `
 rules:
   - name: sites
-    watch: {resources: [apps.example.com], selector: tier=dev, fields: {domain: object.?spec.?domain}}
+    watch: {resources: [apps.example.com], selector: tier=dev, fields: {domain: "object.?spec.?domain"}}
     gc:
       targets:
         - {resource: configmaps, namespace: sites, where: 'object.metadata.annotations[?"domain"].orValue("") == owner.fields.domain'}
