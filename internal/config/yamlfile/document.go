@@ -79,8 +79,8 @@ func syntaxError(source []byte, err error) error {
 	switch {
 	case bytes.Contains(source, []byte("\n\t")):
 		message += " (YAML is indented with spaces, not tabs)"
-	case strings.Contains(message, "expected ',' or") && bytes.Contains(source, []byte("${")):
-		message += " (inside {} or [], put quotes around ${...})"
+	case strings.Contains(message, "expected ',' or") && bytes.ContainsAny(source, "$?"):
+		message += " (inside {} or [], put quotes around ${...}, and around an expression with ? or a bracket)"
 	}
 	return errors.New(message)
 }
