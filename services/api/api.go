@@ -110,6 +110,7 @@ func (a *api) routes() []route {
 	return slices.Concat(
 		a.taskRoutes(),
 		a.eventRoutes(),
+		a.steerRoutes(),
 		a.controlRoutes(),
 		a.undoRoutes(),
 		a.replayRoutes(),

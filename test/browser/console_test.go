@@ -22,10 +22,6 @@ import (
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
-var cluster *lab.Cluster
-
-func TestMain(m *testing.M) { lab.Main(m, &cluster, append(lab.OCM, lab.CleanupRule)...) }
-
 const (
 	admin  = "admin-0123456789"
 	viewer = "viewer-0123456789"

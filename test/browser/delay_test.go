@@ -11,18 +11,18 @@ import (
 )
 
 func TestADelayedTaskShowsItsFieldsAndRunsNow(t *testing.T) {
-	h, s, _ := start(t, `
+	s := startSite(t, `
 rules:
   - name: caches
     watch: {resources: [nodes], fields: {pool: object.metadata.annotations.pool}}
     delay: 1h
     gc: {targets: [{resource: configmaps, namespace: caches, name: "${owner.name}"}]}
 `)
-	node, cache := h.Create(lab.Node, "worker-7", lab.Annotation("pool", "<b>blue</b>")), h.Create(lab.ConfigMap, "caches/worker-7")
+	node, cache := s.us.Create(lab.Node, "worker-7", lab.Annotation("pool", "<b>blue</b>")), s.us.Create(lab.ConfigMap, "caches/worker-7")
 	node.Delete()
 	delayed := s.WaitTask(node, apiv1.Waiting, policy.Delayed)
 
-	b := open(t, s.URL).signIn(admin)
+	b := s.open().signIn(admin)
 	b.visit("/console/tasks/" + delayed.ID)
 	b.see(card("Details"), "Field pool", "<b>blue</b>")
 	b.press("main", "Run now")

@@ -1,45 +1,13 @@
-// What an admin can do. Each action shows what it covers, and asks. A dialog is
-// never refreshed, so what is sent is what was read.
+// What an admin can do to tasks. Each action shows what it covers, and asks.
 
-import { get, post, session, taskPath } from "./api.js";
-import { h, render } from "./dom.js";
-import { refresh, toast } from "./nav.js";
-import { age, button, clock, count, describe, ended, more, object, plan, sentence, sum } from "./parts.js";
+import { get, post, taskPath } from "./api.js";
+import { ask } from "./dialog.js";
+import { h } from "./dom.js";
+import { toast } from "./nav.js";
+import { age, button, clock, count, describe, ended, more, object, plan, sum } from "./parts.js";
 
 // maxApproved bounds one approval to what a person can look through.
 const maxApproved = 100;
-
-// ask runs act once it is confirmed. act returns what to report. Without act,
-// there is nothing to confirm.
-function ask({ title, body, verb, danger, act }) {
-  if (document.querySelector("dialog")) return;
-  const { name, role } = session.user;
-  const allowed = role === "admin";
-  const complaint = h("p.error", { role: "alert" }, !allowed && `The token "${name}" has the role ${role}, and this needs admin.`);
-  const confirm = h(danger ? "button.danger" : "button.primary", { disabled: !allowed || !act }, verb);
-  const cancel = button("Cancel", () => dialog.close());
-  async function onsubmit(event) {
-    event.preventDefault();
-    confirm.disabled = true;
-    try {
-      toast(await act(Object.fromEntries(new FormData(event.target))));
-      dialog.close();
-    } catch (error) {
-      render(complaint, sentence(error.message), error.status === 0 ? ", so this may or may not have been done." : ".");
-      confirm.disabled = !error.passing;
-      cancel.focus();
-      if (!dialog.open) toast(complaint.textContent);
-    }
-    refresh();
-  }
-  const dialog = h("dialog", { "aria-labelledby": "question", onclose: () => dialog.remove() },
-    h("form", { onsubmit },
-      h("h2", { id: "question" }, title), h("div.body", body), complaint,
-      h("footer", h("span.muted", allowed && `Logged as ${name}`), cancel, confirm)));
-  document.body.append(dialog);
-  dialog.showModal();
-  (dialog.querySelector("input") ?? cancel).focus();
-}
 
 // These two only decide what to offer. The server checks for itself.
 const approvable = (task) =>
@@ -154,26 +122,4 @@ export async function approveHeld(filter) {
   } catch (error) {
     toast(`Could not read the plans: ${error.message}.`);
   }
-}
-
-const scopeName = ({ hub, rule }) => `${rule ? `rule ${rule}` : "every rule"} on ${hub ? `hub ${hub}` : "every hub"}`;
-
-export function pause(scope) {
-  ask({
-    title: `Pause ${scopeName(scope)}?`, verb: "Pause",
-    body: [
-      h("p", "No more changes are made until someone resumes. Deletions are still recorded, and their tasks are held."),
-      h("label", h("span", "Reason, for whoever finds it paused"), h("input", { name: "reason", maxlength: 500, autocomplete: "off" })),
-    ],
-    act: ({ reason }) => post("/v1/pause", { ...scope, reason }).then(() => `Paused ${scopeName(scope)}.`),
-  });
-}
-
-export function resume(scope) {
-  ask({
-    title: `Resume ${scopeName(scope)}?`, verb: "Resume",
-    body: h("p", scope.rule ? "This lifts the rule's pause and closes its breaker." : "This lifts all of the hub's pauses and closes all of its breakers.",
-      " Paused tasks go on at once, and a closed breaker starts with its whole budget."),
-    act: () => post("/v1/resume", scope).then(() => `Resumed ${scopeName(scope)}.`),
-  });
 }

@@ -1,4 +1,4 @@
-// Requests, and who makes them.
+// Requests to the server.
 
 const patience = 20_000;
 
@@ -19,7 +19,7 @@ export function withQuery(path, query = {}) {
   return encoded ? `${path}?${encoded.replaceAll("%2C", ",")}` : path;
 }
 
-async function call(method, url, options) {
+export async function call(method, url, options) {
   let response, answer;
   try {
     response = await fetch(url, { method, signal: AbortSignal.timeout(patience), ...options });
@@ -37,20 +37,6 @@ export const post = (path, body = {}) =>
   call("POST", path, { headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
 
 export const taskPath = (id) => `/v1/tasks/${encodeURIComponent(id)}`;
-
-const sessionPath = "/console/api/session";
-
-export const session = {
-  user: null,
-  async check() {
-    this.user = await get(sessionPath);
-  },
-  async signIn(token) {
-    if (/[^ -~]/.test(token)) throw new Problem(401, "not a token");
-    await call("POST", sessionPath, { headers: { Authorization: `Bearer ${token}` } });
-  },
-  signOut: () => call("DELETE", sessionPath),
-};
 
 const maxFollowed = 500;
 

@@ -1,19 +1,20 @@
-// The frame: sign-in, the address, and keeping the page fresh.
+// The frame: the address, and keeping the page fresh.
 
-import { get, Problem, session } from "./api.js";
+import { get, Problem } from "./api.js";
 import { h, render } from "./dom.js";
 import { eventsPage } from "./events.js";
 import { hubsPage, rulesPage } from "./fleet.js";
 import { go, link, refresh, toast } from "./nav.js";
 import { needs, overviewPage } from "./overview.js";
 import { button, clock, empty, number, sentence } from "./parts.js";
+import { session } from "./session.js";
+import { logo, signInForm } from "./signin.js";
 import { taskPage } from "./task.js";
 import { tasksPage } from "./tasks.js";
 
 const interval = 1500;
 const hiddenInterval = 30_000;
 const [top, banner, main] = ["top", "banner", "main"].map((id) => document.getElementById(id));
-const logo = () => h("img", { src: "/console/assets/icon.svg", alt: "" });
 
 // A page has a title, load(), which fetches, and view(status), which draws.
 let page, path, status, freshAt, timer;
@@ -101,26 +102,7 @@ function showSignIn(notice) {
   render(top);
   render(banner);
   if (main.querySelector(".sign-in")) return;
-  const token = h("input", { id: "token", type: "password", required: true, autocomplete: "current-password" });
-  const complaint = h("p.error", { role: "alert" }, notice);
-  async function onsubmit(event) {
-    event.preventDefault();
-    try {
-      await session.signIn(token.value.trim());
-      await session.check().catch(() => Promise.reject(new Error("the browser did not keep the session's cookie")));
-      open(); // Afresh: this token may see less than the last one.
-    } catch (error) {
-      render(complaint, error.status === 401 ? "This server does not know that token." : `${sentence(error.message)}.`);
-      token.select();
-    }
-  }
-  render(main,
-    h("form.card.sign-in", { "data-key": "sign-in", onsubmit },
-      logo(), h("h1", "Sign in to Sexton"),
-      h("label", { for: "token" }, "Token"), token, complaint,
-      h("button.primary", "Sign in"),
-      h("p.muted", "Use a token from the server's tokens file, or the one in ", h("code", "admin.token"), " in its data folder.")));
-  token.focus();
+  signInForm(main, notice, open); // Afresh: the next person may see less than the last one.
 }
 
 addEventListener("popstate", open);

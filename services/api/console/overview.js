@@ -1,7 +1,8 @@
 // The overview: what needs a person, then counts, then recent activity.
 
-import { approveHeld, pause, resume } from "./actions.js";
+import { approveHeld } from "./actions.js";
 import { get } from "./api.js";
+import { pause, resume } from "./brakes.js";
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
 import { link } from "./nav.js";
