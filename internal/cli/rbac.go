@@ -33,6 +33,8 @@ func rbacCommand(parts process.Parts) *cobra.Command {
 	cmd.Flags().BoolVar(&options.ReadOnly, "read-only", false, "leave out every write, for a dry run")
 	cmd.Flags().BoolVar(&options.ListAll, "list-all", false,
 		"let a rule that deletes Namespaces or CRDs list every type, Secrets too, to find protected objects in them")
+	cmd.Flags().BoolVar(&options.Scan, "scan", false,
+		"let the api read every type, Secrets too, so that the console's Stuck page covers the whole hub")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		c, hubName, err := flags.loadForHub(*named, *labels)
 		if err != nil {

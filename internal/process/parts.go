@@ -58,6 +58,8 @@ type Service struct {
 	Sections map[string]config.Section
 	// Access lists what it needs on a hub.
 	Access func(rules rule.Set, hubName string) []hub.Access
+	// Scans says that it can scan a whole hub for its users, if it may read every type.
+	Scans bool
 	// Start adds its routes and metrics, and returns the plan of its jobs. It must not
 	// wait for a hub. An error stops the process.
 	Start func(ctx context.Context, shared Shared) (manager.Plan, error)
@@ -128,12 +130,18 @@ func (p Parts) runs(r *rule.Rule) bool {
 type RoleOptions struct {
 	// ReadOnly leaves out every write, and ListAll adds the right to list every type where a safety rule can use it.
 	ReadOnly, ListAll bool
+	// Scan adds the right to read every type for a service that Scans.
+	Scan bool
 }
 
 // Roles returns a ClusterRole for each part that needs one on a hub.
 func (p Parts) Roles(rules rule.Set, hubName string, options RoleOptions) (roles []rbacv1.ClusterRole) {
 	for _, service := range p.Services {
-		roles = append(roles, rbac.Role(service.Name, service.Access(rules, hubName), options.ReadOnly))
+		needed := service.Access(rules, hubName)
+		if options.Scan && service.Scans {
+			needed = append(needed, hub.Everything.Can("get", "list"))
+		}
+		roles = append(roles, rbac.Role(service.Name, needed, options.ReadOnly))
 	}
 	for _, worker := range p.Workers {
 		ours := rules.Where(worker.runs)

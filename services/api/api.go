@@ -22,7 +22,7 @@ import (
 
 // Service is the api.
 var Service = process.Service{
-	Name: "api", Start: start, Access: access,
+	Name: "api", Start: start, Access: access, Scans: true,
 	Sections: map[string]config.Section{alertSection: {
 		Schema: yamlfile.SchemaOf[[]alertMapping]("Each entry turns firing alerts into maintenance requests."), Check: checkAlerts,
 	}},

@@ -36,7 +36,7 @@ func (a *api) startConsole() {
 		a.Mux.Handle(route.method+" "+route.path, a.handler(route))
 	}
 	a.Mux.Handle("GET /{$}", http.RedirectHandler("/console/", http.StatusFound))
-	for _, page := range []string{"{$}", "tasks", "tasks/{id}", "events", "rules", "hubs"} {
+	for _, page := range []string{"{$}", "tasks", "tasks/{id}", "events", "rules", "hubs", "stuck"} {
 		a.Mux.HandleFunc("GET /console/"+page, func(w http.ResponseWriter, r *http.Request) {
 			serveConsoleFile(w, r, "index.html")
 		})
@@ -48,6 +48,7 @@ func (a *api) startConsole() {
 
 func (a *api) consoleRoutes() []route {
 	return []route{
+		a.stuckRoute(),
 		get(route{path: "/console/api/activity", query: map[string]string{"span": "1h, 24h or 7d"}}, a.activity),
 		get(route{path: "/console/api/log", query: map[string]string{
 			"task":   "Only this task's story, with all of its receipts",

@@ -61,6 +61,8 @@ type Options struct {
 	OlderThan time.Duration
 	// Rule and Name, if set, are those of the only orphans to report.
 	Rule, Name string
+	// ForServer says that a server scans for its viewers. It has no namespace of its own to fall back on.
+	ForServer bool
 	// Progress, if set, is called after each type.
 	Progress func(listed, types, objects int)
 }
@@ -78,7 +80,7 @@ type scanner struct {
 // cannot be read is reported, and the rest is scanned.
 func Hub(ctx context.Context, planner inspect.Planner, fits []Fit, options Options) Report {
 	s := &scanner{Planner: planner, Options: options, guessed: len(fits) > 0}
-	s.cluster = &explain.Cluster{Hub: s.Hub}
+	s.cluster = &explain.Cluster{Hub: s.Hub, Frugal: s.ForServer}
 	s.report = Report{Hub: s.Hub.Name, Presets: fits, Stuck: []events.Blocker{}, Orphans: []Orphan{}}
 	var err error
 	s.report.Cluster, err = s.Hub.Identity(ctx)
@@ -107,7 +109,7 @@ func (s *scanner) survey(ctx context.Context) {
 	}
 	s.cluster.Missed(hub.Resource{}, undiscovered)
 	c, unread := s.sweep(ctx, kinds)
-	if s.Namespace == "" && !readAnyNamespaced(kinds, unread) && unread.Failure() == nil {
+	if s.Namespace == "" && !s.ForServer && !readAnyNamespaced(kinds, unread) && unread.Failure() == nil {
 		s.Namespace = s.Hub.ContextNamespace()
 		s.report.Notes = append(s.report.Notes,
 			"you may not list anything in all namespaces, so only "+s.Namespace+" was swept; -n names another")

@@ -9,6 +9,7 @@ import { needs, overviewPage } from "./overview.js";
 import { button, clock, empty, number, sentence } from "./parts.js";
 import { session } from "./session.js";
 import { logo, signInForm } from "./signin.js";
+import { stuckPage } from "./stuck.js";
 import { taskPage } from "./task.js";
 import { tasksPage } from "./tasks.js";
 
@@ -24,7 +25,7 @@ let again = false;
 function open() {
   const [section, id] = location.pathname.split("/").slice(2);
   const query = Object.fromEntries(new URLSearchParams(location.search));
-  const make = id ? taskPage : { tasks: tasksPage, events: eventsPage, rules: rulesPage, hubs: hubsPage }[section] ?? overviewPage;
+  const make = id ? taskPage : { tasks: tasksPage, events: eventsPage, rules: rulesPage, hubs: hubsPage, stuck: stuckPage }[section] ?? overviewPage;
   page = { section, ...make(query, id) };
   if (path !== location.pathname) {
     render(main, h("p.loading", { "data-key": "loading" }, "Loading…"));
@@ -78,7 +79,7 @@ function showTop(lost) {
       h("a.brand", { href: link("") }, logo(), "Sexton"),
       h("nav", { "aria-label": "Pages" },
         tab("", "Overview", attention > 0 && h("span.pill", { title: "Things that need a person" }, number(attention))), tab("tasks", "Tasks"), tab("events", "Events"),
-        tab("rules", "Rules"), tab("hubs", "Hubs")),
+        tab("rules", "Rules"), tab("hubs", "Hubs"), tab("stuck", "Stuck")),
       h("span.live", { "data-tone": lost ? "bad" : "good" }, lost ? "Offline" : "Live"),
       h("span.user", session.user.name, h("span.muted", ` · ${session.user.role}`)),
       button("Sign out", signOut, ".quiet")));
@@ -128,6 +129,7 @@ addEventListener("keydown", (event) => {
     e: () => go(link("events")),
     r: () => go(link("rules")),
     h: () => go(link("hubs")),
+    s: () => go(link("stuck")),
     j: () => rows[at + 1]?.focus(),
     k: () => rows[Math.max(at - 1, 0)]?.focus(),
     "/": () => main.querySelector("input[type=search]")?.focus(),

@@ -65,7 +65,7 @@ export function taskPage(_, id) {
   };
 }
 
-function branch(node, task) {
+export function branch(node, task) {
   const copy = () => navigator.clipboard.writeText(node.command).then(() => toast("Copied."), () => toast("The browser would not copy it."));
   return h("li", { "data-kind": node.kind },
     h("div",
