@@ -69,13 +69,24 @@ func conditionTie(e ast.Expr) Tie {
 	case operators.LogicalAnd:
 		return conditionTie(left) | conditionTie(right)
 	case operators.LogicalOr:
-		return conditionTie(left) & conditionTie(right)
+		return eitherTie(conditionTie(left), conditionTie(right))
 	case operators.Equals:
 		return comparisonTie(left, right) | comparisonTie(right, left)
 	case operators.In:
 		return comparisonTie(left, right)
 	}
 	return 0
+}
+
+// eitherTie returns the tie of "a || b". If the sides identify the owner in different ways, it is
+// as weak as the weakest way, which is the name.
+func eitherTie(a, b Tie) Tie {
+	const identifying = TieName | TieUID | TieField
+	both := a & b
+	if a.Has(identifying) && b.Has(identifying) && !both.Has(identifying) {
+		return both | TieName
+	}
+	return both
 }
 
 func existsTie(loop ast.ComprehensionExpr) Tie {
