@@ -74,7 +74,10 @@ func testArgoCD(t *testing.T, h *lab.Hub, r recipe) {
 	s.WaitTask(edge, apiv1.Done, "Released")
 	s.WaitTask(nameless, apiv1.Done, "Released")
 	s.WaitTask(moved, apiv1.Done, "Released")
-	s.WaitTask(back, apiv1.Skipped, "Superseded")
+	// An attempt that is under way when the Secret returns finds the Application claimed. A later one is superseded.
+	s.WaitTaskThat(back, "has ended", func(task *apiv1.Task) bool {
+		return task.State == apiv1.Done || task.Reason == "Superseded"
+	})
 	lab.Gone(freed...)
 	stillHeld(t, finalizers, held...)
 	hasNoTask(t, s, repository, misplaced, own)
