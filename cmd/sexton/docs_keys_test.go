@@ -134,7 +134,7 @@ func (s keySections) links() string {
 	var links []string
 	for _, guide := range keyGuides {
 		if s[guide.key] != nil {
-			links = append(links, fmt.Sprintf("[`%s`](#%[1]s)", guide.key))
+			links = append(links, fmt.Sprintf("[`%s`](#%s)", guide.key, strings.ToLower(guide.key)))
 		}
 	}
 	return strings.Join(links, ", ")
@@ -142,8 +142,12 @@ func (s keySections) links() string {
 
 func (s keySections) writeSection(out *strings.Builder, guide keyGuide) {
 	schema := s[guide.key]
-	fmt.Fprintf(out, "\n### %s\n\n%s\n[The guide](../guides/%s) explains how to use it. For example:\n\n```yaml\nversion: 1\n%s\n```\n\n",
+	fmt.Fprintf(out, "\n### %s\n\n%s\n[The guide](../guides/%s) explains how to use it. For example:\n\n```yaml\nversion: 1\n%s\n```\n",
 		guide.key, asMarkdown(schema.Description), guide.page, guide.example)
+	if len(keysOf(schema)) == 0 {
+		return
+	}
+	out.WriteString("\n")
 	if schema.Items != nil {
 		fmt.Fprintf(out, "Each entry of `%s` takes these keys.\n\n", guide.key)
 	} else {

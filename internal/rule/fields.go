@@ -113,11 +113,10 @@ func (r *Rule) MissingField(owner events.Object) error {
 	for _, name := range r.usedFields {
 		switch i := slices.IndexFunc(kept, func(field events.Field) bool { return field.Name == name }); {
 		case i < 0:
-			return errors.New("the field " + name + " was not kept of " + owner.String() + ": the owner went before " +
-				`the rule had this expression, or it had too many fields; "sexton scan" finds what it left`)
+			return errors.New("the field " + name + " was not kept of " + owner.String() + " as " + r.Watch.Fields[name].Source() +
+				`: the owner went before the rule had this expression, or it had too many fields; "sexton scan" finds what it left`)
 		case kept[i].Error != "":
-			return fmt.Errorf("the field %s of %s has no value: %s (for one that may be missing, write ? after the dot, "+
-				"as in object.?spec.?domain)", name, owner, kept[i].Error)
+			return fmt.Errorf("the field %s of %s has no value: %s", name, owner, kept[i].Error)
 		}
 	}
 	return nil

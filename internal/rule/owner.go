@@ -92,6 +92,10 @@ func Satisfies(condition expr.Condition, owner expr.Owner, object *hub.Object) (
 		return false, err
 	}
 	holds, err := condition.Holds(owner, fields, object.Type.Hub.Now())
+	if err != nil && object.Type.Resource.String() == hub.Secrets.String() && slices.ContainsFunc(condition.ObjectReads(), tellsOfSecret) {
+		err = fmt.Errorf("%q fails, and the cause is left out as it could quote the Secret "+
+			"(for a key that may be missing, use has() or .?key.orValue())", condition.Source())
+	}
 	if err != nil {
 		return false, fmt.Errorf("%s: %w", object.Ref(), err)
 	}

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -89,6 +90,32 @@ func (a *api) stuckRoute() route {
 		case <-time.After(scanPatience):
 			return stuckPage{Scanning: true}, nil
 		}
+	})
+}
+
+// stuckWhyRoute is /v1/why for an object of any type. It answers only for one that a scan would list,
+// so that a viewer cannot learn through it which other objects exist.
+func (a *api) stuckWhyRoute() route {
+	query := map[string]string{
+		"hub": "The object's hub", "resource": "Its type, as plural.group", "namespace": "Its namespace", "name": "Its name", "uid": "Its UID",
+	}
+	return get(route{path: "/console/api/stuck/why", query: query}, func(r *request) (apiv1.Why, error) {
+		named := events.Ref{Resource: r.param("resource"), Namespace: r.param("namespace"), Name: r.param("name"), UID: r.param("uid")}
+		if named.Resource == "" || named.Name == "" || named.UID == "" {
+			return apiv1.Why{}, apiv1.Errorf(http.StatusBadRequest, "give a resource, a name and a uid")
+		}
+		hubs, err := a.hubsFor(r, r.param("hub"))
+		if err := cmp.Or(err, checkName(named)); err != nil {
+			return apiv1.Why{}, err
+		}
+		found, err := a.findCase(r.Context(), hubs, named)
+		if err := cmp.Or(err, found.Unread); err != nil {
+			return apiv1.Why{}, err
+		}
+		if found.Live == nil || string(found.Live.UID) != named.UID || !found.Live.Terminating() {
+			return apiv1.Why{}, apiv1.Errorf(http.StatusNotFound, "it is not terminating any more")
+		}
+		return a.explain(r, found)
 	})
 }
 

@@ -71,8 +71,12 @@ func (a *api) why(r *request) (why apiv1.Why, err error) {
 	if err != nil {
 		return why, err
 	}
+	return a.explain(r, found)
+}
+
+func (a *api) explain(r *request, found inspect.Case) (apiv1.Why, error) {
 	if err := a.completeCase(r, &found); err != nil {
-		return why, err
+		return apiv1.Why{}, err
 	}
 	found.Ask = func(_ context.Context, object *hub.Object) (apiv1.Work, bool) {
 		work, err := a.workOn(r, found.Planner, object.Ref(), object)

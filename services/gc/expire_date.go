@@ -24,7 +24,7 @@ expire: {notice: 1h}
 type Expire struct {
 	After       yamlfile.Duration `yaml:"after" doc:"Delete the owner once it is this old, such as 3d."`
 	At          expr.Value        `yaml:"at" doc:"A CEL expression over object that gives the date, as a timestamp or as ISO text. With null or empty text, the owner does not expire."`
-	Annotations bool              `yaml:"annotations" doc:"Obey sexton.dev/ttl and sexton.dev/expires on the owner, as annotations or labels. They overrule after and at."`
+	Annotations bool              `yaml:"annotations" doc:"Obey sexton.dev/ttl and sexton.dev/expires on the owner, as annotations or labels. They overrule after and at. Without this key they can only put a deletion off."`
 	KubeJanitor bool              `yaml:"kubeJanitor" doc:"Obey kube-janitor's annotations janitor/ttl and janitor/expires in the same way."`
 	Notice      yamlfile.Duration `yaml:"notice" doc:"How long before the deletion the notice goes out. Default: 1h."`
 	EveryObject bool              `yaml:"everyObject" doc:"Must be true for a rule that would also expire an object which nobody has labelled or marked for it."`
@@ -33,7 +33,8 @@ type Expire struct {
 func (e *Expire) build(r *rule.Rule, at yamlfile.Place) action.Action {
 	e.check(r, at)
 	r.Reads = append(r.Reads, rule.BasisOf(e.At.ObjectReads())...)
-	for _, mark := range e.marks() {
+	r.Reads = append(r.Reads, hub.Annotation(policy.ProtectLabel))
+	for _, mark := range slices.Concat(expiry.Own, e.marks()) {
 		r.Reads = append(r.Reads, hub.Annotation(mark.Key), hub.Label(mark.Key))
 	}
 	does := action.Action{
@@ -77,17 +78,18 @@ func (e *Expire) check(r *rule.Rule, at yamlfile.Place) {
 	}
 }
 
-// takesAnyObject tries the rule on an object that has nothing but a name and an age. So it also
-// catches a selector such as env!=prod.
+// takesAnyObject tries the rule on an object that has only what Kubernetes gives every Namespace.
+// So it also catches a selector such as env!=prod.
 func (e *Expire) takesAnyObject(watch rule.Watch) bool {
 	const name = "any"
-	plain := map[string]any{"metadata": map[string]any{
+	labels := map[string]string{"kubernetes.io/metadata.name": name}
+	plain := map[string]any{"status": map[string]any{"phase": "Active"}, "metadata": map[string]any{
 		"name": name, "namespace": name, "uid": name, "creationTimestamp": "2020-01-01T00:00:00Z",
-		"labels": map[string]any{}, "annotations": map[string]any{}, "finalizers": []any{}, "ownerReferences": []any{},
+		"labels": labels, "annotations": map[string]any{}, "finalizers": []any{}, "ownerReferences": []any{},
 	}}
-	owner := expr.Owner{Object: events.Object{Ref: events.Ref{Namespace: name, Name: name}}}
+	owner := expr.Owner{Object: events.Object{Ref: events.Ref{Namespace: name, Name: name}, Labels: labels}}
 	matches, _ := watch.Where.Holds(owner, plain, time.Time{}) // An error is no match.
-	if !matches || !watch.Selector.Matches(nil) {
+	if !matches || !watch.Selector.Matches(labels) {
 		return false
 	}
 	if e.At.IsSet() {
@@ -109,9 +111,16 @@ func (e *Expire) marks() (marks []expiry.Mark) {
 
 // of returns when an owner expires.
 func (e *Expire) of(owner *hub.Object) policy.Expiry {
-	found, marked := e.byMarks(owner)
+	found, marked := byMarks(owner, e.marks())
 	if !marked {
 		found = e.byRule(owner)
+	}
+	// A wish to keep an object counts even where the rule does not ask for marks, or in the wrong place.
+	if wish, marked := byMarks(owner, expiry.Own); marked && !found.At.IsZero() && (wish.At.IsZero() || wish.At.After(found.At)) {
+		found = wish
+	}
+	if _, misplaced := owner.Annotations[policy.ProtectLabel]; misplaced && !found.At.IsZero() && owner.Labels[policy.ProtectLabel] == "" {
+		found = policy.Expiry{Problem: "it has " + policy.ProtectLabel + " as an annotation, which must be a label"}
 	}
 	// An undo would be in vain if the date that it brings back counted.
 	if found.At.IsZero() || owner.Restored && !found.At.After(owner.CreationTimestamp.Time) {
@@ -122,9 +131,9 @@ func (e *Expire) of(owner *hub.Object) policy.Expiry {
 }
 
 // byMarks returns the latest date that the owner's marks give, so that adding one can only keep it longer.
-func (e *Expire) byMarks(owner *hub.Object) (latest policy.Expiry, marked bool) {
+func byMarks(owner *hub.Object, marks []expiry.Mark) (latest policy.Expiry, marked bool) {
 	forever := false
-	for _, mark := range e.marks() {
+	for _, mark := range marks {
 		places := []map[string]string{owner.Annotations}
 		if slices.Contains(expiry.Own, mark) {
 			places = append(places, owner.Labels)

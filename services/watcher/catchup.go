@@ -24,6 +24,7 @@ func (t *tracker) catchUp(ctx context.Context, kind *hub.Type) (version string, 
 	var present []sighting
 	asked := t.hub.Now()
 	t.calendar.clear()
+	t.warnings.startList(t.resource, kind == nil)
 	if kind != nil {
 		version, err = kind.List(ctx, hub.Selection{}, t.needsContent(), func(object *hub.Object) error {
 			present = append(present, t.stamp(t.see(object, false)))

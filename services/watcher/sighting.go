@@ -49,6 +49,7 @@ func (t *tracker) describe(object *hub.Object) sighting {
 	}
 	for _, r := range t.rules() {
 		matches, err := r.Matches(object)
+		t.warnings.noteMatch(r.Name, seen.object.UID, err)
 		if err != nil {
 			slog.Warn("cannot tell whether a rule matches, so it leaves the object alone",
 				"hub", t.hub.Name, "rule", r.Name, "error", err)

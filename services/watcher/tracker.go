@@ -37,6 +37,7 @@ type tracker struct {
 	sightings  *backlog[sighting]
 	finalizers *backlog[candidate]
 	calendar   *calendar
+	warnings   *warnings
 	report     func(error)
 	// statusChanged has the checkpoint written early, so that a status is current.
 	statusChanged chan struct{}
@@ -66,6 +67,7 @@ func (w *watcher) track(ctx context.Context, job *manager.Scope, resource hub.Re
 	t := &tracker{
 		watcher: w, hub: job.Hub, resource: resource,
 		problem: health.ErrStarting, report: job.Part(part), statusChanged: make(chan struct{}, 1),
+		warnings: &warnings{show: job.Warn, undecided: map[string]map[string]string{}},
 	}
 	t.sightings = newBacklog(t.record, supersedes, func(err error) { job.Report(part+": inventory", err) })
 	// One object that refuses a patch says nothing about readiness.

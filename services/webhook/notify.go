@@ -111,7 +111,7 @@ func (n *notifier) wants(event events.Event) bool {
 
 // isNotice reports whether a task says when its owner expires, or that this cannot be read.
 func isNotice(t *events.Task) bool {
-	return !t.Stuck && (t.Reason == policy.Expiring || t.Reason == policy.BadExpiry)
+	return !t.Stuck && slices.Contains([]string{policy.Expiring, policy.Postponed, policy.BadExpiry}, t.Reason)
 }
 
 func (n *notifier) handle(ctx context.Context, event events.Event) error {

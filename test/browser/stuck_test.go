@@ -59,4 +59,6 @@ func TestTheStuckPageScansAHubAndExplainsEachObject(t *testing.T) {
 		return strings.Contains(b.text("main"), "Nothing is terminating in the part that was read")
 	})
 	s.Call(euAdmin, http.MethodGet, "/console/api/stuck?hub=us", "").Expect(http.StatusForbidden)
+	living := s.us.Create(lab.Secret, "reports/living")
+	s.Call(viewer, http.MethodGet, "/console/api/stuck/why?hub=us&resource=secrets&namespace=reports&name=living&uid="+living.UID, "").Expect(http.StatusNotFound)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/operators"
@@ -57,12 +58,19 @@ func (f Fields) With(values map[string]string) (kept []events.Field) {
 // expression, so a field may be renamed, and one that was changed never gets the old one's value.
 func (f Fields) Among(kept []events.Field) (own []events.Field) {
 	for _, name := range f.Names() {
-		if i := slices.IndexFunc(kept, func(field events.Field) bool { return field.From == f[name].source }); i >= 0 {
+		if i := slices.IndexFunc(kept, func(field events.Field) bool { return sameValue(field.From, f[name].source) }); i >= 0 {
 			own = append(own, kept[i])
 			own[len(own)-1].Name = name
 		}
 	}
 	return own
+}
+
+var optionalMarks = strings.NewReplacer(".?", ".", "[?", "[")
+
+// sameValue reports whether two expressions differ at most in which keys may be missing.
+func sameValue(a, b string) bool {
+	return a == b || optionalMarks.Replace(a) == optionalMarks.Replace(b)
 }
 
 // Values returns, by name, the values that were kept of these fields.
@@ -82,7 +90,7 @@ func (f Fields) Values(kept []events.Field) map[string]string {
 // MergeFields returns one field for each expression: the first that has a value, or else the last.
 func MergeFields(lists ...[]events.Field) (merged []events.Field) {
 	for _, field := range slices.Concat(lists...) {
-		i := slices.IndexFunc(merged, func(other events.Field) bool { return other.From == field.From })
+		i := slices.IndexFunc(merged, func(other events.Field) bool { return sameValue(other.From, field.From) })
 		if i < 0 {
 			merged = append(merged, field)
 		} else if merged[i].Value == "" {

@@ -137,12 +137,13 @@ func (e Equation) SharesItem(other Equation) bool {
 	return len(list) > 0 && len(other.Path) >= len(list) && slices.Equal(other.Path[:len(list)], list)
 }
 
-// Values returns the strings that an object has at the equation's path.
+// Values returns the strings that an object has at the equation's path. A key that is missing gives "",
+// as it does to orValue(""): leaving it out would hide an owner for which the condition holds.
 func (e Equation) Values(object map[string]any) (values []string) {
 	var walk func(at any, path []string)
 	walk = func(at any, path []string) {
 		if len(path) == 0 {
-			if value, ok := at.(string); ok {
+			if value, ok := at.(string); ok || at == nil {
 				values = append(values, value)
 			}
 			return

@@ -39,7 +39,7 @@ func (v *Value) UnmarshalText(source []byte) (err error) {
 func (v Value) Text(object map[string]any) (string, error) {
 	result, _, err := v.Eval(map[string]any{"object": object})
 	if err != nil {
-		return "", fmt.Errorf("%s: %s", v.source, text.Clip(err.Error(), 200))
+		return "", fmt.Errorf("%s: %s (write .? before a key that may be missing)", v.source, text.Clip(err.Error(), 200))
 	}
 	if optional, ok := result.(*types.Optional); ok {
 		result = types.NullValue

@@ -11,6 +11,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/rule/expr"
+	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
@@ -26,7 +27,7 @@ type liveOwner struct {
 type fieldValue struct{ name, value string }
 
 // directory reads the other owners of one type on one hub that have a claim, as they are needed.
-// Of those that are gone, it finds only the ones that it is asked for by name.
+// Of those that are gone, it finds only the ones that it is asked for by name or by a field.
 type directory struct {
 	a    *action.Attempt
 	rule *rule.Rule
@@ -110,12 +111,27 @@ func (d *directory) everyone(ctx context.Context) ([]expr.Owner, error) {
 		}
 		d.all = append(d.all, found...)
 	}
+	if err := d.addGone(ctx); err != nil {
+		return nil, err
+	}
 	for _, owner := range d.all {
 		for name, value := range owner.Values {
 			d.byField[fieldValue{name, value}] = append(d.byField[fieldValue{name, value}], owner)
 		}
 	}
 	return d.all, nil
+}
+
+// addGone adds the owners that asked, as they went, to keep what their fields name.
+func (d *directory) addGone(ctx context.Context) error {
+	if d.a.GoneOwners == nil || len(d.rule.Watch.Fields) == 0 {
+		return nil
+	}
+	return d.a.GoneOwners(ctx, d.hub, d.kind.Resource.String(), func(other events.Object) {
+		if _, listed := d.byUID[other.UID]; !listed && policy.IsClaim(other, true, d.a.Owner.UID) {
+			d.all = append(d.all, d.rule.Vars(d.hub, other))
+		}
+	})
 }
 
 func (d *directory) listAll(ctx context.Context) error {

@@ -57,6 +57,9 @@ func Dependent(f DependentFacts) Decision {
 	case f.FencedInside:
 		return decide(Hold, Fenced, "it holds objects that were created after the owner was deleted")
 	case f.strays() && !f.Approval.SystemNamespace:
+		if f.OwnerIsTarget {
+			return decide(Hold, SystemNamespace, f.namespace()+" is a system namespace; approve this task if it should really go, or else skip it")
+		}
 		return decide(Hold, SystemNamespace, "a target leads into the system namespace "+f.namespace()+
 			"; approve this task if what it selects there is really this owner's, or else skip it")
 	case f.OwnerIsTarget, f.Object.DeletionTimestamp == nil && !f.HandlesPause:

@@ -47,6 +47,8 @@ type Attempt struct {
 	Runtime Runtime
 	// Remembered, if set, returns the latest owner of a name on a hub as the watcher last saw it, or nil.
 	Remembered func(ctx context.Context, hub string, name events.Ref) (*events.Object, error)
+	// GoneOwners, if set, visits the owners of a type on a hub that have gone since this one was created.
+	GoneOwners func(ctx context.Context, hub, resource string, visit func(events.Object)) error
 	// Observe, if set, is shown each object that Dependents returns.
 	Observe func(*hub.Object)
 	// KeepsCopies has Dependents read objects whole, so that a snapshot needs no read of its own.
@@ -131,7 +133,7 @@ func (a *Attempt) Aside() *Attempt {
 	return &Attempt{
 		Task: a.Task, Rule: a.Rule, Hub: a.Hub, Guard: &guard.Guard{DryRun: true}, Approval: a.Approval,
 		Owner: a.Owner, Live: a.Live, Fence: a.Fence, Inferred: a.Inferred, FoundDeleting: a.FoundDeleting,
-		Remembered: a.Remembered, KeepsCopies: a.KeepsCopies,
+		Remembered: a.Remembered, GoneOwners: a.GoneOwners, KeepsCopies: a.KeepsCopies,
 		Runtime: &Scratch{Hubs: a.Runtime.OtherHub, Watched: func(Interest) {}},
 	}
 }

@@ -28,6 +28,9 @@ func (a *Attempt) Run(ctx context.Context, decision policy.Decision) (outcome Ou
 		if err := a.Rule.MissingField(a.Owner); err != nil {
 			return Outcome{}, Permanent(err)
 		}
+		if a.Inferred && len(a.Vars().Values) > 0 && !a.Owner.CreatedAt.IsZero() {
+			a.Warn("the deletion was not seen, so the fields are as Sexton last saw them")
+		}
 		a.Guard.Withheld = a.missedDeletion()
 		outcome, err = a.Rule.Action.Run(ctx, a)
 	case policy.Withdraw:

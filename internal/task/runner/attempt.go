@@ -168,6 +168,9 @@ func (r *run) explain(
 	}
 	if outcome.Reason == policy.Delayed {
 		r.result.Plan, r.result.PlanError = r.plan(ctx, a.Approval)
+		if action.IsPermanent(r.result.PlanError) {
+			outcome.Message += ", and the task will then fail: " + r.result.PlanError.Error()
+		}
 	}
 	return outcome, nil
 }
@@ -185,8 +188,8 @@ func (r *run) plan(ctx context.Context, approval policy.Approval) ([]events.Rece
 	preview := &action.Attempt{
 		Task: a.Task, Rule: a.Rule, Hub: a.Hub, Guard: &guard.Guard{DryRun: true}, Approval: approval,
 		Owner: a.Owner, Live: a.Live, Fence: a.Fence, Inferred: a.Inferred, FoundDeleting: a.FoundDeleting,
-		Remembered: a.Remembered,
-		Runtime:    &action.Scratch{Hubs: r.OtherHub, Watched: r.Watch, Memory: r.saved},
+		Remembered: a.Remembered, GoneOwners: a.GoneOwners,
+		Runtime: &action.Scratch{Hubs: r.OtherHub, Watched: r.Watch, Memory: r.saved},
 	}
 	_, err := preview.Plan(ctx, facts)
 	return preview.Guard.Plan(), err

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
 	"github.com/sexton-hq/sexton/internal/task"
 )
@@ -83,4 +84,14 @@ func (r *runner) remembered(ctx context.Context, hubName string, name events.Ref
 		return nil, err
 	}
 	return &row.Value.Object, nil
+}
+
+// goneOwners is the attempt's GoneOwners. What an earlier owner left, this one has taken over.
+func (r *run) goneOwners(ctx context.Context, hubName, resource string, visit func(events.Object)) error {
+	return r.inventory.Entries.Scan(ctx, inventory.KeysOf(hubName, resource), func(row bus.Row[inventory.Entry]) {
+		// The watcher may have yet to record that an owner is gone.
+		if gone := row.Value.Gone; gone == nil || !gone.Fence.Before(r.seen.Owner.CreatedAt) {
+			visit(row.Value.Object)
+		}
+	})
 }

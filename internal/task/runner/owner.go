@@ -23,7 +23,8 @@ func (r *run) readOwner(ctx context.Context) (*action.Attempt, policy.OwnerFacts
 	r.current = &action.Attempt{
 		Task: r.claimed.View(), Rule: r.rule.ForAttempt(r.earlierRules()...), Hub: r.hub,
 		Guard: r.Brakes.Guard(r.hub, r.rule),
-		Owner: r.seen.Owner, Approval: r.approval(), Runtime: r, Remembered: r.remembered, Lineages: r.lineages,
+		Owner: r.seen.Owner, Approval: r.approval(), Runtime: r, Remembered: r.remembered, GoneOwners: r.goneOwners,
+		Lineages: r.lineages,
 	}
 	r.current.Task.Changes = r.progress.Changes
 	r.current.Guard.Ledger, r.current.Guard.Snapshot, r.current.KeepsCopies = r, r.snapshot, r.takesSnapshots()

@@ -29,11 +29,13 @@ export function stuckPage({ hub }) {
    * @param {string} key
    * @param {Ref} ref
    */
-  async function toggle(key, { resource, namespace, name }) {
+  async function toggle(key, { resource, namespace, name, uid }) {
     if (explained.delete(key)) return void refresh();
     explained.set(key, null);
     refresh();
-    const tree = await get("/v1/why", { hub, resource, namespace, name }).then((why) => why.tree, (error) => ({ kind: "error", text: `no explanation for now: ${error.message}` }));
+    const tree = await get("/console/api/stuck/why", { hub, resource, namespace, name, uid }).then(
+      (why) => why.tree,
+      (error) => (error.status === 404 ? { kind: "note", text: error.message } : { kind: "error", text: `no explanation for now: ${error.message}` }));
     if (explained.has(key)) explained.set(key, tree);
     refresh();
   }

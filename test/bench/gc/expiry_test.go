@@ -9,10 +9,10 @@ import (
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
-// BenchmarkExpiry has 10,000 objects expire at 25 a second, and measures how late each goes.
+// BenchmarkExpiry has 10,000 objects expire at 50 a second, and measures how late each goes.
 // Beforehand it measures what they cost at rest, with all their notices out.
 func BenchmarkExpiry(b *testing.B) {
-	const count, perSecond, lead = 10_000, 25, 4 * time.Minute
+	const count, perSecond, lead = 10_000, 50, 4 * time.Minute
 	r := newRig(b)
 	first := time.Now().Add(lead).Truncate(time.Second)
 	date := func(i int) time.Time { return first.Add(time.Duration(i/perSecond) * time.Second) }

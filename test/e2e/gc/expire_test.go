@@ -22,7 +22,7 @@ func TestAnObjectGoesAtItsDateAfterANotice(t *testing.T) {
 notifications: [{name: ops, states: [expiring], ` + receiver.Keys + `}]
 rules:
   - {preset: ttl, watch: {resources: [apps.example.com]}, expire: {notice: 2s}}
-  - {name: trials, watch: {resources: [tenants.example.com], selector: plan=trial}, expire: {after: 3s, annotations: true}}
+  - {name: trials, watch: {resources: [tenants.example.com], selector: plan=trial}, expire: {after: 3s}}
 `)
 	brief, trial := h.Create(lab.App, "ttl/brief", lab.Annotation("sexton.dev/ttl", "4s")), h.Create(lab.Tenant, "trial", lab.Label("plan", "trial"))
 	dates := map[string]time.Time{
@@ -105,6 +105,8 @@ rules:
 	s.WaitTask(protected, apiv1.Waiting, "Kept")
 	s.WaitTask(inVault, apiv1.Waiting, "Kept")
 	s.WaitTask(unset, apiv1.Waiting, policy.BadExpiry)
+	annotated := h.Create(lab.App, "leases/annotated", past, lab.Annotation(policy.ProtectLabel, "true"))
+	lab.Says(t, s.WaitTask(annotated, apiv1.Waiting, policy.BadExpiry).Message, "must be a label")
 
 	s.CLI("pause")
 	first := h.Create(lab.App, "leases/first", past)

@@ -46,7 +46,7 @@ func TestAFieldOutlivesItsOwnerAndARestart(t *testing.T) {
 	if got := s.WaitEvent(owner, events.ObjectDeleted).Data.Object.Fields; !slices.Equal(got, want) {
 		t.Errorf("the event has the fields %v", got)
 	}
-	lab.Says(t, s.CLI("tasks", done.ID), "Field domain:", `"shop.example"`)
+	lab.Says(t, s.CLI("tasks", done.ID), "Field domain:", `"shop.example"`, "as Sexton last saw them")
 	lab.Says(t, s.WaitTask(lacking, apiv1.Dead, "").Message, "the field domain of Tenant lacking has no value", "no such key")
 	if strings.Contains(s.CLI("events", "-o", "jsonl"), "unkept") {
 		t.Error("the log has a value that no field names")
@@ -84,7 +84,7 @@ func TestReplayUsesTheFieldsThatWereKept(t *testing.T) {
 
 	s.Reload(records("object.spec.host", ""))
 	lab.Says(t, s.CLI("replay", "--since", "1h"), "the field domain was not kept of Tenant past")
-	s.Reload(strings.NewReplacer("{domain:", "{renamed:", "fields.domain", "fields.renamed").Replace(records("object.spec.domain", "")))
+	s.Reload(strings.NewReplacer("{domain:", "{renamed:", "fields.domain", "fields.renamed", "spec.domain", "?spec.?domain").Replace(records("object.spec.domain", "")))
 	s.CLI("replay", "--since", "1h", "--apply", "--yes")
 	record.WaitGone()
 }

@@ -68,6 +68,11 @@ rules:
 	lab.Untouched(namesakes)
 }
 
+func TestATypeThatCanNeverBeInstalledIsNamed(t *testing.T) {
+	s := cluster.Use(t).Run("rules: [{preset: ttl, watch: {resources: [configmap]}}]")
+	lab.Eventually(t, "a warning", func() bool { return strings.Contains(s.CLI("status"), `there is no type "configmap"`) })
+}
+
 func TestTypesThatAreNotInstalledAreWaitedFor(t *testing.T) {
 	h := cluster.Use(t)
 	fleet := lab.Kind{Group: "late.example.com", Version: "v1", Plural: "fleets", Kind: "Fleet"}

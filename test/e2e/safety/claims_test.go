@@ -146,7 +146,7 @@ func TestRule12ConfigCheckWarnsOfANamespaceFromALabel(t *testing.T) {
 	lab.Check(t, err)
 	said, err := lab.Command(binary, "config", "check", file).CombinedOutput()
 	lab.Check(t, err)
-	expectSays(t, string(said), "warning: ", "line 2: rules[0].gc.targets[0]", "labels or annotations", "ok: 1 rule")
+	expectSays(t, string(said), "warning: ", "line 2: rules[0].gc.targets[0]", "labels, annotations or fields", "ok: 1 rule")
 }
 
 func TestRule12AnOwnerThatSaidKeepItHasAClaimBeyondItsDeletion(t *testing.T) {

@@ -52,6 +52,62 @@ func TestRule12AValueThatALivingOwnerHasIsKept(t *testing.T) {
 	lab.Gone(shared)
 }
 
+func TestRule12AKeyThatIsMissingHidesNoOwner(t *testing.T) {
+	h := cluster.Use(t)
+	s := h.Run(`
+rules:
+  - name: pairs
+    watch: {resources: [tenants.example.com]}
+    gc:
+      targets:
+        - resource: configmaps
+          namespace: pairs
+          where: (object.data.one == owner.name || object.data.two == owner.name) && object.data.?keep.orValue("") == ""
+`)
+	first, shared := h.Create(lab.Tenant, "left"), h.Create(lab.ConfigMap, "pairs/both", "data: {one: left, two: right}")
+	h.Create(lab.Tenant, "right")
+	first.Delete()
+	s.WaitTask(first, apiv1.Done, "")
+	lab.Untouched(shared)
+}
+
+func TestRule11AnOwnerThatWentKeepsWhatItSharedByAField(t *testing.T) {
+	h := cluster.Use(t)
+	s := h.Run(byDomain)
+	const spec = "spec: {domain: shared}"
+	dev := lab.Label("tier", "dev")
+	shared := h.Create(lab.ConfigMap, "sites/shared", lab.Annotation("domain", "shared"))
+	second, first := h.Create(lab.App, "one/second", dev, spec), h.Create(lab.App, "one/first", dev, spec, lab.Label(policy.ProtectLabel, "true"))
+	first.Delete()
+	s.WaitTask(first, apiv1.Held, policy.Protected)
+	second.Delete()
+	done := s.WaitTask(second, apiv1.Done, "")
+	lab.Untouched(shared)
+	lab.Says(t, done.Kept[0].Detail, first.String())
+}
+
+func TestRule10AFailingConditionQuotesNoSecret(t *testing.T) {
+	h := cluster.Use(t)
+	const expired = `'timestamp(string(base64.decode(object.data.until))) < now'`
+	s := h.Run(`
+rules:
+  - {name: logins, watch: {resources: [tenants.example.com]}, gc: {targets: [{resource: secrets, namespace: odd, name: "${owner.name}", where: ` + expired + `}]}}
+  - {name: leases, watch: {resources: [secrets], selector: odd, where: ` + expired + `}, gc: {targets: [{resource: configmaps, name: "${owner.name}"}]}}
+`)
+	secret := h.Create(lab.Secret, "odd/shop", lab.Label("odd", "true"), "stringData: {until: hunter2-hunter2}")
+	owner := h.Create(lab.Tenant, "shop")
+	owner.Delete()
+	lab.Says(t, s.WaitTask(owner, apiv1.Retrying, "").Message, secret.String(), "could quote the Secret")
+	// A rule that cannot tell whether it matches must not look like one with nothing to do.
+	const warning = "rule leases leaves objects alone for which its watch.where fails, such as Secret odd/shop"
+	lab.Eventually(t, "a warning", func() bool { return strings.Contains(s.CLI("status"), warning) })
+	if said := s.CLI("status") + s.CLI("events", "-o", "jsonl") + s.Log(); strings.Contains(said, "hunter2") {
+		t.Errorf("the Secret is quoted:\n%s", said)
+	}
+	secret.Patch("stringData: {until: '2999-01-01T00:00:00Z'}")
+	lab.Eventually(t, "the warning to go", func() bool { return !strings.Contains(s.CLI("status"), warning) })
+}
+
 func TestRule10OnlyAllowedKeysOfASecretAreKept(t *testing.T) {
 	const rules = `
 rules:
