@@ -142,6 +142,9 @@ type Receipt struct {
 	// Forced marks the removal of another controller's finalizer: the work
 	// behind that finalizer was skipped.
 	Forced bool `json:"forced,omitempty"`
+	// By names the person who had the finalizer forced, and Reason is why they did.
+	By     string `json:"by,omitempty"`
+	Reason string `json:"reason,omitempty"`
 	// Unconfirmed marks a change whose answer was lost to a crash or a cut
 	// connection. It may or may not have been made.
 	Unconfirmed bool `json:"unconfirmed,omitempty"`

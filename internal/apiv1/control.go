@@ -15,6 +15,9 @@ type Approval struct {
 	Message string `json:"message"`
 	// RuleDigest, if given, must still be the task's.
 	RuleDigest string `json:"ruleDigest,omitempty"`
+	// Comment says why, for the record. Expect is as in Steering.
+	Comment string `json:"comment,omitempty"`
+	Expect  string `json:"expect,omitempty"`
 }
 
 // Release is the body of POST /v1/tasks/{id}/release.
@@ -22,6 +25,7 @@ type Release struct {
 	Finalizer string `json:"finalizer"`
 	// Shown holds the UIDs of the blockers that were shown.
 	Shown []string `json:"shown"`
+	Steering
 }
 
 // Scope is the body of POST /v1/pause and /v1/resume. An empty hub or rule is all.
@@ -42,6 +46,8 @@ type Orphan struct {
 	Fields map[string]string `json:"fields,omitempty"`
 	// ScannedAt is by the hub's clock. Nothing created after it is touched.
 	ScannedAt time.Time `json:"scannedAt"`
+	// Reason says why the task is opened, for the record.
+	Reason string `json:"reason,omitempty"`
 }
 
 // Status is the answer of GET /v1/status, and of a pause or a resume.

@@ -32,4 +32,6 @@ type ReplayStep struct {
 	Task      string           `json:"task,omitempty"`
 	Plan      []events.Receipt `json:"plan,omitempty"`
 	PlanCount int              `json:"planCount,omitempty"`
+	// Expect stands for the rules in force. A replay that sends it is refused once they have changed.
+	Expect string `json:"expect,omitempty"`
 }

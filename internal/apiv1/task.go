@@ -3,6 +3,7 @@ package apiv1
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -63,6 +64,11 @@ type Task struct {
 	CopiedAt time.Time `json:"copiedAt,omitzero"`
 	// Undo says whether it can be undone. A list leaves that out, and so does a task with nothing to undo.
 	Undo *Undo `json:"undo,omitempty"`
+	// Commands are the latest that people have given it, oldest first.
+	Commands []Command `json:"commands,omitempty"`
+	// Actions are the commands that it accepts now, and Left is what a skip has left behind. A list leaves both out.
+	Actions []Action `json:"actions,omitempty"`
+	Left    *Remains `json:"left,omitempty"`
 	// ApprovedBy names the token that approved it. No budget applies from then on.
 	ApprovedBy string    `json:"approvedBy,omitempty"`
 	CreatedAt  time.Time `json:"createdAt"`
@@ -85,6 +91,8 @@ type TaskStatus struct {
 	Stuck        bool             `json:"stuck"`
 	Blockers     []events.Blocker `json:"blockers"`
 	BlockerCount int              `json:"blockerCount"`
+	// Holders counts the finalizers of all blockers, if there are more of those than are listed.
+	Holders []Holder `json:"holders,omitempty"`
 	// Kept lists what was left alone on purpose.
 	Kept      []events.Blocker `json:"kept,omitempty"`
 	KeptCount int              `json:"keptCount,omitempty"`
@@ -131,28 +139,56 @@ func (t *Task) Delayed() error {
 	return nil
 }
 
-// HeldBy returns the task's terminating blockers that carry a finalizer, or an
-// error that says why there are none.
-func (t *Task) HeldBy(finalizer string) (held []events.Blocker, _ error) {
-	if t.State != Waiting || t.DryRun {
-		return nil, fmt.Errorf("%w: task %s is not waiting, or is a dry run", ErrWrongState, t.ID)
+// Skippable returns why the task cannot be skipped, or nil.
+func (t *Task) Skippable() error {
+	if t.State.Ended() {
+		return fmt.Errorf("%w: task %s is %s already", ErrWrongState, t.ID, t.State)
 	}
-	var others []string
-	for _, blocker := range t.Blockers {
-		if blocker.Since.IsZero() || blocker.UID == t.Owner.UID {
+	return nil
+}
+
+// HoldersOf groups the terminating blockers of an owner's task by their finalizers, in the order of their names.
+func HoldersOf(blockers []events.Blocker, ownerUID string) (holders []Holder) {
+	held := map[string][]events.Blocker{}
+	for _, blocker := range blockers {
+		if blocker.Since.IsZero() || blocker.UID == ownerUID {
 			continue
 		}
-		others = append(others, blocker.Finalizers...)
-		if slices.Contains(blocker.Finalizers, finalizer) {
-			held = append(held, blocker)
+		for _, name := range slices.Compact(slices.Sorted(slices.Values(blocker.Finalizers))) {
+			held[name] = append(held[name], blocker)
 		}
 	}
-	if len(held) == 0 {
-		slices.Sort(others)
-		return nil, fmt.Errorf("%w: no terminating blocker of task %s has the finalizer %q; %s",
-			ErrWrongState, t.ID, finalizer, text.Suggest(finalizer, slices.Compact(others)))
+	for _, name := range slices.Sorted(maps.Keys(held)) {
+		holders = append(holders, Holder{Finalizer: name, Objects: held[name], Count: len(held[name])})
 	}
-	return held, nil
+	return holders
+}
+
+// AllHolders returns the finalizers that hold the task's terminating blockers.
+func (t *Task) AllHolders() []Holder {
+	if len(t.Holders) > 0 {
+		return t.Holders
+	}
+	return HoldersOf(t.Blockers, t.Owner.UID)
+}
+
+// HeldBy returns the task's terminating blockers that carry a finalizer, or an
+// error that says why there are none.
+func (t *Task) HeldBy(finalizer string) (Holder, error) {
+	if t.State != Waiting || t.DryRun {
+		return Holder{}, fmt.Errorf("%w: task %s is not waiting, or is a dry run", ErrWrongState, t.ID)
+	}
+	var others []string
+	// The blockers may show a finalizer for which Holders had no room.
+	for _, holder := range slices.Concat(t.Holders, HoldersOf(t.Blockers, t.Owner.UID)) {
+		if holder.Finalizer == finalizer {
+			return holder, nil
+		}
+		others = append(others, holder.Finalizer)
+	}
+	slices.Sort(others)
+	return Holder{}, fmt.Errorf("%w: no terminating blocker of task %s has the finalizer %q; %s",
+		ErrWrongState, t.ID, finalizer, text.Suggest(finalizer, slices.Compact(others)))
 }
 
 // Objection returns what an ErrWrongState says, without its first words.

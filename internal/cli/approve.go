@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -25,6 +24,7 @@ func approveCommand() *cobra.Command {
 	rule := cmd.Flags().String("rule", "", "this rule's held tasks")
 	batch := cmd.Flags().String("batch", "", "the held tasks of this batch of maintenance requests")
 	all := cmd.Flags().Bool("all", false, "all held tasks")
+	reason := addReasonFlag(cmd)
 	cmd.ValidArgsFunction = completeTasks(flags)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		filtered := *all || *rule != "" || *batch != ""
@@ -47,15 +47,16 @@ func approveCommand() *cobra.Command {
 				say(cmd.OutOrStdout(), "No task is ready for approval yet.")
 				return nil
 			}
-			return approve(cmd, flags, client, ids, *yes, false)
+			return approve(cmd, flags, client, ids, *reason, *yes, false)
 		}
-		return approve(cmd, flags, client, args, *yes, true)
+		return approve(cmd, flags, client, args, *reason, *yes, true)
 	}
 	return cmd
 }
 
 func approvableWholesale(t *apiv1.Task) bool {
-	return t.Approvable() == nil && t.Reason != policy.Fenced
+	action, err := t.Action(apiv1.VerbApprove, "", apiv1.Situation{})
+	return err == nil && action.Wholesale
 }
 
 // approvable returns the IDs of the tasks that a wholesale approval may cover.
@@ -82,20 +83,27 @@ func approvable(cmd *cobra.Command, listed []*apiv1.Task) (ids []string) {
 }
 
 func approve(
-	cmd *cobra.Command, flags *clientFlags, client *apiv1.Client, names []string, yes, named bool,
+	cmd *cobra.Command, flags *clientFlags, client *apiv1.Client, names []string, reason string, yes, named bool,
 ) (failures error) {
 	out, changes := cmd.OutOrStdout(), 0
 	var tasks []*apiv1.Task
+	shown := map[string]apiv1.Steering{}
 	for _, name := range names {
 		t, err := findTask(cmd, flags, client, name)
 		if err != nil {
 			return err
 		}
-		if err := t.Approvable(); err != nil && named {
+		action, err := actionOf(t, apiv1.VerbApprove, "")
+		switch {
+		case err != nil && named:
 			return err
-		} else if err != nil || t.Reason == policy.Fenced && !named {
+		case action.Idle && !named:
+			say(cmd.ErrOrStderr(), "Leaving out task %s. %s", t.ID, action.Effect)
+			continue
+		case !action.Wholesale && !named:
 			continue // It has moved on since the list.
 		}
+		shown[t.ID] = steering(action, reason, !yes)
 		say(out, "%s  %s  %s  %s: %s", t.ID, t.Hub, t.Rule, t.Owner, t.Message)
 		printList(out, "Plan", t.Plan, t.PlanCount, describeReceipt)
 		if t.LastError != "" {
@@ -104,6 +112,7 @@ func approve(
 		if t.Undo != nil {
 			say(out, "This %s.", t.Undo.Message)
 		}
+		printSurprises(out, action)
 		tasks = append(tasks, t)
 		changes += t.PlanCount
 	}
@@ -118,6 +127,7 @@ func approve(
 	approved := 0
 	for _, t := range tasks {
 		approval := apiv1.Approval{Reason: t.Reason, Message: t.Message, RuleDigest: t.RuleDigest}
+		approval.Comment, approval.Expect = shown[t.ID].Reason, shown[t.ID].Expect
 		_, err := apiv1.Post[apiv1.Task](cmd.Context(), client, taskPath(t.ID)+"/approve", approval)
 		failures = errors.Join(failures, err)
 		if err == nil {

@@ -41,7 +41,7 @@ func releaseCommand(parts process.Parts) *cobra.Command {
 	flags.StringVar(&f.finalizer, "finalizer", "", "the finalizer to remove")
 	flags.BoolVar(&f.direct, "direct", false, "free the named object itself, with your own credentials")
 	flags.BoolVar(&f.contents, "contents", false, "with --direct, free what is inside the named Namespace instead")
-	flags.StringVar(&f.reason, "reason", "", "with --direct: why, for the Kubernetes Event")
+	flags.StringVar(&f.reason, "reason", "", "why, for the record and the Kubernetes Event")
 	flags.Lookup("dry-run").Usage = "with --direct, only show what would be freed"
 	cobra.CheckErr(flags.MarkHidden("gc-resource-list"))
 	cobra.CheckErr(cmd.MarkFlagRequired("finalizer"))
@@ -51,7 +51,7 @@ func releaseCommand(parts process.Parts) *cobra.Command {
 			return f.releaseDirectly(cmd, args)
 		}
 		// A server would pass over these, and so do what the user has not asked for.
-		onlyDirect := []string{"contents", "reason", "dry-run", "config", "preset"}
+		onlyDirect := []string{"contents", "dry-run", "config", "preset"}
 		if i := slices.IndexFunc(onlyDirect, flags.Changed); i >= 0 {
 			return fmt.Errorf("--%s needs --direct", onlyDirect[i])
 		}
@@ -73,23 +73,23 @@ func (f *releaseFlags) releaseBlockers(cmd *cobra.Command, named string) error {
 	if err != nil {
 		return err
 	}
-	held, err := t.HeldBy(f.finalizer)
+	action, err := actionOf(t, apiv1.VerbRelease, f.finalizer)
 	if err != nil {
 		return err
 	}
 	out := cmd.OutOrStdout()
-	printList(out, "Blocking "+t.Owner.String(), held, len(held)+t.BlockerCount-len(t.Blockers), inspect.Blocker)
-	say(out, "Whatever the controller behind %s still had to do for them is skipped.", f.finalizer)
+	printList(out, "Blocking "+t.Owner.String(), action.Holder.Objects, action.Holder.Count, inspect.Blocker)
+	printEffect(out, action)
 	if err := confirm(cmd, *f.yes, "Remove that finalizer from them?"); err != nil {
 		return err
 	}
-	request := apiv1.Release{Finalizer: f.finalizer}
-	for _, blocker := range held {
+	request := apiv1.Release{Finalizer: f.finalizer, Steering: steering(action, f.reason, !*f.yes)}
+	for _, blocker := range action.Holder.Objects {
 		request.Shown = append(request.Shown, blocker.UID)
 	}
 	if _, err := apiv1.Post[apiv1.Task](cmd.Context(), client, taskPath(t.ID)+"/release", request); err != nil {
 		return err
 	}
-	say(out, "Task %s will remove it, and write forced receipts.", t.ID)
+	say(out, "Task %s will remove it, and write forced receipts%s.", t.ID, mark(action.Idle, "but not yet"))
 	return nil
 }

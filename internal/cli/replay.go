@@ -29,8 +29,12 @@ func replayCommand() *cobra.Command {
 	rule := cmd.Flags().String("rule", "", "only this rule")
 	name := cmd.Flags().String("name", "", "only owners of this name")
 	apply := cmd.Flags().Bool("apply", false, "open the tasks, and follow them")
+	reason := cmd.Flags().String("reason", "", "with --apply: why, for the record")
 	cobra.CheckErr(cmd.MarkFlagRequired("since"))
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if *reason != "" && !*apply {
+			return errReasonNeedsApply
+		}
 		client, err := flags.connect()
 		if err != nil {
 			return err
@@ -50,6 +54,12 @@ func replayCommand() *cobra.Command {
 			if err := confirm(cmd, false, "Open them?"); err != nil {
 				return err
 			}
+			if preview.expect != "" {
+				query.Set("expect", preview.expect)
+			}
+		}
+		if *reason != "" {
+			query.Set("reason", *reason)
 		}
 		applied, err := r.pass(true, *yes)
 		r.tell("Opened %s.", text.Count(len(applied.tasks), "task"))
@@ -76,6 +86,8 @@ func (r replaying) tell(format string, args ...any) { say(r.output.aside(r.cmd),
 type replayTotals struct {
 	tasks             []string
 	changes, failures int
+	// expect stands for the rules that the steps were made with.
+	expect string
 }
 
 func (t replayTotals) failure() error {
@@ -92,6 +104,7 @@ func (r replaying) pass(apply, printAll bool) (totals replayTotals, err error) {
 		each = apiv1.PostEach[apiv1.ReplayStep]
 	}
 	err = each(r.cmd.Context(), r.client, "/v1/replay", r.query, func(step apiv1.ReplayStep) error {
+		totals.expect = step.Expect
 		switch step.Verdict {
 		case apiv1.ReplayOpens:
 			totals.tasks = append(totals.tasks, step.Task)

@@ -47,8 +47,12 @@ func scanCommand(parts process.Parts) *cobra.Command {
 		"only the orphans of this owner; with --apply, also if it is in doubt")
 	apply := cmd.Flags().Bool("apply", false, "have the server open held tasks for the orphans")
 	exitCode := cmd.Flags().Bool("exit-code", false, "exit with 2 if anything is found; an error is still 1")
+	reason := cmd.Flags().String("reason", "", "with --apply: why, for the record")
 	acceptYesFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (failures error) {
+		if *reason != "" && !*apply {
+			return errReasonNeedsApply
+		}
 		hubs, err := configuration.direct(cmd.Context(), flags.hub)
 		if err != nil {
 			return err
@@ -76,7 +80,7 @@ func scanCommand(parts process.Parts) *cobra.Command {
 			}
 		})
 		if err == nil && *apply {
-			err = adoptOrphans(cmd, output.aside(cmd), flags, result, options.Name != "")
+			err = adoptOrphans(cmd, output.aside(cmd), flags, result, options.Name != "", *reason)
 		}
 		if failures == nil && err == nil && *exitCode && slices.ContainsFunc(result.Hubs, scan.Report.Found) {
 			return errFound
@@ -88,7 +92,7 @@ func scanCommand(parts process.Parts) *cobra.Command {
 
 // adoptOrphans goes on past an orphan that the server turns down.
 func adoptOrphans(
-	cmd *cobra.Command, out io.Writer, flags *clientFlags, result scanResult, named bool,
+	cmd *cobra.Command, out io.Writer, flags *clientFlags, result scanResult, named bool, reason string,
 ) (failures error) {
 	client, err := flags.connect()
 	if err != nil {
@@ -103,6 +107,7 @@ func adoptOrphans(
 			}
 			request := apiv1.Orphan{
 				Cluster: report.Cluster, Rule: orphan.Rule, Owner: orphan.Owner, Fields: orphan.Fields, ScannedAt: report.Time,
+				Reason: reason,
 			}
 			t, err := apiv1.Post[apiv1.Task](cmd.Context(), client, "/v1/scan", request)
 			switch problem, refused := errors.AsType[*apiv1.Problem](err); {

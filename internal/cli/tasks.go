@@ -169,6 +169,22 @@ func printTask(out io.Writer, t *apiv1.Task) {
 	printList(out, "Blocked by", t.Blockers, t.BlockerCount, inspect.Blocker)
 	printList(out, "Left alone", t.Kept, t.KeptCount, inspect.Blocker)
 	printList(out, "Plan", t.Plan, t.PlanCount, describeReceipt)
+	if t.Left != nil {
+		printRemains(out, "Left behind by the skip", t.Left)
+	}
+	printList(out, "Steered", t.Commands, 0, describeCommand)
+}
+
+func describeCommand(c apiv1.Command) string {
+	what := strings.TrimSpace(string(c.Verb) + " " + c.Finalizer)
+	return c.At.Format(time.RFC3339) + "  " + what + " " + byWhom(c.By, c.Reason)
+}
+
+func byWhom(name, reason string) string {
+	if reason == "" {
+		return "by " + name
+	}
+	return "by " + name + ": " + reason
 }
 
 func printList[T any](out io.Writer, title string, items []T, total int, describe func(T) string) {
@@ -188,5 +204,9 @@ func describeReceipt(r events.Receipt) string {
 	if r.Detail != "" {
 		line += ": " + r.Detail
 	}
-	return line + mark(r.Forced, "forced") + mark(r.Unconfirmed, "unconfirmed")
+	forced := "forced"
+	if r.By != "" {
+		forced += " " + byWhom(r.By, r.Reason)
+	}
+	return line + mark(r.Forced, forced) + mark(r.Unconfirmed, "unconfirmed")
 }

@@ -32,7 +32,11 @@ func uninstallCommand(parts process.Parts) *cobra.Command {
 	rule := cmd.Flags().String("rule", "", "only this rule, which may be a removed one")
 	adopted := cmd.Flags().Bool("include-adopted", false, "also remove finalizers that bear another controller's name")
 	leftovers := cmd.Flags().Bool("leftovers", false, "only finalizers that no rule holds any more; no rule is stopped")
+	reason := cmd.Flags().String("reason", "", "why, for the record in the ConfigMap "+uninstall.ConfigMap)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if *leftovers && *reason != "" {
+			return errors.New("--leftovers leaves no record, so it takes no --reason")
+		}
 		c, err := configuration.loadInForce(cmd.Context(), server.hub)
 		if err != nil {
 			return err
@@ -44,7 +48,7 @@ func uninstallCommand(parts process.Parts) *cobra.Command {
 		}
 		out, total := cmd.OutOrStdout(), 0
 		for i := range requests {
-			requests[i].IncludeAdopted = *adopted
+			requests[i].IncludeAdopted, requests[i].Reason = *adopted, *reason
 			findings, err := requests[i].Plan(cmd.Context())
 			if err != nil {
 				return err

@@ -142,14 +142,12 @@ func (c Case) resumeCommand(t *apiv1.Task) []string {
 
 // releasable returns the finalizers that "sexton release" would take for a task.
 func releasable(t *apiv1.Task) (names []string) {
-	for _, blocker := range t.Blockers {
-		names = append(names, blocker.Finalizers...)
+	for _, holder := range t.AllHolders() {
+		if _, err := t.HeldBy(holder.Finalizer); err == nil {
+			names = append(names, holder.Finalizer)
+		}
 	}
-	slices.Sort(names)
-	return slices.DeleteFunc(slices.Compact(names), func(name string) bool {
-		_, err := t.HeldBy(name)
-		return err != nil
-	})
+	return names
 }
 
 func advice(when string, words ...string) apiv1.Node {

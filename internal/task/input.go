@@ -76,14 +76,14 @@ type Command interface {
 }
 
 // Retry has a task tried again now, whatever its state. It undoes a skip.
-type Retry struct{ Actor string }
+type Retry struct{ Actor, Reason string }
 
 // RunNow ends a task's delay.
-type RunNow struct{ Actor string }
+type RunNow struct{ Actor, Reason string }
 
 // Skip has a task end with its work undone, and let its owner go.
 type Skip struct {
-	Actor string
+	Actor, Reason string
 	// RuleRemoved says that no worker would carry the skip out. The task then ends at
 	// once, and its finalizer stays until "sexton uninstall" takes it off.
 	RuleRemoved bool
@@ -92,22 +92,22 @@ type Skip struct {
 // Approve lets a held task go on. If the task is now held for something else than the
 // person was shown, or under another version of its rule, nothing is approved.
 type Approve struct {
-	Actor string
-	Shown apiv1.Approval
+	Actor, Reason string
+	Shown         apiv1.Approval
 }
 
 // Release has a finalizer forced off the objects that block a task. Shown holds the
 // UIDs of those that the person saw.
 type Release struct {
-	Actor, Finalizer string
-	Shown            []string
+	Actor, Reason, Finalizer string
+	Shown                    []string
 }
 
 // Revive creates the task of a gone owner for a scan or a replay, or starts one that
 // has ended afresh: no earlier approval or charge covers the new work.
 type Revive struct {
 	Subject
-	Actor string
+	Actor, Reason string
 	// Type is that of its event.
 	Type events.Type
 	Gone inventory.Gone
@@ -115,28 +115,38 @@ type Revive struct {
 	Gate *policy.Gate
 }
 
-func (c Retry) event(r, _ *Record) events.Event { return r.command(events.OperatorRetry, c.Actor, "") }
+func (c Retry) event(r, _ *Record) events.Event {
+	return r.command(events.OperatorRetry, c.Actor, c.Reason)
+}
 
 func (c RunNow) event(r, _ *Record) events.Event {
-	return r.command(events.OperatorRunNow, c.Actor, "")
+	return r.command(events.OperatorRunNow, c.Actor, c.Reason)
 }
 
 func (c Skip) event(r, _ *Record) events.Event {
 	if c.RuleRemoved {
-		return r.command(events.OperatorSkip, c.Actor, "its rule was removed")
+		return r.command(events.OperatorSkip, c.Actor, Detail("its rule was removed", c.Reason))
 	}
-	return r.command(events.OperatorSkip, c.Actor, "")
+	return r.command(events.OperatorSkip, c.Actor, c.Reason)
 }
 
 func (c Approve) event(r, _ *Record) events.Event {
-	return r.command(events.OperatorApprove, c.Actor, "")
+	return r.command(events.OperatorApprove, c.Actor, c.Reason)
 }
 
 func (c Release) event(r, _ *Record) events.Event {
-	return r.command(events.OperatorRelease, c.Actor, c.Finalizer)
+	return r.command(events.OperatorRelease, c.Actor, Detail(c.Finalizer, c.Reason))
 }
 
-func (c Revive) event(_, r *Record) events.Event { return r.command(c.Type, c.Actor, "") }
+func (c Revive) event(_, r *Record) events.Event { return r.command(c.Type, c.Actor, c.Reason) }
+
+// Detail returns the detail of a command's event: what it was about, and then the reason, if one was given.
+func Detail(about, reason string) string {
+	if reason == "" {
+		return about
+	}
+	return about + ": " + reason
+}
 
 func (r *Record) command(kind events.Type, actor, detail string) events.Event {
 	event := r.Event(kind, strconv.Itoa(r.Reopened), actor)
@@ -195,6 +205,8 @@ type Result struct {
 	Plan         []events.Receipt
 	PlanError    error
 	NewestFenced time.Time
+	// Left is what a person's skip leaves behind, if the attempt has looked.
+	Left *apiv1.Remains
 	// SkipSpent and Forced say that a person's skip, or release, has run its course.
 	SkipSpent, Forced bool
 	Interests         []action.Interest

@@ -24,6 +24,8 @@ const (
 	MaxBlockers = 20
 	MaxPlan     = 200
 	maxMessage  = 2048
+	// maxHeld bounds the objects that all of a task's Holders name together.
+	maxHeld = 100
 	// maxListSize bounds each of them in bytes, as a name may take kilobytes.
 	maxListSize = 96 << 10
 )
@@ -62,6 +64,10 @@ type Record struct {
 	// a person skips the task.
 	UndoneBy   string `json:"undoneBy,omitempty"`
 	KeepsOwner bool   `json:"keepsOwner,omitempty"`
+	// Left is what the skip leaves behind.
+	Left *apiv1.Remains `json:"left,omitempty"`
+	// Commands are the latest that people have given the task.
+	Commands []apiv1.Command `json:"commands,omitempty"`
 	policy.Approval
 	// RanUnder is the rule's WorkDigest in the attempt that made the status and the plan.
 	RanUnder string       `json:"ranUnder,omitempty"`
@@ -136,6 +142,9 @@ type Force struct {
 	// were only the first of their wave.
 	Shown []string `json:"shown"`
 	More  bool     `json:"more,omitempty"`
+	// By names the person, and Reason is theirs.
+	By     string `json:"by,omitempty"`
+	Reason string `json:"reason,omitempty"`
 }
 
 // Lease says which process is running the task.
@@ -209,7 +218,7 @@ func (r *Record) View() *apiv1.Task {
 		ID: r.ID, Hub: r.Hub, Rule: r.Rule, Worker: r.Worker, DryRun: r.DryRun, CreatedAt: r.CreatedAt,
 		Owner: r.Owner, Gone: (*apiv1.Gone)(r.Gone), TaskStatus: r.status(), OtherHubs: r.OtherHubs,
 		Origin: r.Origin, SkippedBy: r.SkippedBy, ApprovedBy: r.Approval.By, RuleDigest: r.RanUnder,
-		UndoneBy: r.UndoneBy, CopiedAt: r.Snapshots.LastAt,
+		UndoneBy: r.UndoneBy, CopiedAt: r.Snapshots.LastAt, Commands: r.Commands,
 	}
 	if r.Request != nil && json.Unmarshal(r.Request, &view.Request) != nil {
 		view.Request = nil // Its worker says that it is unreadable.

@@ -2,6 +2,7 @@ package task
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
@@ -28,6 +29,7 @@ func (res Result) apply(r *Record, now time.Time) error {
 		r.succeed(res, now)
 	}
 	r.Warning = cmp.Or(text.Clip(res.Warning, maxMessage), r.Warning)
+	r.Left = cmp.Or(res.Left, r.Left)
 	r.noteHang(res, now)
 	if res.Seen.Deleting && !r.Deleting {
 		r.trigger(now) // The attempt has found the deletion before its event came.
@@ -94,6 +96,10 @@ func (r *Record) succeed(res Result, now time.Time) {
 
 	r.State, r.Reason, r.Message = outcome.State, outcome.Reason, text.Clip(outcome.Message, maxMessage)
 	r.Blockers, r.BlockerCount = head(outcome.Blockers, MaxBlockers), len(outcome.Blockers)
+	r.Holders = nil
+	if r.BlockerCount > len(r.Blockers) {
+		r.Holders = holdersOf(outcome.Blockers, r.Owner.UID)
+	}
 	r.Kept, r.KeptCount = head(res.Kept, MaxBlockers), len(res.Kept)
 	r.Until = cmp.Or(outcome.Until, r.Until)
 	if r.State == apiv1.Skipped {
@@ -128,6 +134,24 @@ func (r *Record) succeed(res Result, now time.Time) {
 	}
 }
 
+// holdersOf counts the finalizers of more blockers than a task lists. The more finalizers there
+// are, the fewer objects each names.
+func holdersOf(blockers []events.Blocker, ownerUID string) []apiv1.Holder {
+	holders := apiv1.HoldersOf(blockers, ownerUID)
+	if len(holders) == 0 {
+		return nil
+	}
+	holders = holders[:min(len(holders), maxHeld)]
+	for i, holder := range holders {
+		named := text.Fitting(holder.Objects, min(MaxBlockers, maxHeld/len(holders)), maxListSize/len(holders), text.Size)
+		holders[i].Objects = slices.Clone(holder.Objects[:max(named, 1)])
+		for j := range holders[i].Objects {
+			holders[i].Objects[j].Finalizers = []string{holder.Finalizer}
+		}
+	}
+	return head(holders, maxHeld)
+}
+
 func (r *Record) fail(res Result, now time.Time) {
 	r.rememberDone()
 	r.Attempts++
@@ -137,7 +161,10 @@ func (r *Record) fail(res Result, now time.Time) {
 	}
 	r.Message = text.Clip(text.Redact(res.Failure.Error()), maxMessage)
 	r.LastError, r.NextAttempt = r.Message, time.Time{}
-	r.Blockers, r.BlockerCount = []events.Blocker{}, 0
+	r.Blockers, r.BlockerCount, r.Holders = []events.Blocker{}, 0, nil
+	if !r.DryRun {
+		r.Plan, r.PlanCount = nil, 0 // The attempt may have made a part of it.
+	}
 	switch {
 	case action.IsPermanent(res.Failure):
 		r.State, r.Reason = apiv1.Dead, "PermanentError"

@@ -26,7 +26,7 @@ func Apply(before *Record, input Input, now time.Time) (*Record, error) {
 	if err := input.apply(&after, now.UTC()); err != nil {
 		return before, err
 	}
-	after.forgetSpentUndo()
+	after.forgetSpentSkip()
 	if !after.exists() || before != nil && reflect.DeepEqual(*before, after) {
 		return before, nil
 	}
@@ -187,16 +187,6 @@ func (c Submit) apply(r *Record, now time.Time) error {
 	return nil
 }
 
-// commanded ends every command: the task runs again to carry it out.
-func (r *Record) commanded(now time.Time) error {
-	if !r.exists() {
-		return ErrNotFound
-	}
-	r.Reopened++
-	r.UpdatedAt = now
-	return nil
-}
-
 func (c Retry) apply(r *Record, now time.Time) error {
 	if r.State == apiv1.Dead || r.State.Ended() {
 		r.rememberDone()
@@ -204,7 +194,7 @@ func (c Retry) apply(r *Record, now time.Time) error {
 	}
 	r.SkippedBy, r.Failures, r.Crashes, r.FailingSince = "", 0, 0, time.Time{}
 	r.Lineages = nil // Whoever asks may have stopped the controller.
-	return r.commanded(now)
+	return r.commanded(apiv1.Command{Verb: apiv1.VerbRetry, By: c.Actor, Reason: c.Reason}, now)
 }
 
 func (c RunNow) apply(r *Record, now time.Time) error {
@@ -215,15 +205,17 @@ func (c RunNow) apply(r *Record, now time.Time) error {
 		return r.refuse("was skipped by %s", r.SkippedBy)
 	}
 	r.RunNowBy = c.Actor
-	return r.commanded(now)
+	return r.commanded(apiv1.Command{Verb: apiv1.VerbRunNow, By: c.Actor, Reason: c.Reason}, now)
 }
 
 func (c Skip) apply(r *Record, now time.Time) error {
-	if r.State.Ended() {
-		return r.refuse("is %s already", r.State)
+	if err := r.View().Skippable(); err != nil {
+		return err
 	}
 	r.SkippedBy, r.KeepsOwner = c.Actor, false
+	r.Left = cmp.Or(r.Left, r.KnownRemains("no worker has been able to look since the skip"))
 	if c.RuleRemoved {
+		r.Left = r.KnownRemains(UnlistedWithoutRule)
 		r.Handled, r.Interests = r.Reopened+1, nil
 		r.TaskStatus = apiv1.TaskStatus{
 			State: apiv1.Skipped, Reason: policy.SkippedByOperator,
@@ -232,7 +224,7 @@ func (c Skip) apply(r *Record, now time.Time) error {
 			Blockers: []events.Blocker{}, Attempts: r.Attempts, Changes: r.Changes,
 		}
 	}
-	return r.commanded(now)
+	return r.commanded(apiv1.Command{Verb: apiv1.VerbSkip, By: c.Actor, Reason: c.Reason}, now)
 }
 
 func (c Approve) apply(r *Record, now time.Time) error {
@@ -245,19 +237,31 @@ func (c Approve) apply(r *Record, now time.Time) error {
 	}
 	r.Approval = r.Approval.Grant(c.Actor, r.Reason, r.NewestFenced)
 	r.Approval.RuleDigest = r.RanUnder
-	return r.commanded(now)
+	return r.commanded(apiv1.Command{Verb: apiv1.VerbApprove, By: c.Actor, Reason: c.Reason}, now)
 }
 
 func (c Release) apply(r *Record, now time.Time) error {
-	held, err := r.View().HeldBy(c.Finalizer)
+	t := r.View()
+	holder, err := t.HeldBy(c.Finalizer)
 	if err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(held, func(b events.Blocker) bool { return slices.Contains(c.Shown, b.UID) }) {
+	var shown []string
+	for _, held := range slices.Concat(holder.Objects, r.Blockers) {
+		carries := slices.Contains(held.Finalizers, c.Finalizer) && !held.Since.IsZero() && held.UID != r.Owner.UID
+		if carries && slices.Contains(c.Shown, held.UID) && !slices.Contains(shown, held.UID) {
+			shown = append(shown, held.UID)
+		}
+	}
+	if len(shown) == 0 {
 		return r.refuse("is now blocked by other objects than were shown; look again")
 	}
-	r.Force = &Force{Finalizer: c.Finalizer, Shown: head(c.Shown, MaxBlockers), More: r.BlockerCount > len(r.Blockers)}
-	return r.commanded(now)
+	allShown := t.Counted(c.Finalizer) && holder.Count <= len(shown)
+	r.Force = &Force{
+		Finalizer: c.Finalizer, Shown: shown, More: r.BlockerCount > len(r.Blockers) && !allShown,
+		By: c.Actor, Reason: c.Reason,
+	}
+	return r.commanded(apiv1.Command{Verb: apiv1.VerbRelease, Finalizer: c.Finalizer, By: c.Actor, Reason: c.Reason}, now)
 }
 
 func (c Revive) apply(r *Record, now time.Time) error {
@@ -274,7 +278,11 @@ func (c Revive) apply(r *Record, now time.Time) error {
 	r.trigger(inventory.DeletedAt(c.Owner, &c.Gone))
 	r.startOver()
 	r.State, r.Reason, r.Message = apiv1.Pending, "", ""
-	return r.commanded(now)
+	verb := apiv1.VerbReplay
+	if c.Type == events.OperatorScan {
+		verb = apiv1.VerbScan
+	}
+	return r.commanded(apiv1.Command{Verb: verb, By: c.Actor, Reason: c.Reason}, now)
 }
 
 // What workers report.

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 )
 
 // Undo stops a task, so that what it deleted can be put back. It is a skip that also fits a task
@@ -29,12 +30,12 @@ func (c Undo) apply(r *Record, now time.Time) error {
 		// It needs no attempt. Counting the command still gives the next one's event an ID of its own.
 		r.Handled++
 	}
-	return r.commanded(now)
+	return r.commanded(apiv1.Command{Verb: apiv1.VerbUndo, By: c.Actor, Reason: c.Reason}, now)
 }
 
-// forgetSpentUndo ends an undo along with the skip that it is.
-func (r *Record) forgetSpentUndo() {
+// forgetSpentSkip ends an undo along with the skip that it is, and drops that skip's list.
+func (r *Record) forgetSpentSkip() {
 	if r.SkippedBy == "" {
-		r.UndoneBy, r.KeepsOwner = "", false
+		r.UndoneBy, r.KeepsOwner, r.Left = "", false, nil
 	}
 }

@@ -53,7 +53,16 @@ func (a *api) shownTask(who caller, t *apiv1.Task) *apiv1.Task {
 	}
 	shown := *t
 	shown.Message, shown.Warning, shown.LastError = hiddenMessage, "", ""
-	shown.Blockers, shown.Kept = []events.Blocker{}, nil
+	shown.Blockers, shown.Kept, shown.Holders = []events.Blocker{}, nil, nil
+	// Such a caller may only skip the task.
+	shown.Actions = slices.DeleteFunc(slices.Clone(t.Actions), func(a apiv1.Action) bool { return a.Verb != apiv1.VerbSkip })
+	shown.Commands = slices.Clone(t.Commands)
+	for i := range shown.Commands {
+		shown.Commands[i].Finalizer = ""
+	}
+	if t.Left != nil {
+		shown.Left = hiddenRemains()
+	}
 	shown.Plan = madeOn(t.Plan, func(where string) bool { return !slices.Contains(unseen, where) })
 	return &shown
 }

@@ -3,8 +3,11 @@ package api
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
+	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sync/semaphore"
@@ -13,6 +16,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/inspect/replay"
+	"github.com/sexton-hq/sexton/internal/task"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -46,8 +50,10 @@ func (a *api) replayRoutes() []route {
 	})
 	apply := stream(route{
 		path: "/v1/replay", summary: "Open the tasks that past events call for under today's rules",
-		query: query, role: admin,
+		query: maps.Clone(query), role: admin,
 	}, a.replay)
+	apply.query["reason"] = "Why, for the record"
+	apply.query["expect"] = "That of a preview's steps; the replay is refused if the rules have changed since"
 	apply.method = http.MethodPost
 	return []route{preview, apply}
 }
@@ -59,6 +65,10 @@ func (a *api) replay(r *request) (func(func(apiv1.ReplayStep) error) error, erro
 	hubs, err := a.hubsFor(r, r.param("hub"))
 	if err != nil {
 		return nil, err
+	}
+	expect := a.replayedRules(r.param("rule"))
+	if shown := r.param("expect"); shown != "" && shown != expect {
+		return nil, apiv1.Errorf(http.StatusConflict, "the rules have changed since the replay was shown; look again")
 	}
 	past, err := a.readPast(r, hubs)
 	if err != nil {
@@ -87,6 +97,7 @@ func (a *api) replay(r *request) (func(func(apiv1.ReplayStep) error) error, erro
 			}
 			group.Wait()
 			for _, step := range slices.Concat(steps...) {
+				step.Expect = expect
 				if err := send(step); err != nil {
 					return err
 				}
@@ -94,6 +105,18 @@ func (a *api) replay(r *request) (func(func(apiv1.ReplayStep) error) error, erro
 		}
 		return nil
 	}, nil
+}
+
+// replayedRules stands for what the rule of this name would do, or without one every rule.
+func (a *api) replayedRules(only string) string {
+	var digests []string
+	for _, r := range a.state().Rules {
+		if r.Replayable() && (only == "" || r.Name == only) {
+			digests = append(digests, fmt.Sprint(r.Name, " ", r.DryRun, " ", r.WorkDigest))
+		}
+	}
+	slices.Sort(digests)
+	return task.IDOf(strings.Join(digests, ","))
 }
 
 // readPast returns the events about owners that a request selects, each once.
@@ -157,7 +180,7 @@ func (a *api) replayOn(r *request, hubName string) (*replay.Replay, error) {
 		Allowed: func(ruleName string) error { return a.mayCause(r.caller, hubName, ruleName, nil) },
 	}
 	if r.Method == http.MethodPost {
-		on.Actor = r.caller.name
+		on.Actor, on.Reason = r.caller.name, reasonOf(r.param("reason"))
 	}
 	skipped, err := a.selectTasks([]string{hubName}, func(t *apiv1.Task) bool { return t.SkippedBy != "" })
 	for _, t := range skipped {
@@ -168,7 +191,10 @@ func (a *api) replayOn(r *request, hubName string) (*replay.Replay, error) {
 
 // logReplay records the request. Each task that it opens gets an event of its own.
 func (a *api) logReplay(r *request, hubs []string) error {
-	data := events.Data{Actor: r.caller.name, Detail: text.Clip(r.URL.Query().Encode(), maxReason)}
+	selection := r.URL.Query()
+	selection.Del("reason")
+	detail := task.Detail(text.Clip(selection.Encode(), maxReason), reasonOf(r.param("reason")))
+	data := events.Data{Actor: r.caller.name, Detail: detail}
 	for _, hubName := range hubs {
 		data.Hub = hubName
 		if err := a.Bus.Publish(r.Context(), events.New(events.OperatorReplay, data, rand.Text())); err != nil {

@@ -79,7 +79,7 @@ func (a *api) adopt(r *request, orphan apiv1.Orphan) (*apiv1.Task, error) {
 	fence := slices.MinFunc([]time.Time{orphan.ScannedAt, h.Now()}, time.Time.Compare).Truncate(time.Second).UTC()
 	subject := task.Subject{Hub: h.Name, Rule: cleanup.Ref(), Owner: gone}
 	return a.Tasks.Steer(r.Context(), h.Name, subject.TaskID(), task.Revive{
-		Subject: subject, Actor: r.caller.name, Type: events.OperatorScan,
+		Subject: subject, Actor: r.caller.name, Reason: reasonOf(orphan.Reason), Type: events.OperatorScan,
 		Gone: inventory.Gone{Fence: fence, Inferred: true},
 		Gate: &policy.Gate{Reason: policy.Orphaned, Message: "a scan at " + fence.Format(time.RFC3339) +
 			" found its dependents without it; \"sexton approve\" lets this task run"},

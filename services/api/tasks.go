@@ -133,22 +133,6 @@ func (a *api) page(pass func(*apiv1.Task) bool, after, limit string) (list apiv1
 	return list, nil
 }
 
-func (a *api) getTask(r *request) (*apiv1.Task, error) {
-	record, err := a.findTask(r, r.PathValue("id"))
-	if err != nil {
-		return nil, err
-	}
-	t := record.View()
-	t.Undo = a.undoOf(r.Context(), record)
-	if !t.DryRun {
-		t.Followers = a.state().Rules.On(t.Hub).Watching(t.Owner.Resource).Following(t.Rule).Names()
-	}
-	if own := a.state().Rules.On(t.Hub).Get(t.Rule); own != nil && !own.DryRun {
-		t.Finalizer = own.Finalizer
-	}
-	return a.shownTask(r.caller, t), nil
-}
-
 // findTask reads a task from the store, by its ID or an unambiguous start of it.
 func (a *api) findTask(r *request, id string) (*task.Record, error) {
 	hubs, err := a.hubsFor(r, "")

@@ -212,7 +212,7 @@ func (a *api) stopForUndo(r *request, body apiv1.UndoRequest) (*apiv1.Task, erro
 	if err := a.mayCause(r.caller, record.Hub, record.Rule, record.OtherHubs); err != nil {
 		return nil, err
 	}
-	command := task.Undo{Actor: r.caller.name, Reason: text.Clip(body.Reason, maxReason)}
+	command := task.Undo{Actor: r.caller.name, Reason: reasonOf(body.Reason)}
 	if _, err := a.Tasks.Steer(r.Context(), record.Hub, record.ID, command); err != nil {
 		return nil, err
 	}

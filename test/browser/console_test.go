@@ -109,13 +109,9 @@ func TestAnAdminSteersAndAViewerIsRefused(t *testing.T) {
 	held := s.WaitTask(trouble.Held, apiv1.Held, "")
 
 	b := open(t, s.URL).signIn(viewer)
-	b.press("main", "Review held tasks")
-	b.see("dialog [role=alert]", `"wall" has the role viewer, and this needs admin`)
-	b.count("dialog button.primary:disabled", 1)
 	if status := eval[int](b, `fetch("/v1/tasks/%s/skip", {method: "POST"}).then((r) => r.status)`, held.ID); status != http.StatusForbidden {
 		t.Errorf("the server answers a viewer's skip with %d", status)
 	}
-	b.keys(kb.Escape)
 	b.press("#top", "Sign out")
 
 	b.signIn(admin).see("h1", "3 things need a person")
@@ -141,7 +137,7 @@ func TestAnAdminSteersAndAViewerIsRefused(t *testing.T) {
 	b.until(`document.querySelector("[name=state]").value === "held"`)
 
 	b.press("main", trouble.Held.Name)
-	b.see(card("Why"), "sexton approve")
+	b.see(card("Why"), "Approve…")
 	b.look("task-held")
 	b.press("main", "Approve")
 	for _, planned := range trouble.Planned {
@@ -159,7 +155,7 @@ func TestAnAdminSteersAndAViewerIsRefused(t *testing.T) {
 
 	b.keys("o")
 	b.press("main", trouble.Stuck.Name)
-	b.see(card("Why"), "sexton release")
+	b.see(card("Why"), "Release…")
 	b.look("task-stuck")
 	b.press("main", "Release")
 	b.see("dialog", lab.AgentFinalizer, "shop", "checkout")

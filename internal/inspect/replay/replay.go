@@ -34,6 +34,8 @@ type Replay struct {
 	Allowed func(rule string) error
 	// Actor names the token that opens the tasks. Without one, nothing is changed.
 	Actor string
+	// Reason is why they are opened.
+	Reason string
 }
 
 // Event returns what an event does for each rule that it concerns.
@@ -127,7 +129,7 @@ func (r *Replay) deletion(
 	if r.Actor != "" {
 		revive := task.Revive{
 			Subject: task.Subject{Hub: data.Hub, Rule: rule.Ref(), Owner: *data.Object},
-			Actor:   r.Actor, Type: events.OperatorReplay,
+			Actor:   r.Actor, Reason: r.Reason, Type: events.OperatorReplay,
 			Gone: inventory.Gone{Fence: data.Fence, Inferred: data.Inferred},
 		}
 		if _, err := r.Tasks.Steer(ctx, data.Hub, id, revive); err != nil {

@@ -56,6 +56,20 @@ func ForceFinalizer(object *hub.Object, finalizer string) Change {
 	return ForceFinalizerSaying(object, finalizer, warning)
 }
 
+// ForceFinalizerFor is ForceFinalizer at a person's request. The receipt and the Event say who asked, and why.
+func ForceFinalizerFor(object *hub.Object, finalizer, by, reason string) Change {
+	if by == "" { // An earlier release has stored the request.
+		return ForceFinalizer(object, finalizer)
+	}
+	warning := "Sexton removed the finalizer " + finalizer + " at the request of " + by + ". The work behind it was skipped."
+	if reason != "" {
+		warning += " Reason: " + reason
+	}
+	change := ForceFinalizerSaying(object, finalizer, warning)
+	change.By, change.Reason = by, reason
+	return change
+}
+
 // ForceFinalizerSaying is ForceFinalizer with the caller's own message for the Event.
 func ForceFinalizerSaying(object *hub.Object, finalizer, warning string) Change {
 	change := RemoveFinalizer(object, finalizer)

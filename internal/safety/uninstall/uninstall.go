@@ -24,6 +24,8 @@ type Request struct {
 	// OnlyLeftovers marks no rule as uninstalled, since one with a leftover's name may be in force.
 	OnlyLeftovers  bool
 	IncludeAdopted bool
+	// Reason is why, for the hub's record of uninstalls.
+	Reason string
 	// Task returns a rule's task for an owner, or nil if none is known.
 	Task func(rule, uid string) *apiv1.Task
 }
@@ -85,7 +87,7 @@ func (r Request) Apply(ctx context.Context, record func([]events.Receipt)) error
 		names = append(names, rule.Name)
 	}
 	if !r.OnlyLeftovers {
-		if err := mark(ctx, g, r.Hub, names); err != nil {
+		if err := mark(ctx, g, r.Hub, names, r.Reason); err != nil {
 			return err
 		}
 	}

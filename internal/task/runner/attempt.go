@@ -41,6 +41,7 @@ func (r *runner) attempt(ctx context.Context, id string) bus.Reply {
 		a, facts := run.readOwner(ctx)
 		decision := policy.Owner(facts)
 
+		run.noteRemains(ctx, decision)
 		found, failure := a.Run(ctx, decision)
 		if failure == nil {
 			failure = run.review(ctx, found)
@@ -95,6 +96,23 @@ type run struct {
 	progress task.Progress
 }
 
+// noteRemains lists what a person's skip leaves behind, before the owner is let go. Nothing keeps the skip
+// from going on, and the action is not even tried if it may be what kills the process.
+func (r *run) noteRemains(ctx context.Context, decision policy.Decision) {
+	t := r.claimed
+	stoppedForUndo := r.facts.UndoneBy != "" && t.Left == nil
+	switch {
+	case r.result.Left != nil || t.State.Ended() || t.DryRun || t.Request != nil:
+	case decision.Reason == policy.Superseded:
+		r.result.Left = t.Remaining(nil, "") // What is there belongs to the newer owner.
+	case decision.Reason != policy.SkippedByOperator || stoppedForUndo:
+	case t.Crashes > 0:
+		r.result.Left = t.KnownRemains("the worker stopped during the task's last attempt")
+	default:
+		r.result.Left = t.Remaining(r.current.Remains(ctx, r.facts))
+	}
+}
+
 // review checks an action's outcome before it counts, and carries out a person's release.
 func (r *run) review(ctx context.Context, outcome action.Outcome) error {
 	switch {
@@ -131,7 +149,7 @@ func (r *run) force(ctx context.Context, blockers []events.Blocker) error {
 			inUse = action.Objection(decision)
 			continue
 		}
-		change := guard.ForceFinalizer(object, request.Finalizer)
+		change := guard.ForceFinalizerFor(object, request.Finalizer, request.By, request.Reason)
 		change.Destructive = false // A person asked for it, so no budget applies.
 		changes = append(changes, change)
 	}

@@ -1,125 +1,214 @@
-// What an admin can do to tasks. Each action shows what it covers, and asks.
+// What an admin can do to tasks. The server says which actions a task has and what each would do, and refuses one
+// whose effect has changed since it was shown.
 
 import { get, post, taskPath } from "./api.js";
 import { ask } from "./dialog.js";
-import { h } from "./dom.js";
-import { toast } from "./nav.js";
-import { age, button, clock, count, describe, ended, more, object, plan, sum } from "./parts.js";
+import { h, render } from "./dom.js";
+import { refresh, toast } from "./nav.js";
+import { age, button, count, describe, more, number, object, plan, sentence, sum } from "./parts.js";
+import { maySteer } from "./session.js";
+import { worded } from "./words.js";
 
-// maxApproved bounds one approval to what a person can look through.
-const maxApproved = 100;
+/**
+ * @typedef {{kind: string, namespace: string, name: string, uid: string, since?: string, detail?: string, finalizers?: string[]}} Blocker
+ * @typedef {{items: Blocker[], count: number, incomplete?: string}} Remains
+ * @typedef {object} Action
+ * @property {"approve" | "run-now" | "release" | "retry" | "skip"} verb
+ * @property {{finalizer: string, objects: Blocker[], count: number}} [holder]
+ * @property {string} effect
+ * @property {string[]} [caveats]
+ * @property {boolean} [idle]
+ * @property {boolean} [wholesale]
+ * @property {string} expect
+ * @typedef {{id: string, hub: string, rule: string, state: string, owner: Blocker, actions?: Action[]} & Record<string, any>} Task
+ */
 
-// These two only decide what to offer. The server checks for itself.
-const approvable = (task) =>
-  task.state === "held" && !task.dryRun && task.reason !== "Paused" && task.reason !== "Undone" && (task.reason !== "Protected" || task.gone);
+const kinds = {
+  approve: { label: "Approve", open: (task) => approve([task]) },
+  "run-now": { label: "Run now", open: runNow },
+  release: { label: "Release", open: release },
+  retry: { label: "Retry", open: retry },
+  skip: { label: "Skip", open: skip },
+};
 
-const releasable = (task) =>
-  task.state === "waiting" && !task.dryRun ? task.blockers.filter((blocker) => blocker.since && blocker.uid !== task.owner.uid) : [];
+/**
+ * @param {Task} task
+ * @returns {Action[]}
+ */
+const actionsOf = (task) => (maySteer(task.hub) ? task.actions ?? [] : []);
 
-// A fenced task's plan deletes objects newer than its owner, so it is approved alone.
-const wholesale = (task) => approvable(task) && task.reason !== "Fenced";
-
-export function taskActions(task) {
-  const finalizers = [...new Set(releasable(task).flatMap((blocker) => blocker.finalizers ?? []))];
-  return [
-    approvable(task) && button("Approve…", () => approve([task]), ".primary"),
-    task.state === "waiting" && task.reason === "Delayed" && button("Run now…", () => runNow(task)),
-    finalizers.map((name) => button(finalizers.length > 1 ? `Release ${name}…` : "Release…", () => release(task, name))),
-    button("Retry…", () => retry(task), task.state === "dead" ? ".primary" : ""),
-    !ended(task) && button("Skip…", () => skip(task)),
-  ];
+/**
+ * @param {Task} task
+ * @param {Action} action
+ * @param {string} [style]
+ * @returns {HTMLElement}
+ */
+export function actionButton(task, action, style = "") {
+  const { label, open } = kinds[action.verb];
+  const several = action.holder && task.actions.filter((other) => other.holder).length > 1;
+  return button(several ? `${label} ${action.holder.finalizer}…` : `${label}…`, () => open(task, action), style);
 }
 
-const steer = (task, verb, body) => post(`${taskPath(task.id)}/${verb}`, body);
+/**
+ * Returns a button for each action that would get the task further.
+ * @param {Task} task
+ * @returns {HTMLElement[]}
+ */
+export function taskActions(task) {
+  const likeliest = task.state === "dead" ? "retry" : "approve";
+  return actionsOf(task).filter((action) => !action.idle).map((action) => actionButton(task, action, action.verb === likeliest ? ".primary" : ""));
+}
 
-function retry(task) {
+/**
+ * Says why the other actions have no button.
+ * @param {Task} task
+ * @returns {HTMLElement | false}
+ */
+export function idleActions(task) {
+  const byCause = Map.groupBy(actionsOf(task).filter((action) => action.idle), (action) => action.effect);
+  const labels = (actions) => [...new Set(actions.map((action) => kinds[action.verb].label))].join(" or ");
+  return byCause.size > 0 && h("div.idle.muted", [...byCause].map(([effect, actions]) => h("p", `No ${labels(actions)} for now: ${effect}`)));
+}
+
+const steer = (task, action, body) => post(`${taskPath(task.id)}/${action.verb}`, { ...body, expect: action.expect });
+
+const caveats = (action) => (action.caveats ?? []).map((caveat) => h("p.notice", caveat));
+
+const effect = (action) => [h("p", action.effect), caveats(action)];
+
+function retry(task, action) {
   ask({
-    title: `Retry ${describe(task.owner)}?`, verb: "Retry",
-    body: h("p", `Rule ${task.rule} looks again now, and does whatever is left to do.`, task.skippedBy && ` This undoes the skip by ${task.skippedBy}.`),
-    act: () => steer(task, "retry").then(() => "The task will be tried again now."),
+    title: `Retry ${describe(task.owner)}?`, verb: "Retry", body: effect(action),
+    act: ({ reason }) => steer(task, action, { reason }).then(() => "The task will be tried again."),
+  });
+}
+
+function runNow(task, action) {
+  ask({
+    title: `Clean up after ${describe(task.owner)} now?`, verb: "Run now", danger: true,
+    body: [effect(action), task.planCount > 0 && h("section.boxed", plan(task))],
+    act: ({ reason }) => steer(task, action, { reason }).then(() => "The delay is over."),
   });
 }
 
 /**
- * @param {{id: string, rule: string, owner: {kind: string, namespace: string, name: string}, until: string, planCount?: number}} task
- * @returns {void}
+ * @param {Blocker[]} objects
+ * @param {number} total
+ * @returns {HTMLElement}
  */
-function runNow(task) {
+export function objectList(objects, total) {
+  const notes = ({ since, detail }) => [since && `terminating for ${age(since)}`, detail].filter(Boolean).map((note) => h("span.muted", ` · ${note}`));
+  return h("ul.lines", objects.map((item) => h("li", object(item), notes(item))), more(objects.length, total));
+}
+
+/**
+ * @param {Remains} remains
+ * @returns {HTMLElement | false}
+ */
+export const shortfall = ({ incomplete }) => Boolean(incomplete) && h("p.notice", `More may stay behind than is listed: ${worded(incomplete)}.`);
+
+// The list is a help, and no condition: a skip must work when the hub does not answer.
+function skip(task, action) {
+  const place = h("div.remains", h("p.muted", "Looking for what would stay behind…"));
+  let leaves;
+  get(`${taskPath(task.id)}/remains`)
+    .catch((error) => ({ items: [], count: 0, incomplete: error.message }))
+    .then((remains) => {
+      if (!remains.incomplete) leaves = remains.count;
+      render(place,
+        remains.count > 0 && h("section.boxed", h("h3", `${count(remains.count, "object")} would stay behind`), objectList(remains.items, remains.count)),
+        leaves === 0 && h("p", "Nothing would stay behind."),
+        shortfall(remains));
+    });
   ask({
-    title: `Clean up after ${describe(task.owner)} now?`, verb: "Run now", danger: true,
-    body: [
-      h("p", `Rule ${task.rule} would wait until `, clock(task.until), ", in case the owner comes back."),
-      task.planCount > 0 && h("section.boxed", plan(task)),
-    ],
-    act: () => steer(task, "run-now").then(() => "The delay is over, and the task runs now."),
+    title: `Skip ${describe(task.owner)}?`, verb: "Skip the cleanup", danger: true, body: [effect(action), place],
+    act: ({ reason }) => steer(task, action, { reason, leaves }).then(({ state }) => (state === "skipped" ? "The task is skipped." : "The skip is recorded.")),
   });
 }
 
-function skip(task) {
+function release(task, action) {
+  const { finalizer, objects, count: total } = action.holder;
   ask({
-    title: `Skip ${describe(task.owner)}?`, verb: "Skip the cleanup", danger: true,
-    body: [
-      h("p", `The task ends with its work undone, and the finalizer of rule ${task.rule} comes off. Whatever it has not removed yet stays behind.`),
-      task.followers && h("p.notice", `After it comes the work of ${task.followers.join(", ")}, which is then held, if it applies, until you approve or skip it.`),
-    ],
-    act: () => steer(task, "skip").then(() => "The task will be skipped."),
+    title: `Force a finalizer off ${count(total, "object")}?`, verb: "Force it off", danger: true,
+    body: [effect(action), h("section.boxed", objectList(objects, total))],
+    act: ({ reason }) => steer(task, action, { reason, finalizer, shown: objects.map((item) => item.uid) }).then(() => "The task will remove it, and write forced receipts."),
   });
 }
 
-function release(task, finalizer) {
-  const held = releasable(task).filter((blocker) => blocker.finalizers?.includes(finalizer));
-  ask({
-    title: "Force a finalizer off?", verb: "Force it off", danger: true,
-    body: [
-      h("p", h("code", finalizer), " is removed from the objects that block this task now. Whatever its controller still had to do for them is skipped."),
-      h("ul.lines.boxed",
-        held.map((blocker) => h("li", object(blocker), h("span.muted", ` · terminating for ${age(blocker.since)}`))),
-        more(task.blockers.length, task.blockerCount)),
-    ],
-    act: () => steer(task, "release", { finalizer, shown: held.map((blocker) => blocker.uid) }).then(() => "The task will remove it, and write forced receipts."),
-  });
-}
+const approvalOf = (task) => task.actions?.find((action) => action.verb === "approve");
 
 function approve(tasks, note) {
-  async function act() {
+  async function act({ reason: comment }, { signal, progress }) {
     const failures = [];
+    let sent = 0;
     for (const task of tasks) {
-      await steer(task, "approve", { reason: task.reason, message: task.message, ruleDigest: task.ruleDigest }).catch((error) => failures.push(error));
+      if (signal.aborted) break;
+      if (tasks.length > 1) progress(`Approving ${number(sent + 1)} of ${number(tasks.length)}…`);
+      const { reason, message, ruleDigest } = task;
+      await steer(task, approvalOf(task), { reason, message, ruleDigest, comment }).catch((error) => failures.push(error));
+      sent++;
     }
-    const approved = count(tasks.length - failures.length, "task");
+    const approved = `approved ${count(sent - failures.length, "task")}`;
+    const stopped = sent < tasks.length ? `, and stopped with ${number(tasks.length - sent)} still held` : "";
     if (failures.length === tasks.length) throw failures[0];
-    if (failures.length) throw new Error(`approved ${approved}, but not ${failures.length}: ${failures[0].message}`);
-    return `Approved ${approved}.`;
+    if (failures.length) throw new Error(`${approved}${stopped}; ${number(failures.length)} failed: ${failures[0].message}`);
+    return sentence(`${approved}${stopped}.`);
   }
   ask({
     title: tasks.length ? `Approve ${count(tasks.length, "task")}, with ${count(sum(tasks, (task) => task.planCount), "change")}?` : "There is nothing to approve",
-    verb: "Approve", act: tasks.length > 0 && act,
+    verb: "Approve", stoppable: tasks.length > 1, act: tasks.length > 0 && act,
     body: [
       note && h("p.notice", note),
-      tasks.some((task) => task.reason === "Fenced") && h("p.notice", "This plan deletes objects that are newer than their owner's deletion. They may belong to something else."),
       tasks.map((task) =>
-        h("section.boxed", h("h3", object(task.owner), h("span.muted", ` · ${task.hub} · ${task.rule}`)), h("p.muted", task.message, task.lastError && h("div", `Last error: ${task.lastError}`)),
+        h("section.boxed", h("h3", object(task.owner), h("span.muted", ` · ${task.hub} · ${task.rule}`)), h("p.muted", worded(task.message), task.lastError && h("div", `Last error: ${task.lastError}`)),
+          caveats(approvalOf(task)),
           task.planCount ? plan(task) : h("p.none", "No plan is known: the task goes on past this hold."),
           task.undo && h(task.undo.extent === "full" ? "p.muted" : "p.notice", `This ${task.undo.message}.`))),
     ],
   });
 }
 
-// approveHeld offers the held tasks that pass a filter.
-export async function approveHeld(filter) {
+/**
+ * Offers the held tasks that pass a filter, and that one approval may cover together.
+ * @param {Record<string, string | undefined>} filter
+ * @returns {Promise<void>}
+ */
+async function approveHeld(filter) {
+  const askedAt = location.href;
   try {
-    const listed = [];
-    let list = {};
-    do {
-      list = await get("/v1/tasks", { ...filter, state: "held", limit: 500, continue: list.continue });
-      listed.push(...list.items.filter(wholesale));
-    } while (list.continue && listed.length < maxApproved);
-    const whole = await Promise.all(listed.slice(0, maxApproved).map((task) => get(taskPath(task.id))));
-    const tasks = whole.filter(wholesale);
-    const left = list.total - tasks.length;
-    const why = listed.length >= maxApproved ? `One approval covers ${maxApproved}.` : "Fenced, paused, protected and dry-run tasks are dealt with on their own pages.";
-    approve(tasks, left > 0 && `Leaving out ${count(left, "held task")}. ${why}`);
+    const list = await get("/v1/approvals", filter);
+    const whole = await Promise.all(list.tasks.map((id) => get(taskPath(id))));
+    const tasks = whole.filter((task) => maySteer(task.hub) && approvalOf(task)?.wholesale);
+    const left = list.held - tasks.length;
+    const why = list.count > list.tasks.length ? `One approval covers ${list.tasks.length}.` : "The page of each says what it needs.";
+    if (location.href === askedAt) approve(tasks, left > 0 && `Leaving out ${count(left, "held task")}. ${why}`);
   } catch (error) {
     toast(`Could not read the plans: ${error.message}.`);
   }
+}
+
+// The server's latest word on whether a filter has anything to approve.
+let review = { key: "", wanted: false, asking: false };
+
+/**
+ * Returns the button for a wholesale approval, if the user may give one and there is something to approve.
+ * Each call asks the server again, and the page is drawn anew if the answer has changed.
+ * @param {Record<string, string | undefined>} filter As for the list of tasks.
+ * @param {string} style
+ * @returns {HTMLElement | false}
+ */
+export function reviewButton(filter, style) {
+  if (!maySteer(filter.hub || undefined)) return false;
+  const key = JSON.stringify([location.pathname, filter]);
+  if (review.key !== key) review = { key, wanted: false, asking: false };
+  const mine = review;
+  if (!mine.asking) {
+    mine.asking = true;
+    get("/v1/approvals", filter).then((list) => list.count > 0, () => mine.wanted).then((wanted) => {
+      const changed = wanted !== mine.wanted;
+      Object.assign(mine, { wanted, asking: false });
+      if (changed) refresh();
+    });
+  }
+  return mine.wanted && button("Review held tasks…", () => approveHeld(filter), style);
 }

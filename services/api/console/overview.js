@@ -1,6 +1,6 @@
 // The overview: what needs a person, then counts, then recent activity.
 
-import { approveHeld } from "./actions.js";
+import { reviewButton } from "./actions.js";
 import { get } from "./api.js";
 import { pause, resume } from "./brakes.js";
 import { chart } from "./chart.js";
@@ -103,7 +103,7 @@ function attention(need, tasks) {
       h("span.what", h("span.title", title), h("span.message", message)),
       h("span.where.actions", actions), h("span.when.muted", since && ago(since)));
   const resumeButton = ({ hub, rule }) => button("Resume…", () => resume({ hub, rule: rule === "*" ? "" : rule }), ".small");
-  return card("Needs a person", need.held > 0 && button("Review held tasks…", () => approveHeld({}), ".small.primary"),
+  return card("Needs a person", need.held > 0 && reviewButton({}, ".small.primary"),
     h("ul.rows",
       need.away.map((hub) => row("away", `Hub ${hub.name} is not being watched`, hub.problem)),
       need.faults.map(({ title, message }) => row("failing", title, message)),

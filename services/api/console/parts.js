@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { go, taskLink } from "./nav.js";
+import { worded } from "./words.js";
 
 export const number = (n) => n.toLocaleString("en");
 
@@ -71,7 +72,7 @@ export const taskRow = (task) =>
   h("li", { "data-key": task.id },
     h("a.row.task", { href: taskLink(task.id) },
       h("span.state", badge(stateOf(task))),
-      h("span.what", h("span.title", object(task.owner), task.dryRun && [" ", badge("dry run")]), h("span.message", task.message || "not tried yet")),
+      h("span.what", h("span.title", object(task.owner), task.dryRun && [" ", badge("dry run")]), h("span.message", worded(task.message) || "not tried yet")),
       h("span.where.muted", `${task.hub} · ${task.rule}`),
       h("span.when.muted", ago(task.createdAt))));
 

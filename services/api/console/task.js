@@ -1,11 +1,13 @@
 // One task: why it stands where it does, how far it has come, and what it did.
 
-import { taskActions } from "./actions.js";
+import { actionButton, idleActions, objectList, shortfall, taskActions } from "./actions.js";
 import { get, Log, taskPath } from "./api.js";
 import { h } from "./dom.js";
 import { eventTone, summary } from "./events.js";
 import { link, refresh, taskLink, toast } from "./nav.js";
 import { ago, badge, button, card, clock, count, ended, fullName, heading, number, object, plan, receipt, stateOf, toneOf } from "./parts.js";
+import { maySteer } from "./session.js";
+import { worded } from "./words.js";
 
 // An explanation reads the hub, so it is asked for this often unless the task changes.
 const whyEvery = 10_000;
@@ -44,19 +46,23 @@ export function taskPage(_, id) {
     view() {
       const story = log.items.toReversed();
       const batches = task.dryRun ? [] : story.filter((event) => event.receipts).map((event) => event.receipts);
+      const unmade = withoutMade(task, batches.flat());
       return [
         h("nav.crumbs", { "aria-label": "Breadcrumb" }, h("a", { href: link("tasks") }, "Tasks"), " / ", h("code", task.id)),
         heading([object(task.owner), " ", badge(stateOf(task)), task.dryRun && badge("dry run")], null, taskActions(task)),
-        h("p.verdict", { "data-tone": toneOf(stateOf(task)) }, task.reason && h("strong", task.reason, " "), task.message || "Not tried yet."),
+        h("p.verdict", { "data-tone": toneOf(stateOf(task)) }, task.reason && h("strong", task.reason, " "), achieved(task, batches.flat()), worded(task.message) || "Not tried yet."),
         task.warning && h("p.verdict", { "data-tone": "warn" }, h("strong", "Warning "), task.warning),
+        idleActions(task),
         h("div.columns",
           h("div",
+            task.left && leftBehind(task),
             card("Why", null, h("ul.tree", tree ? branch(tree, task) : h("li.muted", "Asking the hub…"))),
-            card("Progress", null, progress(task, batches, log.older)),
-            task.planCount > 0 && card("Plan", `${count(task.planCount, "change")} not made`, plan(task)),
+            card("Progress", null, progress(unmade, batches, log.older)),
+            unmade.planCount > 0 && card("Plan", `${count(unmade.planCount, "change")} not made`, plan(unmade)),
             receipts(task, batches.flat(), receiptPage, turnTo)),
           h("div",
             card("Details", null, details(task)),
+            task.commands && decisions(task.commands),
             task.undo && undo(task),
             card("Timeline", log.older > 0 && (log.full ? h("a", { href: link("events", { hub: task.hub, name: task.owner.name }) }, "All events") : button("Earlier", earlier, ".small")),
               timeline(story)))),
@@ -65,12 +71,92 @@ export function taskPage(_, id) {
   };
 }
 
+/**
+ * Returns the task without the part of its plan that has a receipt. A plan is as old as the last hold.
+ * @param {import("./actions.js").Task} task
+ * @param {{action: string, target: {uid: string}, detail?: string, time: string}[]} made
+ * @returns {import("./actions.js").Task}
+ */
+function withoutMade(task, made) {
+  const key = ({ action, target, detail }) => target.uid && `${action} ${target.uid} ${detail}`;
+  // A maintenance may do the same to an object again. A delete is made once.
+  const done = new Set(made.filter((change) => change.action === "delete" && !change.unconfirmed).map(key));
+  const rest = (task.plan ?? []).filter((change) => !key(change) || !done.has(key(change)));
+  return { ...task, plan: rest, planCount: (task.planCount ?? 0) - ((task.plan?.length ?? 0) - rest.length) };
+}
+
+/**
+ * Says what a finished cleanup did, as its own message only says what is left.
+ * @param {import("./actions.js").Task} task
+ * @param {{action: string, target: {kind: string}}[]} made The receipts that the page has.
+ * @returns {string | false}
+ */
+function achieved(task, made) {
+  if (task.state !== "done" || task.reason !== "NoResource") return false;
+  if (made.length < task.changes) return `Made ${count(task.changes, "change")}; `;
+  const deleted = [...new Map(made.filter((change) => change.action === "delete").map(({ target }) => [target.uid, target])).values()];
+  const kinds = [...Map.groupBy(deleted, (target) => target.kind)].map(([kind, all]) => `${number(all.length)} × ${kind}`);
+  return deleted.length ? `Deleted ${count(deleted.length, "object")} (${some(kinds)}); ` : "Deleted nothing; ";
+}
+
+/**
+ * @param {import("./actions.js").Task & {left: import("./actions.js").Remains}} task
+ * @returns {HTMLElement}
+ */
+function leftBehind(task) {
+  const { items, count: total, incomplete } = task.left;
+  return card(ended(task) ? "Left behind" : "To be left behind", total > 0 && count(total, "object"),
+    total > 0 ? objectList(items, total) : !incomplete && h("p.none", "The skip leaves nothing behind."), shortfall(task.left));
+}
+
+const pastTense = {
+  approve: "Approved", "run-now": "Run early", release: "Released", retry: "Retried", skip: "Skipped", undo: "Stopped to undo",
+  scan: "Opened from a scan", replay: "Opened from a replay",
+};
+
+/**
+ * @param {{verb: string, finalizer?: string, by: string, reason?: string, at: string}[]} commands
+ * @returns {HTMLElement}
+ */
+function decisions(commands) {
+  return card("Decisions", null,
+    h("ul.lines", commands.map(({ verb, finalizer, by, reason, at }) =>
+      h("li", pastTense[verb] ?? verb, finalizer && [" ", h("code", finalizer)], " by ", h("bdi", by), h("span.muted", " · ", clock(at)), reason && h("div.muted", h("bdi", reason))))));
+}
+
+/**
+ * Puts who had a finalizer forced, and why, into its receipt's detail.
+ * @param {{detail?: string, by?: string, reason?: string}} change
+ * @returns {object}
+ */
+const signed = (change) => (change.by ? { ...change, detail: `${change.detail} · by ${change.by}${change.reason ? `: ${change.reason}` : ""}` } : change);
+
+/**
+ * Returns what the console has for a command that an explanation suggests: a button, a link, false if the command
+ * would do nothing now, or undefined if it has to be typed.
+ * @param {string} command
+ * @param {import("./actions.js").Task} task
+ * @returns {HTMLElement | false | undefined}
+ */
+function insteadOf(command, task) {
+  if (!maySteer(task.hub)) return undefined;
+  if (/^sexton resume (?!.*--rebind)/.test(command)) return h("a", { href: link("") }, "Open the overview");
+  const [, verb, id, finalizer] = command.match(/^sexton (approve|retry|run-now|skip|release) ([a-z2-7]{14})(?: --finalizer (\S+))?$/) ?? [];
+  if (!verb) return undefined;
+  if (id !== task.id) return h("a", { href: taskLink(id) }, "Open that task");
+  const action = task.actions?.find((offered) => offered.verb === verb && offered.holder?.finalizer === finalizer);
+  return Boolean(action) && !action.idle && actionButton(task, action, ".small");
+}
+
 function branch(node, task) {
   const copy = () => navigator.clipboard.writeText(node.command).then(() => toast("Copied."), () => toast("The browser would not copy it."));
+  const control = node.command && insteadOf(node.command, task);
+  if (control === false) return null;
+  const text = worded(node.text);
   return h("li", { "data-kind": node.kind },
     h("div",
-      node.task && node.task !== task.id ? h("a", { href: taskLink(node.task) }, node.text) : node.text,
-      node.command && h("div.command", h("code", node.command), navigator.clipboard && button("Copy", copy, ".small.quiet"))),
+      node.task && node.task !== task.id ? h("a", { href: taskLink(node.task) }, text) : text,
+      control ? h("div.advice-action", control) : node.command && h("div.command", h("code", node.command), navigator.clipboard && button("Copy", copy, ".small.quiet"))),
     node.children && h("ul", node.children.map((child) => branch(child, task))));
 }
 
@@ -112,7 +198,7 @@ function receipts(task, all, page, turnTo) {
   const shown = all.slice(start, start + receiptsPerPage);
   const note = all.length < task.changes ? `the latest ${number(all.length)} of ${count(task.changes, "change")}` : count(all.length, "change");
   return card("Receipts", all.length > 0 && [forced > 0 && badge(`${number(forced)} forced`, "bad"), note],
-    all.length ? h("ul.lines", shown.map(receipt)) : h("p.none", task.changes ? "The log no longer has them." : "Nothing has been changed."),
+    all.length ? h("ul.lines", shown.map(signed).map(receipt)) : h("p.none", task.changes ? "The log no longer has them." : "Nothing has been changed."),
     (page > 0 || all.length > receiptsPerPage) &&
       h("footer",
         h("span.muted", `${number(start + 1)} to ${number(start + shown.length)}`),
@@ -156,5 +242,5 @@ function timeline(story) {
   return h("ol.steps.timeline",
     story.map((event) =>
       h("li", { "data-key": event.position, "data-tone": eventTone(event) },
-        h("span.title", event.type, h("span.muted", clock(event.time))), h("span.muted", summary(event)))));
+        h("span.title", event.type, h("span.muted", clock(event.time))), h("span.muted", worded(summary(event))))));
 }

@@ -1,10 +1,10 @@
 // The list of tasks. Its filter and its page are in the address.
 
-import { approveHeld } from "./actions.js";
+import { reviewButton } from "./actions.js";
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { link } from "./nav.js";
-import { button, count, empty, filters, heading, number, taskRow } from "./parts.js";
+import { count, empty, filters, heading, number, taskRow } from "./parts.js";
 
 const pageSize = 50;
 
@@ -34,7 +34,7 @@ export function tasksPage(query) {
     },
     view: (status) => [
       heading("Tasks", `${count(list.total, "task")}, newest first`,
-        list.items.some((task) => task.state === "held") && button("Review held tasks…", () => approveHeld(filter), ".primary")),
+        reviewButton(filter, ".primary")),
       filters(query, (changed) => link("tasks", changed), [
         { name: "name", label: "Name", placeholder: "Part of a name" },
         { name: "state", label: "State", any: "Any state", options: states },
