@@ -101,8 +101,10 @@ type run struct {
 func (r *run) noteRemains(ctx context.Context, decision policy.Decision) {
 	t := r.claimed
 	stoppedForUndo := r.facts.UndoneBy != "" && t.Left == nil
+	// A task that is done and has a list was skipped just as it finished.
+	settled := t.State == apiv1.Skipped || t.State == apiv1.Done && t.Left == nil
 	switch {
-	case r.result.Left != nil || t.State.Ended() || t.DryRun || t.Request != nil:
+	case r.result.Left != nil || settled || t.DryRun || t.Request != nil:
 	case decision.Reason == policy.Superseded:
 		r.result.Left = t.Remaining(nil, "") // What is there belongs to the newer owner.
 	case decision.Reason != policy.SkippedByOperator || stoppedForUndo:

@@ -67,7 +67,7 @@ export function taskActions(task) {
 export function idleActions(task) {
   const byCause = Map.groupBy(actionsOf(task).filter((action) => action.idle), (action) => action.effect);
   const labels = (actions) => [...new Set(actions.map((action) => kinds[action.verb].label))].join(" or ");
-  return byCause.size > 0 && h("div.idle.muted", [...byCause].map(([effect, actions]) => h("p", `No ${labels(actions)} for now: ${effect}`)));
+  return byCause.size > 0 && h("div.idle.muted", [...byCause].map(([effect, actions]) => h("p", `No ${labels(actions)} for now. ${effect}`)));
 }
 
 const steer = (task, action, body) => post(`${taskPath(task.id)}/${action.verb}`, { ...body, expect: action.expect });
@@ -116,9 +116,9 @@ function skip(task, action) {
     .then((remains) => {
       if (!remains.incomplete) leaves = remains.count;
       render(place,
+        shortfall(remains),
         remains.count > 0 && h("section.boxed", h("h3", `${count(remains.count, "object")} would stay behind`), objectList(remains.items, remains.count)),
-        leaves === 0 && h("p", "Nothing would stay behind."),
-        shortfall(remains));
+        leaves === 0 && h("p", "Nothing would stay behind."));
     });
   ask({
     title: `Skip ${describe(task.owner)}?`, verb: "Skip the cleanup", danger: true, body: [effect(action), place],

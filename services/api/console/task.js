@@ -106,7 +106,7 @@ function achieved(task, made) {
 function leftBehind(task) {
   const { items, count: total, incomplete } = task.left;
   return card(ended(task) ? "Left behind" : "To be left behind", total > 0 && count(total, "object"),
-    total > 0 ? objectList(items, total) : !incomplete && h("p.none", "The skip leaves nothing behind."), shortfall(task.left));
+    shortfall(task.left), total > 0 ? objectList(items, total) : !incomplete && h("p.none", "The skip leaves nothing behind."));
 }
 
 const pastTense = {

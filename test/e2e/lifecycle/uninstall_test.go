@@ -3,6 +3,7 @@
 package lifecycle
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -65,8 +66,10 @@ func TestUninstallKeepsAdoptedFinalizersAndThoseOfUnfinishedTasks(t *testing.T) 
 
 	// It needs no server, and a restart does not undo it.
 	s.Stop()
-	_, err = uninstall(t, h, s, "", "--rule", "ocm", "--include-adopted", "--yes")
+	_, err = uninstall(t, h, s, "", "--rule", "ocm", "--include-adopted", "--yes", "--reason", "back to OCM's own")
 	lab.Check(t, err)
+	lab.Says(t, fmt.Sprint(h.Object(lab.ConfigMap, "kube-system/sexton-uninstalled").Get().Object["data"]),
+		"uninstalled ocm, tenants\n", "uninstalled ocm: back to OCM's own")
 	s.Start()
 	lab.Eventually(t, "the watcher to pass the owners over", func() bool { return strings.Contains(s.Log(), "rules=\"[ocm tenants]\" configMap") })
 	s.WaitInventory(h, lab.ManagedCluster)

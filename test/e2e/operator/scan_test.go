@@ -100,7 +100,8 @@ func TestScanReadsTiesBackwardsOnlyWhereThatIsSound(t *testing.T) {
 
 	h.Grant(lab.Roles(t, "--config", s.ConfigFile)...)
 	s.Start()
-	lab.Says(t, s.CLI("scan", "-c", s.ConfigFile, "--apply"), "Opened 4 held tasks")
+	lab.Says(t, s.CLI("scan", "-c", s.ConfigFile, "--apply", "--reason", "audit"), "Opened 4 held tasks")
+	lab.Says(t, s.CLI("tasks", s.Tasks("state=held")[0].ID), "scan by admin: audit")
 	lab.Says(t, s.CLI("scan", "-c", s.ConfigFile, "--apply", "--name", "trial"),
 		"Its newest dependent is", "its owner may be yet to come", "Opened 1 held task")
 	lab.Says(t, s.CLI("approve", "--all", "--yes"), "Approved 5 tasks")
