@@ -9,6 +9,10 @@ type TaskList struct {
 	Total int `json:"total"`
 	// Continue, if set, is the parameter that gets the next page.
 	Continue string `json:"continue,omitempty"`
+	// Offset counts the matching tasks before this page.
+	Offset int `json:"offset,omitempty"`
+	// Previous is the continue that gets the page before. The first page needs none.
+	Previous string `json:"previous,omitempty"`
 }
 
 // DeadLetterList is the answer of GET /v1/deadletters.

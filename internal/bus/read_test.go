@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -144,6 +145,54 @@ func TestPagesOfLargeEventsAreShortAndMissNone(t *testing.T) {
 	}
 	if slices.Reverse(read); !slices.Equal(read, ids) {
 		t.Errorf("read %d of %d events, or in another order", len(read), len(ids))
+	}
+}
+
+func TestASearchFindsEachEventOnceInBothDirections(t *testing.T) {
+	b := open(t, Settings{URL: startServer(t).ClientURL()})
+	const total = pageReads + 2000
+	// Events to keep crowd the start, and then are rare.
+	wanted := func(position uint64) bool { return position <= 130 || position%5000 == 0 || position == total }
+	var want []uint64
+	for position := uint64(1); position <= total; position++ {
+		event := newEvent(events.TaskDone, "other", 0)
+		if wanted(position) {
+			event, want = newEvent(events.TaskDone, "wanted", 0), append(want, position)
+		}
+		encoded, err := event.MarshalJSON()
+		check(t, err)
+		if position%1000 == 0 {
+			_, err = b.js.Publish(t.Context(), event.Subject(), encoded)
+		} else {
+			err = b.conn.Publish(event.Subject(), encoded)
+		}
+		check(t, err)
+	}
+	for name, read := range map[string]func(context.Context, Paging) (Page, error){"newest": b.Newest, "oldest": b.Oldest} {
+		paging := Paging{
+			Limit: 50, Skim: func(data []byte) bool { return bytes.Contains(data, []byte("wanted")) },
+			Keep: func(event events.Event) bool { return event.Data.Object.Name == "wanted" },
+		}
+		var found []uint64
+		for endedEarly := false; ; {
+			page, err := read(t.Context(), paging)
+			check(t, err)
+			for _, entry := range page.Entries {
+				found = append(found, entry.Position)
+			}
+			if paging.Before, paging.After = page.Older, page.Newer; page.Older+page.Newer == 0 {
+				if name == "oldest" && !endedEarly {
+					t.Errorf("%s: no page ended before it was full", name)
+				}
+				break
+			}
+			if endedEarly = endedEarly || len(page.Entries) < 50; page.Reached.IsZero() || page.Epoch == "" {
+				t.Errorf("%s: a page does not say how far it came, or in which log", name)
+			}
+		}
+		if slices.Sort(found); !slices.Equal(found, want) {
+			t.Errorf("%s: got %v", name, found)
+		}
 	}
 }
 

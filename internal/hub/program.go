@@ -79,7 +79,7 @@ func (p program) run(ctx context.Context, slow func(error)) (credentials, error)
 	output, err := p.output(ctx)
 	switch {
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return credentials{}, about(fmt.Errorf("gave no answer in %s, and was killed", p.timeout))
+		return credentials{}, about(fmt.Errorf("gave no answer in %s, and was killed", text.Duration(p.timeout)))
 	case errors.Is(err, exec.ErrNotFound) && p.config.InstallHint != "":
 		return credentials{}, about(fmt.Errorf("is not installed: %s", text.Printable(p.config.InstallHint)))
 	case err != nil:

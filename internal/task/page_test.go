@@ -18,13 +18,14 @@ func TestPagesAddUpToTheSelection(t *testing.T) {
 	index, pass := &Index{hubs: map[string]map[string]*apiv1.Task{"eu": tasks}}, func(t *apiv1.Task) bool { return !t.DryRun }
 	want := index.Select(pass)
 	for _, limit := range []int{1, 7, 1000} {
-		var after *apiv1.Task
+		var after, previous *apiv1.Task
+		offset := 0
 		for part := range slices.Chunk(want, limit) {
-			page, total := index.Page(pass, after, limit)
-			if total != len(want) || !slices.Equal(page, part) {
-				t.Fatalf("the page of %d after %v is wrong, or its total of %d", limit, after, total)
+			page := index.Page(pass, after, limit)
+			if page.Total != len(want) || page.Offset != offset || page.Previous != previous || !slices.Equal(page.Tasks, part) {
+				t.Fatalf("the page of %d at %d is wrong: %+v", limit, offset, page)
 			}
-			after = page[len(page)-1]
+			previous, after, offset = after, part[len(part)-1], offset+len(part)
 		}
 	}
 }

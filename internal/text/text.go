@@ -89,6 +89,11 @@ func Age(since time.Time) string { return duration.HumanDuration(max(time.Since(
 // Until is Age for a time that is ahead.
 func Until(at time.Time) string { return duration.HumanDuration(max(time.Until(at), 0)) }
 
+// Duration prints a length of time without the zeros at its end: 2h, not 2h0m0s.
+func Duration(d time.Duration) string {
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
+}
+
 var userInfo = regexp.MustCompile(`(://)[^/\s]*@`)
 
 // Redact hides the credentials of any URL in s.

@@ -49,16 +49,7 @@ func (a *api) startConsole() {
 func (a *api) consoleRoutes() []route {
 	return []route{
 		get(route{path: "/console/api/activity", query: map[string]string{"span": "1h, 24h or 7d"}}, a.activity),
-		get(route{path: "/console/api/log", query: map[string]string{
-			"task":   "Only this task's story, with all of its receipts",
-			"hub":    "Only this hub's",
-			"type":   "A type such as task.done, or its first word",
-			"name":   "The owner's name",
-			"since":  "An RFC 3339 time, or a duration before now",
-			"until":  "An RFC 3339 time, or a duration before now",
-			"after":  "An earlier page's end, for what has come since",
-			"before": "An earlier page's older, for the page after it",
-		}}, a.logPage),
+		a.logRoute(),
 	}
 }
 

@@ -1,94 +1,129 @@
 package api
 
 import (
-	"cmp"
-	"net/http"
-	"strconv"
-	"strings"
+	"crypto/sha256"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/bus"
-	"github.com/sexton-hq/sexton/internal/text"
 )
 
-const (
-	logPageSize = 50
-	// listedReceipts is how many of an event's receipts a page of the whole log has.
-	listedReceipts = 5
-)
+// listedReceipts is how many of an event's receipts a page of the whole log has.
+const listedReceipts = 5
 
 // logPage is a bus.Page as the console reads it.
 type logPage struct {
-	Items []logEntry `json:"items"`
-	End   uint64     `json:"end"`
-	Older uint64     `json:"older,omitempty"`
+	Items     []logEntry `json:"items"`
+	End       uint64     `json:"end"`
+	First     uint64     `json:"first"`
+	Last      uint64     `json:"last"`
+	Older     uint64     `json:"older,omitempty"`
+	Newer     uint64     `json:"newer,omitempty"`
+	Reached   time.Time  `json:"reached,omitzero"`
+	EndTime   time.Time  `json:"endTime,omitzero"`
+	AfterTime time.Time  `json:"afterTime,omitzero"`
+	// Scope changes with the log's identity and with the caller's rights. Rows of two scopes must not be mixed.
+	Scope string `json:"scope"`
 }
 
 type logEntry struct {
-	Position     uint64    `json:"position"`
-	Type         string    `json:"type"`
-	Time         time.Time `json:"time"`
-	ReceiptCount int       `json:"receiptCount,omitempty"`
-	ForcedCount  int       `json:"forcedCount,omitempty"`
+	Position uint64    `json:"position"`
+	Type     string    `json:"type"`
+	Time     time.Time `json:"time"`
+	// TaskIDs are the tasks that the event is about or starts, if the caller may open them.
+	TaskIDs      []string `json:"taskIDs,omitempty"`
+	ReceiptCount int      `json:"receiptCount,omitempty"`
+	ForcedCount  int      `json:"forcedCount,omitempty"`
+	// MatchCount, unless it is zero, counts the receipts that a search found. Only those are then listed.
+	MatchCount int `json:"matchCount,omitempty"`
 	events.Data
 }
 
+func (a *api) logRoute() route {
+	return get(route{path: "/console/api/log", query: map[string]string{
+		"task":       "Only this task's story, with all of its receipts",
+		"hub":        "Only this hub's",
+		"type":       "A type such as task.done, or its first word",
+		"name":       "The owner's name",
+		"find":       findHelp,
+		"dependents": "With true, only the events of tasks that find matches by nothing but a receipt",
+		"since":      "An RFC 3339 time, or a duration before now",
+		"until":      "An RFC 3339 time, or a duration before now",
+		"after":      "An earlier page's end, for what has come since, or its newer",
+		"before":     "An earlier page's older, for the page after it",
+		"oldest":     "With true, the oldest page and not the newest",
+	}}, a.logPage)
+}
+
 func (a *api) logPage(r *request) (logPage, error) {
-	paging, err := a.logPaging(r)
+	q, err := a.logQuery(r)
 	if err != nil {
 		return logPage{}, err
 	}
-	found, err := a.Bus.Newest(r.Context(), paging)
-	page := logPage{Items: []logEntry{}, End: found.End, Older: found.Older}
-	whole := r.param("task") != ""
+	paging, err := a.logPaging(r, q)
+	if err != nil {
+		return logPage{}, err
+	}
+	read := a.Bus.Newest
+	if r.param("oldest") == "true" {
+		read = a.Bus.Oldest
+	}
+	found, err := read(r.Context(), paging)
+	scope := sha256.Sum256(fmt.Appendf(nil, "%q %s", found.Epoch, rightsOf(r.caller)))
+	page := logPage{
+		Items: []logEntry{}, End: found.End, First: found.First, Last: found.Last, Older: found.Older, Newer: found.Newer,
+		Reached: found.Reached, EndTime: found.EndTime.UTC(), AfterTime: found.AfterTime.UTC(),
+		Scope: fmt.Sprintf("%x", scope[:8]),
+	}
 	for _, entry := range found.Entries {
-		event, _ := a.shownEvent(r.caller, r.param("hub"), entry.Event)
-		item := logEntry{
-			Position: entry.Position, Type: event.Type.Short(), Time: event.Time,
-			ReceiptCount: len(event.Data.Receipts), Data: event.Data,
+		event, _ := q.shown(entry.Event)
+		item := newLogEntry(entry.Position, event, q.search)
+		if r.caller.sees(item.Hub) {
+			item.TaskIDs = tasksOf(event.Data)
 		}
-		for _, receipt := range item.Receipts {
-			if receipt.Forced {
-				item.ForcedCount++
-			}
-		}
-		if !whole {
-			item.Receipts = item.Receipts[:min(len(item.Receipts), listedReceipts)]
-		}
-		if item.Object != nil {
-			item.Object = &events.Object{Ref: item.Object.Ref}
+		if r.param("task") == "" {
+			item.Receipts = slices.Clone(item.Receipts[:min(len(item.Receipts), listedReceipts)])
 		}
 		page.Items = append(page.Items, item)
 	}
 	return page, err
 }
 
-func (a *api) logPaging(r *request) (paging bus.Paging, err error) {
-	if _, err := a.hubsFor(r, r.param("hub")); err != nil {
+func newLogEntry(position uint64, event events.Event, s search) logEntry {
+	item := logEntry{
+		Position: position, Type: event.Type.Short(), Time: event.Time,
+		ReceiptCount: len(event.Data.Receipts), Data: event.Data,
+	}
+	for _, receipt := range item.Receipts {
+		if receipt.Forced {
+			item.ForcedCount++
+		}
+	}
+	if matching := s.receipts(event.Data); !s.isEmpty() && len(matching) > 0 {
+		item.Receipts, item.MatchCount = matching, len(matching)
+	}
+	if item.Object != nil {
+		item.Object = &events.Object{Ref: item.Object.Ref}
+	}
+	return item
+}
+
+func (a *api) logPaging(r *request, q logQuery) (_ bus.Paging, err error) {
+	paging := a.paging(r, q)
+	if paging.After, err = r.position("after"); err != nil {
 		return paging, err
 	}
-	kind := events.Type(events.TypePrefix + r.param("type"))
-	keep := func(event events.Event) bool {
-		_, visible := a.shownEvent(r.caller, r.param("hub"), event)
-		guessing := !r.caller.sees(event.Data.Hub) && r.param("name") != ""
-		return visible && !guessing && strings.HasPrefix(string(event.Type), string(kind))
-	}
-	filter := events.Filter{Hub: a.hubFilter(r.param("hub")), Topic: kind.Topic(), Name: r.param("name")}
-	paging = bus.Paging{Filter: filter, Keep: keep, Limit: logPageSize}
-	if strings.Contains(kind.Short(), ".") {
-		paging.Type = kind
-	}
-	paging.Since, paging.Until, err = r.period(paging.Filter)
-	if err != nil {
+	if paging.Before, err = r.position("before"); err != nil {
 		return paging, err
 	}
-	for name, position := range map[string]*uint64{"after": &paging.After, "before": &paging.Before} {
-		*position, err = strconv.ParseUint(cmp.Or(r.param(name), "0"), 10, 64)
-		if err != nil {
-			given := text.Clip(r.param(name), 40)
-			return paging, apiv1.Errorf(http.StatusBadRequest, "%s: %q did not come from an earlier page", name, given)
+	if r.param("dependents") == "true" {
+		paging.Topic, paging.Type = events.TopicTask, events.TaskReceipts
+		paging.Keep = func(event events.Event) bool {
+			event, wanted := q.shown(event)
+			data := event.Data
+			return wanted && r.caller.sees(data.Hub) && data.Task != nil && data.Task.ID != "" && !q.search.matchesSubject(data)
 		}
 	}
 	id := r.param("task")
@@ -99,6 +134,7 @@ func (a *api) logPaging(r *request) (paging bus.Paging, err error) {
 	if err != nil {
 		return paging, err
 	}
+	keep := paging.Keep
 	paging.Hub, paging.Resource = t.Hub, t.Owner.Resource
 	paging.Namespace, paging.Name = t.Owner.Namespace, t.Owner.Name
 	paging.Keep = func(event events.Event) bool {

@@ -1,19 +1,16 @@
 package api
 
 import (
-	"net/http"
-	"slices"
-	"strings"
+	"maps"
+	"strconv"
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
-	"github.com/sexton-hq/sexton/internal/bus"
-	"github.com/sexton-hq/sexton/internal/text"
 )
 
 func (a *api) eventRoutes() []route {
-	return []route{
-		stream(route{path: "/v1/events", summary: "Read the log as CloudEvents, oldest first", query: map[string]string{
+	filtersAnd := func(more map[string]string) map[string]string {
+		maps.Copy(more, map[string]string{
 			"hub":       "Only this hub's",
 			"type":      "A type such as task.done, or its first word",
 			"resource":  "The owner's type: a kind, a plural or a short name",
@@ -21,8 +18,18 @@ func (a *api) eventRoutes() []route {
 			"name":      "The owner's name",
 			"since":     "An RFC 3339 time, or a duration before now",
 			"until":     "An RFC 3339 time, or a duration before now",
-			"follow":    "With true, go on as events arrive",
-		}}, a.readEvents),
+		})
+		return more
+	}
+	return []route{
+		stream(route{
+			path: "/v1/events", summary: "Read the log as CloudEvents, oldest first",
+			query: filtersAnd(map[string]string{"follow": "With true, go on as events arrive"}),
+		}, a.readEvents),
+		get(route{
+			path: "/v1/events/search", summary: "Search the log for an owner, a dependent or a task, newest first",
+			query: filtersAnd(map[string]string{"find": findHelp, "continue": "The previous page's continue"}),
+		}, a.searchEvents),
 		get(route{path: "/v1/deadletters", summary: "List the messages that could not be read"},
 			func(r *request) (apiv1.DeadLetterList, error) {
 				letters, err := a.Bus.DeadLetters(r.Context())
@@ -38,44 +45,45 @@ func (a *api) eventRoutes() []route {
 }
 
 func (a *api) readEvents(r *request) (func(func(events.Event) error) error, error) {
-	hubs, err := a.hubsFor(r, r.param("hub"))
+	q, err := a.logQuery(r)
 	if err != nil {
 		return nil, err
 	}
-	reading := bus.Reading{
-		Filter: events.Filter{Hub: a.hubFilter(r.param("hub")), Namespace: r.param("namespace"), Name: r.param("name")},
-		Follow: r.param("follow") == "true",
-	}
-	if word := r.param("resource"); word != "" {
-		reading.Resource, err = a.resourceFor(r, hubs, word)
-		if err != nil {
-			return nil, err
-		}
-	}
-	kind := events.Type(events.TypePrefix + events.Type(r.param("type")).Short())
-	if noun, verb, _ := strings.Cut(kind.Short(), "."); noun != "" {
-		nouns := []string{"object", "maintenance", "task", "operator"}
-		if !slices.Contains(nouns, noun) || len(verb) > 64 {
-			return nil, apiv1.Errorf(http.StatusBadRequest, "unknown type %q; %s", noun, text.Suggest(noun, nouns))
-		}
-		reading.Topic = kind.Topic()
-		if verb != "" {
-			reading.Type = kind
-		}
-	}
-	reading.Since, reading.Until, err = r.period(reading.Filter)
-	if err != nil {
-		return nil, err
-	}
+	q.Follow = r.param("follow") == "true"
 	return func(send func(events.Event) error) error {
-		return a.Bus.Read(r.Context(), reading, func(event events.Event) error {
-			event, visible := a.shownEvent(r.caller, r.param("hub"), event)
-			// A filter by name would give away the owner that the event no longer shows.
-			guessing := !r.caller.sees(event.Data.Hub) && reading.Name+reading.Namespace != ""
-			if !visible || guessing || !strings.HasPrefix(string(event.Type), string(kind)) {
-				return nil
+		return a.Bus.Read(r.Context(), q.Reading, func(event events.Event) error {
+			if event, wanted := q.shown(event); wanted {
+				return send(event)
 			}
-			return send(event)
+			return nil
 		})
 	}, a.Bus.Connected()
+}
+
+func (a *api) searchEvents(r *request) (page apiv1.EventPage, _ error) {
+	q, err := a.logQuery(r)
+	if err != nil {
+		return page, err
+	}
+	paging := a.paging(r, q)
+	if paging.Before, err = r.position("continue"); err != nil {
+		return page, err
+	}
+	found, err := a.Bus.Newest(r.Context(), paging)
+	if err != nil {
+		return page, err
+	}
+	page = apiv1.EventPage{Items: []events.Event{}, Total: found.Last + 1 - found.First, Reached: found.Reached}
+	page.Searched = found.Last + 1 - max(found.Older, found.First)
+	if found.Older > 0 {
+		page.Continue = strconv.FormatUint(found.Older, 10)
+	}
+	for _, entry := range found.Entries {
+		event, _ := q.shown(entry.Event)
+		if !q.search.matchesSubject(event.Data) {
+			event.Data.Receipts = q.search.receipts(event.Data)
+		}
+		page.Items = append(page.Items, event)
+	}
+	return page, nil
 }

@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"fmt"
 	"net/http"
 	"slices"
 
@@ -99,4 +100,26 @@ func (a *api) hubFilter(hubName string) string {
 		return ""
 	}
 	return hubName
+}
+
+// onlyHub is hubFilter for a page of the log, which looks only so far and must not spend that on other
+// hubs. It also knows the caller who has one hub, and the rules that reached in before they were changed.
+func (a *api) onlyHub(who caller, hubName string) string {
+	if hubName == "" && len(who.hubs) == 1 {
+		hubName = who.hubs[0]
+	}
+	if a.hubFilter(hubName) == "" {
+		return ""
+	}
+	reachedIn := false
+	a.index.Each(func(t *apiv1.Task) { reachedIn = reachedIn || slices.Contains(t.OtherHubs, hubName) })
+	if reachedIn {
+		return ""
+	}
+	return hubName
+}
+
+// rightsOf returns a text that differs between callers who may be shown different things. Every replica gives the same.
+func rightsOf(who caller) string {
+	return fmt.Sprintf("%q %s %q", who.name, who.role, slices.Sorted(slices.Values(who.hubs)))
 }

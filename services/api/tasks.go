@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
@@ -31,8 +32,11 @@ func (a *api) taskRoutes() []route {
 			"name":      "The owner's name",
 			"batch":     "Only this batch of maintenance requests, and the work that they started",
 			"search":    "A part of the owner's name",
+			"find":      findHelp,
+			"also":      "IDs, with commas between them, of tasks that count as found by find",
+			"uid":       "The owner's UID",
 			"limit":     "The size of a page; without it there is one page",
-			"continue":  "The previous page's continue",
+			"continue":  "The previous page's continue, or the next page's previous",
 		}}, a.listTasks),
 		get(route{path: "/v1/tasks/{id}", summary: "Get a task by its ID, or the start of it"}, a.getTask),
 	}
@@ -93,15 +97,21 @@ func (a *api) taskFilter(r *request, hubs []string) (_ func(*apiv1.Task) bool, e
 			return nil, err
 		}
 	}
-	rule, namespace, name, search := r.param("rule"), r.param("namespace"), r.param("name"), r.param("search")
-	batch := r.param("batch")
+	find, err := a.searchFor(r, hubs)
+	if err != nil {
+		return nil, err
+	}
+	also := sets.New(strings.Split(r.param("also"), ",")...)
+	rule, namespace, name, part := r.param("rule"), r.param("namespace"), r.param("name"), r.param("search")
+	batch, uid := r.param("batch"), r.param("uid")
 	is := func(wanted, value string) bool { return wanted == "" || wanted == value }
 	return func(t *apiv1.Task) bool {
 		return is(rule, t.Rule) && is(resource, t.Owner.Resource) && is(namespace, t.Owner.Namespace) &&
-			is(name, t.Owner.Name) && strings.Contains(t.Owner.Name, search) &&
+			is(name, t.Owner.Name) && strings.Contains(t.Owner.Name, part) && is(uid, t.Owner.UID) &&
 			(batch == "" || t.Origin != nil && t.Origin.Batch == batch) &&
 			(len(states) == 0 || slices.Contains(states, string(t.State)) ||
-				t.Stuck && slices.Contains(states, "stuck"))
+				t.Stuck && slices.Contains(states, "stuck")) &&
+			(find.matchesTask(t) || also.Has(t.ID))
 	}, nil
 }
 
@@ -123,12 +133,14 @@ func (a *api) page(pass func(*apiv1.Task) bool, after, limit string) (list apiv1
 			return list, apiv1.Errorf(http.StatusBadRequest, "limit: %q is not a number above zero", limit)
 		}
 	}
-	// One task more shows whether there is another page.
-	list.Items, list.Total = a.index.Page(pass, previous, min(size, math.MaxInt-1)+1)
-	if size < len(list.Items) {
-		last := list.Items[size-1]
-		list.Items = list.Items[:size]
-		list.Continue = strconv.FormatInt(last.CreatedAt.UnixNano(), 10) + "-" + last.ID
+	cursor := func(t *apiv1.Task) string { return strconv.FormatInt(t.CreatedAt.UnixNano(), 10) + "-" + t.ID }
+	page := a.index.Page(pass, previous, size)
+	list = apiv1.TaskList{Items: page.Tasks, Total: page.Total, Offset: page.Offset}
+	if page.Offset+len(page.Tasks) < page.Total {
+		list.Continue = cursor(page.Tasks[size-1])
+	}
+	if page.Previous != nil {
+		list.Previous = cursor(page.Previous)
 	}
 	return list, nil
 }

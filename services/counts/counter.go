@@ -17,6 +17,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/safety/guard"
 	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/task/action"
+	"github.com/sexton-hq/sexton/internal/text"
 )
 
 const (
@@ -195,7 +196,7 @@ func (c *counter) reportOverwrite(ctx context.Context, object *hub.Object, next 
 			"Only a Fleet upgrade corrects that field for good."
 	}
 	if next.wait > 0 {
-		message += fmt.Sprintf(" Sexton backs off for %s.", next.wait)
+		message += fmt.Sprintf(" Sexton backs off for %s.", text.Duration(next.wait))
 	} else {
 		message += " Sexton has stopped writing it; use counts.write: annotation."
 	}

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/sexton-hq/sexton/internal/text"
 )
 
 // Path is a file's path. A relative one is read from the configuration's folder.
@@ -43,7 +45,7 @@ func (d *Duration) UnmarshalText(source []byte) error {
 
 // String leaves out the units that are zero: 2h, not 2h0m0s.
 func (d Duration) String() string {
-	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.Duration.String())
+	return text.Duration(d.Duration)
 }
 
 // Days is String, but in days if it is a whole number of them.

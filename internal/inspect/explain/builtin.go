@@ -173,7 +173,7 @@ func podWait(pod *hub.Object, nodeName string, node *hub.Object, nodeKnown bool,
 		}
 	case now.Before(pod.DeletionTimestamp.Time):
 		return kubeletWait{
-			text: "its grace period of " + gracePeriod(pod).String() + " ends in " +
+			text: "its grace period of " + text.Duration(gracePeriod(pod)) + " ends in " +
 				text.Until(pod.DeletionTimestamp.Time),
 			cause: "the end of a grace period",
 		}

@@ -22,10 +22,17 @@ const stamp = (time, text) => h("time", { datetime: time, title: new Date(time).
 export const ago = (time) => stamp(time, `${age(time)} ago`);
 
 export function clock(time) {
-  const date = new Date(time);
-  const day = date.toDateString() === new Date().toDateString() ? {} : { month: "short", day: "numeric" };
-  return stamp(time, date.toLocaleString(undefined, { ...day, hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" }));
+  const [date, now] = [new Date(time), new Date()];
+  const day = date.toDateString() === now.toDateString() ? {} : { month: "short", day: "numeric", year: date.getFullYear() === now.getFullYear() ? undefined : "numeric" };
+  return stamp(time, date.toLocaleString(undefined, { ...day, hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23", timeZoneName: "short" }));
 }
+
+/**
+ * Returns the name of the reader's time zone at a date, as clock prints it.
+ * @param {Date} date
+ * @returns {string}
+ */
+export const zone = (date) => new Intl.DateTimeFormat(undefined, { timeZoneName: "short" }).formatToParts(date).find(({ type }) => type === "timeZoneName").value;
 
 export const fullName = (ref) => (ref.namespace ? `${ref.namespace}/${ref.name}` : ref.name);
 
@@ -67,18 +74,55 @@ export const receipt = (r) =>
 
 export const plan = (task) => h("ul.lines", (task.plan ?? []).map(receipt), more(task.plan?.length ?? 0, task.planCount));
 
-export const taskRow = (task) =>
+export const taskRow = (task) => notedTaskRow(task);
+
+/**
+ * Is taskRow with a line that says why the task is listed.
+ * @param {object} task
+ * @param {Node | string | Array} [note]
+ * @returns {HTMLElement}
+ */
+export const notedTaskRow = (task, note) =>
   h("li", { "data-key": task.id },
     h("a.row.task", { href: taskLink(task.id) },
       h("span.state", badge(stateOf(task))),
       h("span.what", h("span.title", object(task.owner), task.dryRun && [" ", badge("dry run")]), h("span.message", task.message || "not tried yet")),
       h("span.where.muted", `${task.hub} · ${task.rule}`),
-      h("span.when.muted", ago(task.createdAt))));
+      h("span.when.muted", ago(task.createdAt)),
+      note && h("span.found", note)));
+
+/**
+ * Makes the position and the links above or below a list. A link that leads nowhere stays, so that it keeps the focus.
+ * @param {"header" | "footer"} place
+ * @param {Node | string | Array} position
+ * @param {{newest?: string | false, newer?: string | false, older?: string | false}} to
+ * @returns {HTMLElement}
+ */
+export function pager(place, position, { newest, newer, older }) {
+  const turn = (label, href) => h("a.button.small", { href: href || false, role: "link", tabindex: 0, "aria-disabled": !href && "true", "data-turn": label }, label);
+  return h(`${place}.pager`, { "data-key": place }, h("span.muted", position), h("span.turns", turn("Newest", newest), turn("Newer", newer), turn("Older", older)));
+}
+
+/**
+ * Says how far a search of the log has come.
+ * @param {import("./api.js").Log} log
+ * @returns {HTMLElement}
+ */
+export function searchProgress({ started, first, last, older, newer, reached }) {
+  const total = Math.max(last + 1 - first, 0);
+  const left = Math.min(Math.max(newer ? last - newer : older - first, 0), total);
+  return h("div.searching", { "data-key": "searching" },
+    h("progress", { max: total || 1, value: started && total - left, "aria-label": "Search of the log" }),
+    h("span", "Still searching the log", started ? [`: ${number(left)} of ${count(total, "event")} to go`, reached && [newer ? ", up to " : ", back to ", clock(reached)], "."] : "…"));
+}
+
+/** The search field, which is the same on every list. Its name is part of addresses that people have saved. */
+export const searchField = { name: "name", label: "Search", placeholder: "Owner, dependent or task ID", maxlength: 600 };
 
 // filters makes a form whose fields are the page's query. A field with options is a
 // menu; an option is a value, or a value and its label.
 export function filters(query, pageLink, fields) {
-  const apply = ({ target }) => go(pageLink(Object.fromEntries(new FormData(target.form))), { replace: true });
+  const apply = ({ target }) => go(pageLink(Object.fromEntries(new FormData(target.form))), { replace: true, typed: true });
   const control = ({ name, options, any, ...attributes }) => {
     const value = query[name] ?? "";
     if (!options) return h("input", { name, value, type: "search", autocomplete: "off", spellcheck: "false", oninput: apply, ...attributes });

@@ -70,6 +70,7 @@ func TestPagesOfTheLogHoldEachMatchingEventOnce(t *testing.T) {
 		{admin, "type=task.dead", dead},
 		{admin, "type=operator", func(int) bool { return false }},
 		{admin, "name=c.7&type=task", func(p int) bool { return p%700 == 7 }},
+		{admin, "find=C.69", func(p int) bool { return p%700 == 69 || p%700 >= 690 }},
 		{admin, "after=3480", func(p int) bool { return p > 3480 }},
 		{admin, "until=" + between, func(p int) bool { return p <= early }},
 		{admin, "type=task.dead&since=" + between, func(p int) bool { return p > early && dead(p) }},
@@ -86,13 +87,14 @@ func TestPagesOfTheLogHoldEachMatchingEventOnce(t *testing.T) {
 	}
 	var first logPage
 	lab.Check(t, json.Unmarshal([]byte(s.Call(euViewer, "GET", "/console/api/log", "").Expect(200).Body), &first))
-	if len(first.Items) != 1 || first.Older == 0 || first.End != total {
-		t.Errorf("a search through events that the token may not see should stop early: %+v", first)
+	if len(first.Items) != 50 || first.End != total {
+		t.Errorf("another hub's events should not cost a token with one hub its page: %+v", first)
 	}
 	s.Call(euViewer, "GET", "/console/api/log?hub=us", "").Expect(403)
 	s.Call(admin, "GET", "/console/api/log?before=x", "").Expect(400, "before")
 	s.Call(admin, "GET", "/console/api/log?since=soon", "").Expect(400, "since")
-	s.Call(admin, "GET", "/console/api/log?type="+strings.Repeat("x", 2000), "").Expect(400, "too long")
+	s.Call(admin, "GET", "/console/api/log?type="+strings.Repeat("x", 2000), "").Expect(400, "unknown type")
+	s.Call(admin, "GET", "/console/api/log?find="+strings.Repeat("x", 2000), "").Expect(400, "at most 1024 bytes")
 }
 
 func TestActivityAndATasksStoryKeepToTheirSpanHubAndTask(t *testing.T) {

@@ -48,7 +48,7 @@ func TestAVolumeIsFollowedThroughItsClaimToAGracePeriod(t *testing.T) {
 	u.obey(answer)
 	database.Delete()
 	answer = u.run("sexton why pv/disk")
-	lab.Says(t, answer, "PersistentVolumeClaim store/db has been", "Pod store/db-0", "grace period of 1h0m0s ends in")
+	lab.Says(t, answer, "PersistentVolumeClaim store/db has been", "Pod store/db-0", "grace period of 1h ends in")
 	omits(t, answer, "$ ")
 }
 

@@ -1,0 +1,57 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/apiv1"
+)
+
+const zonedTime = time.DateTime + " MST"
+
+// searchEvents prints what a search finds, newest first, and asks page by page until the log is through.
+func searchEvents(cmd *cobra.Command, client *apiv1.Client, query url.Values, output *format) error {
+	notes, found, progress := cmd.ErrOrStderr(), 0, ""
+	file, isFile := notes.(*os.File)
+	onTerminal := isFile && term.IsTerminal(int(file.Fd()))
+	for {
+		page, err := apiv1.Get[apiv1.EventPage](cmd.Context(), client, "/v1/events/search", query)
+		if onTerminal && progress != "" {
+			fmt.Fprint(notes, "\r\x1b[K")
+		}
+		if err != nil && progress != "" {
+			return fmt.Errorf("the search ended early, after %s: %w", progress, err)
+		}
+		if err != nil {
+			return err
+		}
+		for _, event := range page.Items {
+			err := show(cmd, output, event, func(out io.Writer, event events.Event) { printEventAs(out, event, zonedTime) })
+			if err != nil {
+				return err
+			}
+		}
+		if found += len(page.Items); page.Continue == "" {
+			if found == 0 {
+				say(notes, "Nothing matches %q. The search is complete, and covered %d of the log's events.",
+					query.Get("find"), page.Total)
+			}
+			return nil
+		}
+		query.Set("continue", page.Continue)
+		progress = fmt.Sprintf("%d of %d events", page.Searched, page.Total)
+		if !page.Reached.IsZero() {
+			progress += ", back to " + page.Reached.Local().Format(zonedTime)
+		}
+		if onTerminal {
+			fmt.Fprint(notes, "Searched ", progress)
+		}
+	}
+}
