@@ -48,6 +48,18 @@ func BenchmarkPages100k(b *testing.B) {
 	var half apiv1.TaskList
 	lab.Check(b, json.Unmarshal([]byte(get(fmt.Sprint("/v1/tasks?limit=", taskCount/2))), &half))
 
+	b.Run("search-whole-log", func(b *testing.B) {
+		started, requests := time.Now(), 0
+		for page := (apiv1.EventPage{}); requests == 0 || page.Continue != ""; requests++ {
+			body := get("/v1/events/search?find=ManifestWork+shop&continue=" + page.Continue)
+			page = apiv1.EventPage{}
+			lab.Check(b, json.Unmarshal([]byte(body), &page))
+		}
+		b.ReportMetric(0, "ns/op")
+		b.ReportMetric(time.Since(started).Seconds(), "seconds")
+		b.ReportMetric(float64(requests), "requests")
+	})
+
 	old := past(taskCount / 10).ID
 	for _, page := range []struct {
 		name string

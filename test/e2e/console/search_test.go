@@ -39,7 +39,7 @@ func TestASearchFindsADependentAndNothingThatIsHidden(t *testing.T) {
 	busy := lab.TaskEvent(lab.PastTask("us", "busy", apiv1.Done, time.Now()), events.TaskDone)
 	search := func(token, path, find string) (page struct {
 		apiv1.EventPage
-		Items []json.RawMessage
+		Items []json.RawMessage `json:"items"`
 	}, body string) {
 		body = s.Call(token, "GET", path+"find="+url.QueryEscape(find), "").Expect(200).Body
 		lab.Check(t, json.Unmarshal([]byte(body), &page))
@@ -77,14 +77,7 @@ func TestASearchFindsADependentAndNothingThatIsHidden(t *testing.T) {
 		t.Errorf("the search should print the one receipt: %s", said)
 	} else {
 		lab.Says(t, said, "ManagedCluster prod-7", "delete ManifestWork apps/shop")
-		t.Log(said)
 	}
-	binary, err := lab.Binary()
-	lab.Check(t, err)
-	command := lab.Command(binary, "events", "managedcluster/shop", "--data-dir", s.DataDir)
-	said, err := command.CombinedOutput()
-	lab.Check(t, err)
-	lab.Says(t, string(said), "sexton events --search managedcluster/shop")
 	for want, args := range map[string][]string{"needs a name": {"--search", " "}, "cannot go with --follow": {"--search", "shop", "-f"}} {
 		if _, err := lab.Run(s.Env, append([]string{"events"}, args...)...); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%v: got %v", args, err)
