@@ -123,7 +123,8 @@ func (a *api) logPaging(r *request, q logQuery) (_ bus.Paging, err error) {
 		paging.Keep = func(event events.Event) bool {
 			event, wanted := q.shown(event)
 			data := event.Data
-			return wanted && r.caller.sees(data.Hub) && data.Task != nil && data.Task.ID != "" && !q.search.matchesSubject(data)
+			return wanted && r.caller.sees(data.Hub) && data.Task != nil && data.Task.ID != "" &&
+				!q.search.matchesSubject(data)
 		}
 	}
 	id := r.param("task")

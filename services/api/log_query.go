@@ -40,7 +40,8 @@ func (a *api) logQuery(r *request) (q logQuery, _ error) {
 	if noun, verb, _ := strings.Cut(kind.Short(), "."); noun != "" {
 		nouns := []string{"object", "maintenance", "task", "operator"}
 		if !slices.Contains(nouns, noun) || len(verb) > 64 {
-			return q, apiv1.Errorf(http.StatusBadRequest, "unknown type %q; %s", text.Clip(noun, 64), text.Suggest(noun, nouns))
+			return q, apiv1.Errorf(http.StatusBadRequest, "unknown type %q; %s",
+				text.Clip(noun, 64), text.Suggest(noun, nouns))
 		}
 		q.Topic = kind.Topic()
 		if verb != "" {

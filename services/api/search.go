@@ -121,7 +121,8 @@ func (s search) matchesObject(ref events.Ref) bool {
 	for _, w := range s.words {
 		isType := (w.kind == kind || w.kind == plural && plural != "" || w.resource == ref.Resource && w.resource != "") &&
 			strings.HasPrefix(group, w.group)
-		if !strings.Contains(name, w.text) && !strings.Contains(kind, w.text) && (!isType || !strings.Contains(name, w.name)) {
+		isPart := strings.Contains(name, w.text) || strings.Contains(kind, w.text)
+		if !isPart && (!isType || !strings.Contains(name, w.name)) {
 			return false
 		}
 	}

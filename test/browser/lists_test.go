@@ -39,6 +39,14 @@ func (b *tab) cutOff(pattern string) {
 	}`, pattern)
 }
 
+// swapToken signs in as another tab would, behind the page's back.
+func (b *tab) swapToken(token string) {
+	b.t.Helper()
+	if !eval[bool](b, `fetch("/console/api/session", {method: "POST", headers: {Authorization: "Bearer %s"}}).then((r) => r.ok)`, token) {
+		b.t.Fatal("the token was refused")
+	}
+}
+
 func (b *tab) back() { eval[bool](b, "history.back(), true") }
 
 // turn presses a link below the list, and expects the position, and the focus on that link's twin above the list.
@@ -68,7 +76,6 @@ func TestListsFindPageAndKeepToTheirFiltersAndRights(t *testing.T) {
 		b.fill("name", typed)
 		b.see("a.task", owner.Name)
 	}
-	b.keys("\t")
 	b.visit("/console/events?type=object.deleted&name=" + done.ID)
 	b.see("a.event time", "GMT+5:30")
 	b.count("[name=type] [value='operator.run-now']", 1)
@@ -100,7 +107,7 @@ func TestListsFindPageAndKeepToTheirFiltersAndRights(t *testing.T) {
 	b.visit("/console/events")
 	b.cutOff("before=")
 	b.fill("name", "ManifestWork shop")
-	b.see(".searching", "Still searching", "events to go", "back to")
+	b.see(".searching", "Still searching", "Looked at", "back to")
 	b.count(".empty", 0)
 	b.look("searching")
 	b.cutOff("")
@@ -157,7 +164,7 @@ func TestListsFindPageAndKeepToTheirFiltersAndRights(t *testing.T) {
 	t.Log("Rows go with the rights that they were read with.")
 	b.visit("/console/events")
 	b.see("a.event", "us · ocm")
-	eval[int](b, `fetch("/console/api/session", {method: "POST", headers: {Authorization: "Bearer %s"}}).then((r) => r.status)`, euAdmin)
+	b.swapToken(euAdmin)
 	b.see("a.event", "eu · ocm")
 	b.until(`!document.querySelector("main").innerText.includes("us · ocm")`)
 	tokens, err := os.ReadFile(s.tokens)
@@ -165,6 +172,38 @@ func TestListsFindPageAndKeepToTheirFiltersAndRights(t *testing.T) {
 	lab.Check(t, os.WriteFile(s.tokens, []byte(strings.Replace(string(tokens), "hubs: [eu]", "hubs: [us]", 1)), 0o600))
 	b.see("a.event", "us · ocm")
 	b.until(`!document.querySelector("main").innerText.includes("eu · ocm")`)
+	abroad := lab.TaskEvent(past(1), events.TaskReceipts)
+	abroad.Data.Task.OtherHubs = []string{"eu"}
+	abroad.Data.Receipts = []events.Receipt{{Action: "delete", Where: "eu", Target: events.Ref{Kind: "Secret", Name: "abroad"}}}
+	s.bus.Publish(abroad)
+	b.swapToken(admin)
+	b.visit("/console/tasks/" + past(1).ID)
+	b.see(card("Timeline"), "Secret abroad")
+	b.swapToken(euAdmin)
+	b.see(card("Timeline"), "nothing about this task")
+
+	t.Log("An event without a task leads to its owner's tasks, and not to those of a namesake.")
+	namesake := past(2)
+	namesake.ID, namesake.Owner.UID = "namesake", "another"
+	s.bus.StoreTasks(1, func(int) apiv1.Task { return namesake })
+	taskless := lab.TaskEvent(past(2), events.TaskPending)
+	taskless.Data.Task.ID = ""
+	s.bus.Publish(taskless)
+	b.visit("/console/tasks?name=ci-2")
+	b.count("a.task", 12)
+	b.keys("e")
+	b.press("main", "task.pending")
+	b.until(`document.querySelector("[name=uid]")?.value === "uid-ci-2"`)
+	b.count("a.task", 1)
+
+	t.Log("A phone has room for six tabs and a count.")
+	b.show(screens[0])
+	b.until(`(() => {
+		const nav = document.querySelector("#top nav");
+		while (nav.children.length < 6) nav.append(nav.children[2].cloneNode(true));
+		if (!nav.querySelector(".pill")) nav.firstChild.append(Object.assign(document.createElement("span"), { className: "pill", textContent: "12" }));
+		return innerWidth < 400 && nav.scrollWidth <= nav.clientWidth;
+	})()`)
 }
 
 func TestAnOpenPageDropsTheRowsOfALostLog(t *testing.T) {

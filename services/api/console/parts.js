@@ -113,7 +113,7 @@ export function searchProgress({ started, first, last, older, newer, reached }) 
   const left = Math.min(Math.max(newer ? last - newer : older - first, 0), total);
   return h("div.searching", { "data-key": "searching" },
     h("progress", { max: total || 1, value: started && total - left, "aria-label": "Search of the log" }),
-    h("span", "Still searching the log", started ? [`: ${number(left)} of ${count(total, "event")} to go`, reached && [newer ? ", up to " : ", back to ", clock(reached)], "."] : "…"));
+    h("span", "Still searching the log", started ? [`. Looked at ${number(total - left)} of ${count(total, "event")}`, reached && [newer ? ", up to " : ", back to ", clock(reached)], "."] : "…"));
 }
 
 /** The search field, which is the same on every list. Its name is part of addresses that people have saved. */
