@@ -82,7 +82,7 @@ func findTask(cmd *cobra.Command, flags *clientFlags, client *apiv1.Client, arg 
 	var open []*apiv1.Task
 	var ids []string
 	for _, t := range list.Items {
-		ids = append(ids, t.ID)
+		ids = append(ids, t.ID+" ("+t.Rule+", "+string(t.State)+")")
 		if !t.State.Ended() || len(list.Items) == 1 {
 			open = append(open, t)
 		}

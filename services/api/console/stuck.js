@@ -4,20 +4,20 @@ import { get } from "./api.js";
 import { h } from "./dom.js";
 import { link, refresh } from "./nav.js";
 import { age, button, card, clock, count, empty, heading, more, object, sentence } from "./parts.js";
-import { branch } from "./task.js";
+import { branch } from "./tree.js";
 
 /**
  * @typedef {{resource: string, kind: string, namespace: string, name: string, uid: string, since?: string}} Ref
  * @typedef {{waitsFor: string, objects: Ref[], count: number, heldUp?: Ref[], heldUpCount?: number}} Cause
  * @typedef {{scanning?: boolean, time?: string, types: number, objects: number, stuck?: Ref[], stuckCount: number, causes?: Cause[],
  *   obstacles?: {text: string, blocks: string}[], unread?: string[], errors?: string[]}} Scan
- * @typedef {{kind: string, text: string, command?: string, children?: Tree[]}} Tree
+ * @typedef {import("./tree.js").Tree} Tree
  */
 
 /**
  * A scan costs the hub a list of every type, so the page makes one when it opens, and then only on request.
  * @param {{hub?: string}} query
- * @returns {{title: () => string, load: () => Promise<void>, view: (status: {hubs: {name: string}[]}) => Node[]}}
+ * @returns {import("./fleet.js").Page & {head: (status: {hubs: {name: string}[]}) => Node[]}}
  */
 export function stuckPage({ hub }) {
   /** @type {Scan|undefined} */
@@ -52,7 +52,7 @@ export function stuckPage({ hub }) {
       h("div.stuck",
         h("span.title", object(ref)), h("span.muted", note ?? `terminating for ${age(ref.since)}`),
         h("button.small", { type: "button", "aria-expanded": String(open), "aria-label": `Why is ${ref.kind} ${ref.name} still there?`, onclick: () => toggle(key, ref) }, open ? "Hide" : "Why?")),
-      open && h("ul.tree", tree ? branch(tree, {}) : h("li.muted", "Asking the hub…")));
+      open && h("ul.tree", tree ? branch(tree, { hub }) : h("li.muted", "Asking the hub…")));
   };
 
   /** @param {Cause} cause */
@@ -84,7 +84,20 @@ export function stuckPage({ hub }) {
     refresh();
   }
 
+  /**
+   * @param {{hubs: {name: string}[]}} status
+   * @param {Scan|false} [found]
+   */
+  function head(status, found) {
+    const hubs = status.hubs.length > 1 && h("nav.hubs", { "aria-label": "Hubs" },
+      status.hubs.map(({ name }) => h("a.button.small", { href: link("stuck", { hub: name }), "aria-current": name === hub && "true" }, name)));
+    if (!hub) return [heading("Stuck on a hub", "Choose the hub to scan for objects that are terminating."), hubs];
+    const note = found ? found.time && [`${count(found.stuckCount, "object")} terminating, among ${count(found.objects, "object")} of ${count(found.types, "type")}, at `, clock(found.time)] : "Scanning…";
+    return [heading(`Stuck on hub ${hub}`, note, found && button("Scan again", again)), hubs];
+  }
+
   return {
+    head,
     title: () => (hub ? `Stuck on ${hub}` : "Stuck"),
     async load() {
       if (!hub) {
@@ -94,12 +107,10 @@ export function stuckPage({ hub }) {
       if (hub && (!scan || scan.scanning)) scan = await get("/console/api/stuck", { hub, waiting: scan?.scanning });
     },
     view(status) {
-      const hubs = status.hubs.length > 1 && h("nav.hubs", { "aria-label": "Hubs" },
-        status.hubs.map(({ name }) => h("a.button.small", { href: link("stuck", { hub: name }), "aria-current": name === hub && "true" }, name)));
-      if (!hub) return [heading("Stuck on a hub", "Choose the hub to scan for objects that are terminating."), hubs];
-      const done = scan && !scan.scanning;
-      const note = done ? scan.time && [`${count(scan.stuckCount, "object")} terminating, among ${count(scan.objects, "object")} of ${count(scan.types, "type")}, at `, clock(scan.time)] : "Scanning…";
-      return [heading(`Stuck on hub ${hub}`, note, done && button("Scan again", again)), hubs, done && findings(scan)];
+      // The hub may have been taken from the user since the scan. The next load then says so.
+      if (scan && !status.hubs.some(({ name }) => name === hub)) scan = undefined;
+      const found = Boolean(scan) && !scan.scanning && scan;
+      return [head(status, found), found && findings(found)];
     },
   };
 }

@@ -1,12 +1,12 @@
 // One task: why it stands where it does, how far it has come, and what it did.
 
-import { actionButton, idleActions, objectList, shortfall, taskActions } from "./actions.js";
+import { idleActions, objectList, shortfall, taskActions } from "./actions.js";
 import { get, Log, taskPath } from "./api.js";
 import { h } from "./dom.js";
 import { eventTone, summary } from "./events.js";
-import { link, refresh, taskLink, toast } from "./nav.js";
+import { link, refresh, toast } from "./nav.js";
 import { ago, badge, button, card, clock, count, ended, fullName, heading, number, object, plan, receipt, stateOf, toneOf } from "./parts.js";
-import { maySteer } from "./session.js";
+import { branch } from "./tree.js";
 import { worded } from "./words.js";
 
 // An explanation reads the hub, so it is asked for this often unless the task changes.
@@ -130,35 +130,6 @@ function decisions(commands) {
  * @returns {object}
  */
 const signed = (change) => (change.by ? { ...change, detail: `${change.detail} · by ${change.by}${change.reason ? `: ${change.reason}` : ""}` } : change);
-
-/**
- * Returns what the console has for a command that an explanation suggests: a button, a link, false if the command
- * would do nothing now, or undefined if it has to be typed.
- * @param {string} command
- * @param {import("./actions.js").Task} task
- * @returns {HTMLElement | false | undefined}
- */
-function insteadOf(command, task) {
-  if (!maySteer(task.hub)) return undefined;
-  if (/^sexton resume (?!.*--rebind)/.test(command)) return h("a", { href: link("") }, "Open the overview");
-  const [, verb, id, finalizer] = command.match(/^sexton (approve|retry|run-now|skip|release) ([a-z2-7]{14})(?: --finalizer (\S+))?$/) ?? [];
-  if (!verb) return undefined;
-  if (id !== task.id) return h("a", { href: taskLink(id) }, "Open that task");
-  const action = task.actions?.find((offered) => offered.verb === verb && offered.holder?.finalizer === finalizer);
-  return Boolean(action) && !action.idle && actionButton(task, action, ".small");
-}
-
-function branch(node, task) {
-  const copy = () => navigator.clipboard.writeText(node.command).then(() => toast("Copied."), () => toast("The browser would not copy it."));
-  const control = node.command && insteadOf(node.command, task);
-  if (control === false) return null;
-  const text = worded(node.text);
-  return h("li", { "data-kind": node.kind },
-    h("div",
-      node.task && node.task !== task.id ? h("a", { href: taskLink(node.task) }, text) : text,
-      control ? h("div.advice-action", control) : node.command && h("div.command", h("code", node.command), navigator.clipboard && button("Copy", copy, ".small.quiet"))),
-    node.children && h("ul", node.children.map((child) => branch(child, task))));
-}
 
 // steps splits a batch of changes where the verb or the kind changes.
 function steps(changes) {
