@@ -41,6 +41,14 @@ var keyGuides = []keyGuide{
 	{"hubs", "deployment.md", "hubs:\n  - {name: eu, kubeconfig: eu.kubeconfig}\n  - {name: us, kubeconfig: us.kubeconfig}" + ocmRule},
 	{"discover", "discovery.md", "discover:\n  rules: true\n  hubs: {namespace: sexton-hubs}"},
 	{"snapshots", "undo.md", "snapshots: {retention: 14d, maxSize: 4Gi}" + ocmRule},
+	{"auth", "sign-in.md", `auth:
+  kubernetes: {audiences: [sexton]}
+  oidc:
+    issuer: https://id.example.com
+    clientID: sexton
+    clientSecretFile: oidc.secret
+    redirectURL: https://sexton.example.com/auth/callback
+    roles: [{group: sre, role: admin}]` + ocmRule},
 	{"notifications", "maintenance.md", "notifications:\n  - {name: ops, format: slack, urlFile: slack.url, states: [held, stuck, dead]}" + ocmRule},
 	{"alertmanager", "maintenance.md", `alertmanager:
   - match: {alertname: HostFailing}

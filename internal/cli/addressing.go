@@ -27,6 +27,10 @@ func addressingOf(flags *clientFlags, configuration *configFlags, planner *inspe
 	}
 	pass(&a.server, serverFlag(), text.Redact(flags.server))
 	pass(&a.server, "token-file", flags.tokenFile)
+	if flags.kubeToken {
+		a.server = append(a.server, "--kube-token")
+	}
+	pass(&a.server, "kube-context", flags.kubeContext)
 	pass(&a.server, "ca-file", flags.caFile)
 	pass(&a.server, "data-dir", flags.dataDir)
 	pass(&a.direct, "config", configuration.source.File)

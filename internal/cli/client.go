@@ -18,6 +18,9 @@ import (
 type clientFlags struct {
 	server, tokenFile, caFile, dataDir string
 	hub, namespace                     string
+	kubeToken                          bool
+	kubeContext                        string
+	cmd                                *cobra.Command
 }
 
 // serverFlag names the flag for Sexton's API. To a plugin, --server means what it does to kubectl.
@@ -29,10 +32,12 @@ func serverFlag() string {
 }
 
 func addClientFlags(cmd *cobra.Command) *clientFlags {
-	f, flags := &clientFlags{}, cmd.Flags()
+	f, flags := &clientFlags{cmd: cmd}, cmd.Flags()
 	flags.StringVar(&f.server, serverFlag(), "",
 		asCalled("the API's `URL` (or SEXTON_SERVER); by default, a local \"sexton run\""))
 	flags.StringVar(&f.tokenFile, "token-file", "", "`file` with the API token (or the token in SEXTON_TOKEN)")
+	flags.BoolVar(&f.kubeToken, "kube-token", false, "sign in with the kubeconfig's token (or SEXTON_KUBE_TOKEN=true)")
+	flags.StringVar(&f.kubeContext, "kube-context", "", "with --kube-token, the `context` whose token to send")
 	flags.StringVar(&f.caFile, "ca-file", "",
 		"trust the server's certificate if this PEM `file` signs it (or SEXTON_CA_FILE)")
 	flags.StringVar(&f.dataDir, "data-dir", "", "find the local server by its data `folder`")
@@ -45,6 +50,10 @@ func (f *clientFlags) addNamespace(cmd *cobra.Command) {
 }
 
 func (f *clientFlags) connect() (client *apiv1.Client, err error) {
+	kubeToken, err := f.wantsKubeToken()
+	if err != nil {
+		return nil, err
+	}
 	client = &apiv1.Client{
 		Server: cmp.Or(f.server, os.Getenv("SEXTON_SERVER")),
 		Token:  strings.TrimSpace(os.Getenv("SEXTON_TOKEN")),
@@ -70,13 +79,19 @@ func (f *clientFlags) connect() (client *apiv1.Client, err error) {
 		return nil, fmt.Errorf("%w: none has run here (%w); start \"sexton run\", or pass --%s",
 			apiv1.ErrUnreachable, err, serverFlag())
 	}
-	// The local token is for the local server alone.
 	client.Server = cmp.Or(client.Server, local)
+	if kubeToken {
+		client.Token, err = f.kubeTokenFor(client.Server)
+		if err != nil {
+			return nil, err
+		}
+	}
+	// The local token is for the local server alone.
 	if client.Token == "" && strings.TrimSuffix(client.Server, "/") == local {
 		client.Token = token
 	}
 	if client.Token == "" {
-		return nil, errors.New("there is no token for this server; pass --token-file, or set SEXTON_TOKEN")
+		return nil, errors.New("there is no token for this server; pass --token-file, or set SEXTON_TOKEN, or pass --kube-token")
 	}
 	return client, nil
 }

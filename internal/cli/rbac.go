@@ -39,6 +39,7 @@ func rbacCommand(parts process.Parts) *cobra.Command {
 			return err
 		}
 		if !flags.source.WithManifests {
+			options.Spec = &c.Spec
 			return printRoles(cmd.OutOrStdout(), append(parts.Roles(c.Rules, hubName, options),
 				rbac.Discovery(c.Discovery, hubName, options.ReadOnly || flags.source.DryRun)...))
 		}

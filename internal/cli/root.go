@@ -49,7 +49,9 @@ func newRoot(parts process.Parts) *cobra.Command {
 		Use:   "sexton",
 		Short: "Sexton finishes what a deletion starts",
 		Long: "Sexton finishes what a deletion starts. When a Kubernetes object goes away, it removes\n" +
-			"what depended on it, in order, proves that it is gone, and only then lets the object go.",
+			"what depended on it, in order, proves that it is gone, and only then lets the object go.\n\n" +
+			"\"sexton run\" also serves a console, at http://127.0.0.1:8470/console/. Sign in there with\n" +
+			"the token that \"sexton token\" prints.",
 		Example:      "  sexton run --preset ocm --dry-run\n  sexton tasks",
 		Annotations:  map[string]string{cobra.CommandDisplayNameAnnotation: program()},
 		Version:      versionLine(),

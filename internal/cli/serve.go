@@ -14,6 +14,10 @@ import (
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
+// consoleHelp ends the help of the commands that serve the console.
+const consoleHelp = "\n\nThe console is at http://127.0.0.1:8470/console/, or wherever --listen says. Sign in with the token that\n" +
+	"\"sexton token\" prints, or with one from --tokens-file. The configuration's key auth lets people sign in as themselves."
+
 func serveCommands(parts process.Parts) []*cobra.Command {
 	only := func(run process.Parts) func([]string) (process.Parts, error) {
 		return func([]string) (process.Parts, error) { return run, nil }
@@ -33,8 +37,8 @@ func serveCommands(parts process.Parts) []*cobra.Command {
 	return []*cobra.Command{
 		serveCommand(parts, only(parts), &cobra.Command{
 			Use: "run", Short: "Run everything in one process", Args: cobra.NoArgs,
-			Long: "Run the watcher, every worker and the API in one process.\n" +
-				"Unless the configuration names a bus, a built-in one keeps events and tasks in the data folder.",
+			Long: "Run the watcher, every worker, the API and the console in one process.\n" +
+				"Unless the configuration names a bus, a built-in one keeps events and tasks in the data folder." + consoleHelp,
 			Example: "  sexton run --preset ocm\n  sexton run --config sexton.yaml --dry-run",
 		}),
 		serveCommand(parts, only(parts.Only("watcher")), &cobra.Command{
@@ -48,7 +52,8 @@ func serveCommands(parts process.Parts) []*cobra.Command {
 			Example: "  sexton worker gc finalizer --config sexton.yaml",
 		}),
 		serveCommand(parts, only(parts.Only("api")), &cobra.Command{
-			Use: "api", Short: "Run only the API, on an outside bus", Args: cobra.NoArgs,
+			Use: "api", Short: "Run only the API and the console, on an outside bus", Args: cobra.NoArgs,
+			Long:    "Run only the API and the console, on an outside bus." + consoleHelp,
 			Example: "  sexton api --config sexton.yaml --tokens-file tokens.yaml",
 		}),
 	}
@@ -68,7 +73,7 @@ func serveCommand(
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	if cmd.Name() == "run" || cmd.Name() == "api" {
 		flags.StringVar(&options.TokensFile, "tokens-file", "", "YAML `file` of named API tokens, reloaded on change")
-		flags.IntVar(&options.RateLimit, "rate-limit", 500, "`requests` a second that the API takes from one token")
+		flags.IntVar(&options.RateLimit, "rate-limit", 500, "`requests` a second that the API takes from one token or person")
 	}
 	flags.StringSliceVar(&options.Hubs, "hub", nil, "serve only these hubs")
 	level := flags.String("log-level", "info", "debug, info, warn or error")

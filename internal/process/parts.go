@@ -58,6 +58,10 @@ type Service struct {
 	Sections map[string]config.Section
 	// Access lists what it needs on a hub.
 	Access func(rules rule.Set, hubName string) []hub.Access
+	// SectionAccess, if set, lists what its Sections need there, whatever the rules are.
+	SectionAccess func(spec manager.Spec, hubName string) []hub.Access
+	// Greeting, if set, returns keys and values for the line with which the process starts.
+	Greeting func(spec manager.Spec, flags Flags, url string) []any
 	// Start adds its routes and metrics, and returns the plan of its jobs. It must not
 	// wait for a hub. An error stops the process.
 	Start func(ctx context.Context, shared Shared) (manager.Plan, error)
@@ -128,12 +132,18 @@ func (p Parts) runs(r *rule.Rule) bool {
 type RoleOptions struct {
 	// ReadOnly leaves out every write, and ListAll adds the right to list every type where a safety rule can use it.
 	ReadOnly, ListAll bool
+	// Spec, if set, adds what its top-level keys need.
+	Spec *manager.Spec
 }
 
 // Roles returns a ClusterRole for each part that needs one on a hub.
 func (p Parts) Roles(rules rule.Set, hubName string, options RoleOptions) (roles []rbacv1.ClusterRole) {
 	for _, service := range p.Services {
-		roles = append(roles, rbac.Role(service.Name, service.Access(rules, hubName), options.ReadOnly))
+		needed := service.Access(rules, hubName)
+		if options.Spec != nil && service.SectionAccess != nil {
+			needed = append(needed, service.SectionAccess(*options.Spec, hubName)...)
+		}
+		roles = append(roles, rbac.Role(service.Name, needed, options.ReadOnly))
 	}
 	for _, worker := range p.Workers {
 		ours := rules.Where(worker.runs)

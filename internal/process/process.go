@@ -94,8 +94,7 @@ func Run(ctx context.Context, options Options) error {
 	if len(options.Hubs) > 0 { // Some may be discovered later.
 		p.opener.Hubs = slices.Compact(slices.Sorted(slices.Values(options.Hubs)))
 	}
-	slog.Info("starting", "listen", listener.url, "dataDir", options.DataDir,
-		"hubs", state.Served, "rules", state.Rules.Written().Names())
+	p.greet(state)
 	go p.followConfig(ctx, hangups)
 	for {
 		err := p.serve(ctx)
@@ -112,6 +111,17 @@ func Run(ctx context.Context, options Options) error {
 		case <-time.After(time.Second):
 		}
 	}
+}
+
+// greet logs the line with which the process starts.
+func (p *process) greet(state *manager.State) {
+	facts := []any{"listen", p.listener.url, "dataDir", p.DataDir, "hubs", state.Served, "rules", state.Rules.Written().Names()}
+	for _, service := range p.Run.Services {
+		if service.Greeting != nil {
+			facts = append(facts, service.Greeting(state.Spec, p.Flags, p.listener.url)...)
+		}
+	}
+	slog.Info("starting", facts...)
 }
 
 // serve runs the parts for as long as the bus keeps what it was given. Nothing that was

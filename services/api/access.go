@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/manager"
 	"github.com/sexton-hq/sexton/internal/process/rbac"
 	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/services/maintenance/requests"
@@ -30,4 +31,12 @@ func access(rules rule.Set, hubName string) []hub.Access {
 		}
 	}
 	return access
+}
+
+// reviewAccess lists what it takes to check people's tokens, on the hub that does so.
+func reviewAccess(spec manager.Spec, hubName string) []hub.Access {
+	if settings := authOf(spec).Kubernetes; settings == nil || settings.Hub != hubName {
+		return nil
+	}
+	return []hub.Access{hub.TokenReviews.Can("create"), hub.AccessReviews.Can("create")}
 }

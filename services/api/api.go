@@ -6,10 +6,13 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/lru"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/config"
@@ -22,10 +25,15 @@ import (
 
 // Service is the api.
 var Service = process.Service{
-	Name: "api", Start: start, Access: access,
-	Sections: map[string]config.Section{alertSection: {
-		Schema: yamlfile.SchemaOf[[]alertMapping]("Each entry turns firing alerts into maintenance requests."), Check: checkAlerts,
-	}},
+	Name: "api", Start: start, Access: access, SectionAccess: reviewAccess, Greeting: greeting,
+	Sections: map[string]config.Section{
+		alertSection: {
+			Schema: yamlfile.SchemaOf[[]alertMapping]("Each entry turns firing alerts into maintenance requests."), Check: checkAlerts,
+		},
+		authSection: {
+			Schema: yamlfile.SchemaOf[authSettings]("The ways in which people sign in under their own names. Static tokens work beside them."), Check: checkAuth,
+		},
+	},
 }
 
 type api struct {
@@ -35,6 +43,14 @@ type api struct {
 	index     *task.Index
 	tokens    *tokens
 	alerts    *prometheus.CounterVec
+
+	decodedAuth atomic.Pointer[authInForce]
+	reviews     *reviews
+	people      people
+	sessions    sessionStore
+	discovery   discovery
+	// codes limits the codes that go to the provider, and failedLogins the lines in the log.
+	codes, failedLogins *rate.Limiter
 
 	unreported unreported
 	removed    removedHubs
@@ -52,6 +68,8 @@ func start(ctx context.Context, shared process.Shared) (manager.Plan, error) {
 	a := &api{
 		Shared: shared, Tasks: tasks, Inventory: inventory.New(shared.Bus),
 		index: task.NewIndex(tasks), tokens: tokens, alerts: newAlertCounter(shared.Metrics),
+		reviews: newReviews(), people: people{usages: lru.New(maxRemembered)}, sessions: newSessionStore(shared.Bus),
+		codes: rate.NewLimiter(codesPerSecond, 5*codesPerSecond), failedLogins: rate.NewLimiter(1, 20),
 	}
 	a.Metrics.MustRegister(taskCollector{a}, statusCollector{a}, snapshotCollector{a})
 	for _, route := range a.routes() {

@@ -7,19 +7,26 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/lru"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
-// maxInFlight bounds one token's open requests, streams among them.
-const maxInFlight = 256
+const (
+	// maxInFlight bounds one caller's open requests, streams among them.
+	maxInFlight   = 256
+	maxPersonName = 400
+)
 
 var errUnknownCaller = apiv1.Errorf(http.StatusUnauthorized, "the bearer token is missing or wrong")
 
-// role is what a token may do. Each role includes those before it.
+// role is what a caller may do. Each role includes those before it.
 type role int
 
 const (
@@ -47,20 +54,33 @@ type tokenKey [sha256.Size]byte
 
 func keyOf(token string) tokenKey { return sha256.Sum256([]byte(strings.TrimSpace(token))) }
 
-// caller is the holder of a token.
+// caller is the holder of a static token, or a person.
 type caller struct {
-	name string
+	name   string
+	person bool
+	grants grants
+	// role is the one that the request needs, and hubs are those on which the caller has it. Empty
+	// is every hub. Both are set by caller.as.
 	role role
-	// hubs limits the caller. Empty is every hub.
 	hubs []string
 	// states limits what the caller may request. Empty is every state.
 	states []string
 	// key finds the caller again in tokens.lookup, for as long as the token is valid.
 	key tokenKey
+	// near holds the nearKeys of a static token, unless only its hash is known.
+	near []tokenKey
 	*usage
 }
 
-// usage is what all requests with one token share.
+// String names the caller in a message.
+func (c caller) String() string {
+	if c.person {
+		return fmt.Sprintf("the user %q", c.name)
+	}
+	return fmt.Sprintf("the token %q", c.name)
+}
+
+// usage is what all requests of one caller share.
 type usage struct {
 	limiter  *rate.Limiter
 	inFlight chan struct{}
@@ -81,28 +101,65 @@ func (c caller) sees(hubName string) bool {
 	return len(c.hubs) == 0 || slices.Contains(c.hubs, hubName)
 }
 
-// admit refuses a flood. The limits are a token's own, so one client starves no other.
+// admit refuses a flood. The limits are a caller's own, so one client starves no other.
 func (c caller) admit() (leave func(), _ error) {
 	if !c.limiter.Allow() {
-		return nil, apiv1.Errorf(http.StatusTooManyRequests, "the token %q may send %v requests a second",
-			c.name, c.limiter.Limit())
+		return nil, apiv1.Errorf(http.StatusTooManyRequests, "%s may send %v requests a second", c, c.limiter.Limit())
 	}
 	select {
 	case c.inFlight <- struct{}{}:
 		return func() { <-c.inFlight }, nil
 	default:
-		return nil, apiv1.Errorf(http.StatusTooManyRequests, "the token %q has %d requests open", c.name, maxInFlight)
+		return nil, apiv1.Errorf(http.StatusTooManyRequests, "%s has %d requests open", c, maxInFlight)
 	}
 }
 
+// bearerToken returns the request's token, or "" if it has none.
+func bearerToken(r *http.Request) string {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
+	}
+	return strings.TrimSpace(token)
+}
+
+// identify names the caller. Static tokens come first, so they depend on no hub.
 func (a *api) identify(r *http.Request) (caller, error) {
-	header := r.Header.Get("Authorization")
-	if header == "" && a.identifyOther != nil {
+	if r.Header.Get("Authorization") == "" && a.identifyOther != nil {
 		return a.identifyOther(r)
 	}
-	scheme, token, _ := strings.Cut(header, " ")
-	if who, known := a.tokens.lookup(keyOf(token)); known && strings.EqualFold(scheme, "Bearer") {
+	token := bearerToken(r)
+	if who, known := a.tokens.lookup(keyOf(token)); known {
 		return who, nil
 	}
-	return caller{}, errUnknownCaller
+	return a.identifyOnHub(r.Context(), token)
+}
+
+// people holds the usage of those who were here last, by name.
+type people struct {
+	mu     sync.Mutex
+	usages *lru.Cache
+}
+
+// person returns a caller whom a hub or the provider has vouched for. The name must start with a word
+// and a colon, which no static token's name has. All of a person's tokens and sessions share one limit.
+func (a *api) person(name string, held grants) caller {
+	name = text.Clip(text.Printable(name), maxPersonName)
+	a.people.mu.Lock()
+	defer a.people.mu.Unlock()
+	shared, known := a.people.usages.Get(name)
+	if !known {
+		shared = newUsage(a.Flags.RateLimit)
+		a.people.usages.Add(name, shared)
+	}
+	return caller{name: name, person: true, grants: held, usage: shared.(*usage)}
+}
+
+// whileUnchanged returns once the request would no longer be let in with the same grants, or has ended.
+// Nobody tells Sexton when a person's rights change, so it has to look.
+func (a *api) whileUnchanged(r *http.Request, who caller) {
+	_ = wait.PollUntilContextCancel(r.Context(), time.Second, false, func(context.Context) (bool, error) {
+		again, err := a.identify(r)
+		return !again.grants.equal(who.grants), err
+	})
 }

@@ -110,7 +110,7 @@ func (a *api) brake(
 	}
 	if len(hubs) == 0 {
 		return apiv1.Status{}, apiv1.Errorf(http.StatusNotFound,
-			"nothing has changed: this covers none of the hubs that the token %q can use here", r.caller.name)
+			"nothing has changed: this covers none of the hubs that %s can use here", r.caller)
 	}
 	changed := sets.New[string]()
 	apply := func(names []string) {

@@ -19,12 +19,12 @@ func (a *api) hubsFor(r *request, named string) ([]string, error) {
 	visible := slices.DeleteFunc(slices.Clone(a.state().Served), func(name string) bool { return !r.caller.sees(name) })
 	switch {
 	case !slices.ContainsFunc(a.state().HubNames(), r.caller.sees):
-		return nil, apiv1.Errorf(http.StatusForbidden, "the token %q is only for hubs that are not configured: %s",
-			r.caller.name, text.List(r.caller.hubs, 10))
+		return nil, apiv1.Errorf(http.StatusForbidden, "%s is only for hubs that are not configured: %s",
+			r.caller, text.List(r.caller.hubs, 10))
 	case named == "":
 		return visible, nil
 	case !r.caller.sees(named):
-		return nil, apiv1.Errorf(http.StatusForbidden, "the token %q may not use the hub %q", r.caller.name, named)
+		return nil, r.caller.refusedOn(named)
 	case !slices.Contains(visible, named):
 		return nil, apiv1.Errorf(http.StatusNotFound, "there is no hub %q; %s", named, text.Suggest(named, visible))
 	}

@@ -14,7 +14,7 @@ import (
 // A rule may have targets on other hubs than its owners'. A token then sees, and may cause, only
 // what happens on its own hubs.
 
-const hiddenMessage = "the details concern a hub that this token may not use"
+const hiddenMessage = "the details concern a hub that you may not use"
 
 // unseen returns the hubs that a rule's task reaches and the caller may not use. recorded are
 // those that it has reached, which still count when the rule has changed.
@@ -39,8 +39,8 @@ func (a *api) unseen(who caller, hubName, ruleName string, recorded []string) []
 // mayCause refuses a caller who would set off changes on a hub that is not theirs.
 func (a *api) mayCause(who caller, hubName, ruleName string, recorded []string) error {
 	if unseen := a.unseen(who, hubName, ruleName, recorded); len(unseen) > 0 {
-		return apiv1.Errorf(http.StatusForbidden, "rule %s also changes hub %s, which the token %q may not use",
-			ruleName, unseen[0], who.name)
+		return apiv1.Errorf(http.StatusForbidden, "rule %s also changes hub %s, which %s may not use",
+			ruleName, unseen[0], who)
 	}
 	return nil
 }

@@ -33,6 +33,8 @@ type route struct {
 	status int
 	// cloudEvents says that the body may also be the data of a CloudEvent.
 	cloudEvents bool
+	// public says that anyone may call the route, with any parameters. Its request has no caller.
+	public bool
 
 	method       string
 	body, answer reflect.Type
@@ -40,7 +42,7 @@ type route struct {
 	serve        func(http.ResponseWriter, *request) error
 }
 
-// request is a request whose token has been checked.
+// request is a request whose caller has been checked.
 type request struct {
 	*http.Request
 	caller caller
@@ -127,6 +129,9 @@ func (a *api) handler(rt route) http.HandlerFunc {
 }
 
 func (a *api) serve(rt route, w http.ResponseWriter, r *http.Request) error {
+	if rt.public {
+		return rt.serve(w, &request{Request: r})
+	}
 	who, err := a.identify(r)
 	if errors.Is(err, errUnknownCaller) {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="sexton"`)
@@ -139,9 +144,9 @@ func (a *api) serve(rt route, w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	defer leave()
-	if who.role < rt.role {
-		return apiv1.Errorf(http.StatusForbidden, "the token %q has the role %s, and this needs %s",
-			who.name, who.role, rt.role)
+	who, err = who.as(rt.role)
+	if err != nil {
+		return err
 	}
 	if r.ContentLength > maxBody {
 		return errTooLarge
@@ -154,6 +159,12 @@ func (a *api) serve(rt route, w http.ResponseWriter, r *http.Request) error {
 		defer stop()
 		defer who.whenRevoked(stop)()
 		r = r.WithContext(ctx)
+		if who.person {
+			go func(r *http.Request) {
+				defer stop()
+				a.whileUnchanged(r, who)
+			}(r.Clone(ctx))
+		}
 	}
 	for name := range r.URL.Query() {
 		if _, accepted := rt.query[name]; !accepted && rt.method != "" {
@@ -161,7 +172,24 @@ func (a *api) serve(rt route, w http.ResponseWriter, r *http.Request) error {
 			return apiv1.Errorf(http.StatusBadRequest, "unknown parameter %q; %s", name, hint)
 		}
 	}
-	return rt.serve(w, &request{Request: r, caller: who})
+	checked := &request{Request: r, caller: who}
+	return a.explainMissingTask(checked, rt.serve(w, checked))
+}
+
+// explainMissingTask turns "there is no task" into a refusal, if the caller can see the
+// task and only lacks the role on its hub.
+func (a *api) explainMissingTask(r *request, err error) error {
+	if err == nil || r.caller.role == viewer || problemFor(err).Status != http.StatusNotFound {
+		return err
+	}
+	id := cmp.Or(r.PathValue("id"), r.param("task"))
+	if viewing, refusal := r.caller.as(viewer); refusal == nil && id != "" {
+		record, missing := a.findTask(&request{Request: r.Request, caller: viewing}, id)
+		if missing == nil && !r.caller.sees(record.Hub) {
+			return r.caller.refusedOn(record.Hub)
+		}
+	}
+	return err
 }
 
 // problemFor takes an error with no better explanation to be the bus's or a hub's.

@@ -43,7 +43,7 @@ func newTokens(ctx context.Context, shared process.Shared) (*tokens, error) {
 	t := &tokens{flags: flags, manager: shared.Manager}
 	token, err := datadir.AdminToken(flags.DataDir)
 	if err == nil {
-		t.local = []caller{{name: "admin", role: admin, key: keyOf(token), usage: newUsage(flags.RateLimit)}}
+		t.local = []caller{{name: "admin", grants: grants{{role: admin}}, key: keyOf(token), usage: newUsage(flags.RateLimit)}}
 		err = datadir.Advertise(flags.DataDir, shared.URL)
 	}
 	t.callers.Store(&t.local)
@@ -100,10 +100,13 @@ func (t *tokens) load(content []byte) error {
 	for _, entry := range file.Tokens {
 		t.warnOfUnknownHubs(entry)
 		who := caller{
-			name: entry.Name, role: *entry.Role, hubs: entry.Hubs, states: entry.States,
+			name: entry.Name, grants: grants{{role: *entry.Role, hubs: entry.Hubs}}, states: entry.States,
 			key: entry.key(), usage: newUsage(t.flags.RateLimit),
 		}
-		if old, known := t.lookup(who.key); known && old.role == who.role && slices.Equal(old.hubs, who.hubs) {
+		if entry.Token != "" {
+			who.near = nearKeys(strings.TrimSpace(entry.Token))
+		}
+		if old, known := t.lookup(who.key); known && old.grants.equal(who.grants) {
 			who.usage = old.usage
 		}
 		callers = append(callers, who)

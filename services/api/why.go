@@ -157,7 +157,7 @@ func (a *api) findCase(ctx context.Context, hubs []string, named events.Ref) (in
 		return inspect.Case{}, unopened
 	}
 	if len(all) == 0 {
-		return inspect.Case{}, apiv1.Errorf(http.StatusNotFound, "this server has no hub that the token may use")
+		return inspect.Case{}, apiv1.Errorf(http.StatusNotFound, "this server has no hub that you may use")
 	}
 	unread := slices.DeleteFunc(slices.Clone(all), func(c inspect.Case) bool { return c.Unread == nil })
 	return slices.Concat(used, unread, all)[0], nil

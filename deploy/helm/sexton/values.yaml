@@ -46,8 +46,11 @@ rbac:
   roles: ""
 
 api:
-  # A Secret with the key tokens.yaml. Needed in split mode.
+  # A Secret with the key tokens.yaml. Needed in split mode, unless config has the key auth.
   tokensSecret: ""
+  # A Secret whose keys become files beside the configuration, only in the pods that serve the API.
+  # Name one of them in auth.oidc.clientSecretFile.
+  oidcSecret: ""
   # A Secret of type kubernetes.io/tls, to serve the API over HTTPS.
   tlsSecret: ""
 

@@ -76,12 +76,18 @@ func reading(verbs []string) []string {
 	})
 }
 
+// isReview reports whether a rule is for a question to the hub, which is created but changes nothing.
+func isReview(rule rbacv1.PolicyRule) bool {
+	resource := hub.Resource{Group: rule.APIGroups[0], Plural: rule.Resources[0]}
+	return resource == hub.TokenReviews || resource == hub.AccessReviews
+}
+
 // merge returns one sorted rule for each resource.
 func merge(needed []hub.Access, readOnly bool) []rbacv1.PolicyRule {
 	merged := map[string]rbacv1.PolicyRule{}
 	for _, access := range needed {
 		rule := access.PolicyRule
-		if readOnly {
+		if readOnly && !isReview(rule) {
 			rule.Verbs = reading(rule.Verbs)
 		}
 		key := strings.Join(slices.Concat(rule.APIGroups, rule.Resources, rule.ResourceNames), " ")

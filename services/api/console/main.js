@@ -80,7 +80,7 @@ function showTop(lost) {
         tab("", "Overview", attention > 0 && h("span.pill", { title: "Things that need a person" }, number(attention))), tab("tasks", "Tasks"), tab("events", "Events"),
         tab("rules", "Rules"), tab("hubs", "Hubs")),
       h("span.live", { "data-tone": lost ? "bad" : "good" }, lost ? "Offline" : "Live"),
-      h("span.user", session.user.name, h("span.muted", ` · ${session.user.role}`)),
+      h("span.user", session.user.name, h("span.muted", ` · ${session.standing}`)),
       button("Sign out", signOut, ".quiet")));
 }
 

@@ -1,10 +1,13 @@
 // The page that asks who is there.
 
+import { withQuery } from "./api.js";
 import { h, render } from "./dom.js";
 import { sentence } from "./parts.js";
 import { session } from "./session.js";
 
 export const logo = () => h("img", { src: "/console/assets/icon.svg", alt: "" });
+
+const retryAfter = 1500;
 
 /**
  * @param {HTMLElement} main
@@ -13,23 +16,44 @@ export const logo = () => h("img", { src: "/console/assets/icon.svg", alt: "" })
  */
 export function signInForm(main, notice, signedIn) {
   const token = h("input", { id: "token", type: "password", required: true, autocomplete: "current-password" });
-  const complaint = h("p.error", { role: "alert" }, notice);
+  const complaint = h("p.error", { role: "alert" }, session.refusal ? `${sentence(session.refusal)}.` : notice);
+  const provider = h("div.provider");
+  const submit = h("button.primary", "Sign in");
+  const hint = h("p.muted", tokenHint({}));
   async function onsubmit(event) {
     event.preventDefault();
     try {
       await session.signIn(token.value.trim());
-      await session.check().catch(() => Promise.reject(new Error("the browser did not keep the session's cookie")));
+      await session.check().catch((error) => error.passing || Promise.reject(new Error("the browser did not keep the session's cookie")));
       signedIn();
     } catch (error) {
       render(complaint, error.status === 401 ? "This server does not know that token." : `${sentence(error.message)}.`);
       token.select();
     }
   }
-  render(main,
-    h("form.card.sign-in", { "data-key": "sign-in", onsubmit },
-      logo(), h("h1", "Sign in to Sexton"),
-      h("label", { for: "token" }, "Token"), token, complaint,
-      h("button.primary", "Sign in"),
-      h("p.muted", "Use a token from the server's tokens file, or the one in ", h("code", "admin.token"), " in its data folder.")));
+  const form = h("form.card.sign-in", { "data-key": "sign-in", onsubmit },
+    logo(), h("h1", "Sign in to Sexton"), complaint, provider,
+    h("label", { for: "token" }, "Token"), token, submit, hint);
+  // The token's field works while this is on its way, and with an older replica that does not answer it.
+  async function offerWays() {
+    const ways = await session.ways().catch(() => null);
+    if (!form.isConnected) return;
+    if (!ways) return void setTimeout(offerWays, retryAfter);
+    if (ways.notice) render(complaint, `${sentence(ways.notice)}.`);
+    render(hint, tokenHint(ways));
+    if (!ways.login) return;
+    const start = h("button.primary", { type: "button", onclick: () => location.assign(withQuery(ways.login, { next: location.pathname + location.search })) },
+      `Sign in with ${ways.provider}`);
+    provider.append(start, h("p.muted", "or"));
+    submit.className = "";
+    render(submit, "Use this token");
+  }
+  render(main, form);
   token.focus();
+  offerWays();
 }
+
+/** @param {import("./session.js").Ways} ways */
+const tokenHint = (ways) => [
+  ways.kubernetes ? "Use a token that the hub accepts, one from the server's tokens file, " : "Use a token from the server's tokens file, ",
+  "or the one that ", h("code", "sexton token"), " prints on the server."];

@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"net/http"
+	"net/http/cookiejar"
 	"os"
 	"regexp"
 	"strings"
@@ -133,4 +134,32 @@ func TestPagesNeedNoTokenAndHaveAStrictPolicy(t *testing.T) {
 	for _, path := range []string{session, "/console/api/activity", "/console/api/log"} {
 		s.Call("", "GET", path, "").Expect(401)
 	}
+}
+
+func TestTwoSextonsOnOneHostKeepTheirOwnSessions(t *testing.T) {
+	first, _ := start(t, lab.StartNATS(t))
+	second, _ := start(t, lab.StartNATS(t))
+	jar, err := cookiejar.New(nil) // Like a browser's, it does not tell ports apart.
+	lab.Check(t, err)
+	expect := func(s *lab.Sexton, method, token string, status int) {
+		t.Helper()
+		request, err := http.NewRequestWithContext(t.Context(), method, s.URL+session, nil)
+		lab.Check(t, err)
+		if token != "" {
+			request.Header.Set("Authorization", "Bearer "+token)
+		}
+		response, err := (&http.Client{Jar: jar}).Do(request)
+		lab.Check(t, err)
+		defer response.Body.Close()
+		if response.StatusCode != status {
+			t.Errorf("%s: got %d, want %d", method, response.StatusCode, status)
+		}
+	}
+	expect(first, "POST", admin, 200)
+	expect(second, "GET", "", 401)
+	expect(second, "POST", euViewer, 200)
+	expect(first, "GET", "", 200)
+	expect(first, "DELETE", "", 200)
+	expect(first, "GET", "", 401)
+	expect(second, "GET", "", 200)
 }

@@ -44,11 +44,12 @@ capabilities: {drop: [ALL]}
 {{- with $config.Error }}{{ fail (print "config is not a YAML map: " .) }}{{ end -}}
 {{- if and .Values.discover (not $config.discover) }}{{ fail "the value discover cannot be added to a config in braces; write config as lines, or put discover into it" }}{{ end -}}
 {{- if not (or $config.rules ($config.discover).rules) }}{{ fail "config has no rules; add one such as \"- preset: ocm\", or set discover.rules" }}{{ end -}}
+{{- $signsIn := or .Values.api.tokensSecret $config.auth -}}
 {{- if eq .Values.mode "split" -}}
   {{- if not ($config.bus).url }}{{ fail "split mode needs bus.url in config" }}{{ end -}}
-  {{- if not .Values.api.tokensSecret }}{{ fail "split mode needs api.tokensSecret, so that every replica of the api takes the same tokens" }}{{ end -}}
+  {{- if not $signsIn }}{{ fail "split mode needs api.tokensSecret, so that every replica of the api takes the same tokens" }}{{ end -}}
 {{- end -}}
-{{- if and .Values.api.tlsSecret (not .Values.api.tokensSecret) -}}
+{{- if and .Values.api.tlsSecret (not $signsIn) -}}
   {{- fail "api.tlsSecret needs api.tokensSecret, since the pod's own token cannot be read from outside" -}}
 {{- end -}}
 {{- toJson $config -}}

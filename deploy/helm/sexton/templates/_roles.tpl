@@ -51,6 +51,16 @@ here are known to leave them as they are; a guess could grant too much.
 {{- if not .preset }}has no preset{{ else if $set }}sets {{ join ", " $set }}{{ else if eq .preset "ttl" }}needs watch.resources{{ end -}}
 {{- end -}}
 
+{{/* What the api needs on the hub of auth.kubernetes: to ask about tokens and rights, and to know the cluster. */}}
+{{- define "sexton.reviewRole" -}}
+---
+metadata: {labels: {sexton.dev/part: api}}
+rules:
+  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+{{- end -}}
+
 {{/* The roles to grant on this cluster, as sexton.parseRoles gives them. */}}
 {{- define "sexton.roles" -}}
 {{- $printed := .Values.rbac.roles -}}
@@ -70,6 +80,10 @@ here are known to leave them as they are; a guess could grant too much.
       {{- end -}}
       {{- $printed = print $printed "\n" (include "sexton.presetRoles" (list $ $rule.preset (not (empty $rule.dryRun)))) -}}
     {{- end -}}
+  {{- end -}}
+  {{- $auth := (include "sexton.config" . | fromJson).auth | default dict -}}
+  {{- if and (hasKey $auth "kubernetes") (has (($auth.kubernetes).hub | default (first $local)) $local) -}}
+    {{- $printed = print $printed "\n" (include "sexton.reviewRole" .) -}}
   {{- end -}}
 {{- end -}}
 {{- include "sexton.parseRoles" $printed -}}

@@ -145,7 +145,7 @@ spec:
         - name: config
           projected:
             sources:
-              {{- range concat (list (print $fullname "-config")) ($.Values.secrets | default list) (.secrets | default list) | uniq }}
+              {{- range concat (list (print $fullname "-config")) ($.Values.secrets | default list) (.secrets | default list) (list (and .servesAPI $.Values.api.oidcSecret)) | compact | uniq }}
               - secret: {name: {{ quote . }}}
               {{- end }}
         - name: data
