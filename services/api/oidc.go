@@ -51,6 +51,11 @@ func (l loginAttempt) derive(purpose string) string {
 	return fmt.Sprintf("%x", keyOf(purpose+" "+l.Verifier))
 }
 
+// awaits reports whether an answer with this state belongs to the attempt, and comes in time.
+func (l loginAttempt) awaits(state string, now time.Time) bool {
+	return l.Verifier != "" && state == l.derive("state") && now.Sub(l.Started) <= loginPatience
+}
+
 func (a *api) loginCookie(settings *oidcSettings) browserCookie {
 	return browserCookie{
 		name: a.cookieName("sexton_login"), path: callbackPath, lifetime: loginPatience, lax: true,
@@ -116,7 +121,7 @@ func (a *api) callback(w http.ResponseWriter, r *request) error {
 	cookie := a.loginCookie(settings)
 	attempt := readJSONCookie[loginAttempt](r, cookie)
 	// The cookie stays: it may be that of a later attempt, in another tab.
-	if attempt.Verifier == "" || r.param("state") != attempt.derive("state") || time.Since(attempt.Started) > loginPatience {
+	if !attempt.awaits(r.param("state"), time.Now()) {
 		return a.backToConsole(w, r, "",
 			signInRefused("this sign-in is already over, took too long, or was not started in this browser; try again"))
 	}

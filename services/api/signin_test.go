@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sexton-hq/sexton/internal/config/yamlfile"
 	"github.com/sexton-hq/sexton/internal/hub"
@@ -43,6 +44,24 @@ func TestASignInReturnsOnlyToTheConsole(t *testing.T) {
 	} {
 		if got := returnPath(asked); got != consolePath {
 			t.Errorf("%q leads to %s", asked, got)
+		}
+	}
+}
+
+func TestASignInTakesOnlyItsOwnAnswerInTime(t *testing.T) {
+	now := time.Now()
+	attempt, blank := loginAttempt{Verifier: "secret", Started: now}, loginAttempt{Started: now}
+	state := attempt.derive("state")
+	if !attempt.awaits(state, now.Add(loginPatience)) {
+		t.Error("the right answer is refused")
+	}
+	for what, taken := range map[string]bool{
+		"that is late":    attempt.awaits(state, now.Add(loginPatience+time.Second)),
+		"without a state": attempt.awaits("", now),
+		"to no attempt":   blank.awaits(blank.derive("state"), now),
+	} {
+		if taken {
+			t.Errorf("an answer %s is taken", what)
 		}
 	}
 }

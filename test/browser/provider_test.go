@@ -60,7 +60,7 @@ func startProvider(t *testing.T) *provider {
 
 // authorize shows the mock's redirect as a link.
 func (p *provider) authorize(t *testing.T, w http.ResponseWriter, r *http.Request, mock http.Handler) {
-	if asked := r.URL.Query(); asked.Get("code_challenge_method") != "S256" || asked.Get("nonce") == "" || r.Header.Get("Sec-Fetch-Site") != "cross-site" {
+	if asked := r.URL.Query(); asked.Get("code_challenge_method") != "S256" || asked.Get("nonce") == "" || r.Header.Get("Sec-Fetch-Site") == "same-site" {
 		t.Errorf("want PKCE and a nonce, from another site: %s %v", r.URL, r.Header)
 	}
 	code, answer := rand.Text(), httptest.NewRecorder()

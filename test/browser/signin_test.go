@@ -109,6 +109,10 @@ func TestSignInThroughAProvider(t *testing.T) {
 		kept.User = &mockoidc.MockUser{Subject: "8", PreferredUsername: "guest", Groups: []string{"sales"}}
 	})
 	b.look("sign-in-provider")
+	refused("the provider names no groups", func(kept *mockoidc.Session, _ url.Values) { kept.User = &mockoidc.MockUser{Subject: "9"} })
+	refused("lists none of their groups: told-later", func(kept *mockoidc.Session, _ url.Values) {
+		kept.User = groupsInUserInfo{&mockoidc.MockUser{Subject: "9"}}
+	})
 
 	b.visit("/console/tasks?state=held")
 	b.throughProvider()
@@ -153,4 +157,32 @@ func TestSignInThroughAProvider(t *testing.T) {
 			t.Error("the log has the client's secret, or a code")
 		}
 	}
+
+	signInWithTheHubsToken(s, b)
+}
+
+// groupsInUserInfo is a user whose ID token has no groups.
+type groupsInUserInfo struct{ *mockoidc.MockUser }
+
+func (u groupsInUserInfo) Userinfo([]string) ([]byte, error) {
+	return fmt.Appendf(nil, `{"sub": %q, "groups": ["told-later"]}`, u.Subject), nil
+}
+
+// signInWithTheHubsToken also shows that such a session is no trap while the hub is away.
+func signInWithTheHubsToken(s *site, b *tab) {
+	const config = "rules: [{preset: ocm}]\nauth: {kubernetes: {hub: eu%s}}"
+	s.reload(fmt.Sprintf(config, ""))
+	user := s.eu.NewAccount("view us")
+	s.eu.Grant(lab.Roles(s.t, "--config", s.ConfigFile, "--hub", "eu")...)
+	b.visit("/")
+	b.see(".sign-in", "a token that the hub accepts")
+	eval[bool](b, `Boolean(document.getElementById("token").value = %q)`, user.Token())
+	b.press(".sign-in", "Sign in")
+	b.see(".user", user.Actor, "viewer")
+
+	s.eu.Gateway.Fail(http.StatusServiceUnavailable, lab.Match(http.MethodPost, "/tokenreviews"))
+	s.reload(fmt.Sprintf(config, ", audiences: [sexton]")) // The replicas then forget what the hub has said.
+	b.visit("/")
+	b.see(".sign-in .error", "only static tokens work")
+	b.signIn(admin).see(".user", "on-call")
 }

@@ -11,9 +11,6 @@ import (
 	"testing"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
@@ -25,47 +22,7 @@ const (
 `
 )
 
-var (
-	serviceAccount = lab.Kind{Version: "v1", Plural: "serviceaccounts", Kind: "ServiceAccount", Namespaced: true}
-	tokenReviews   = lab.Match(http.MethodPost, "/tokenreviews")
-)
-
-// account is a user of the hub.
-type account struct {
-	lab.Object
-	t *testing.T
-	// actor is its name in Sexton.
-	actor    string
-	bindings []lab.Object
-}
-
-// newAccount takes rights such as "view" or "admin eu".
-func newAccount(t *testing.T, h *lab.Hub, rights ...string) *account {
-	name := lab.Name("user")
-	a := &account{Object: h.Create(serviceAccount, "default/"+name), t: t, actor: "kubernetes:system:serviceaccount:default:" + name}
-	for _, right := range rights {
-		verb, hubs, _ := strings.Cut(right, " ")
-		role := h.Create(lab.ClusterRole, lab.Name("role"),
-			fmt.Sprintf("rules: [{apiGroups: [sexton.dev], resources: [hubs], verbs: [%s], resourceNames: [%s]}]", verb, hubs))
-		a.bindings = append(a.bindings, h.Create(lab.ClusterRoleBinding, role.Name,
-			fmt.Sprintf("{roleRef: {kind: ClusterRole, name: %s}, subjects: [{kind: ServiceAccount, namespace: default, name: %s}]}", role.Name, name)))
-	}
-	h.Grant() // The API server takes in roles in order, so it then knows these.
-	return a
-}
-
-// token makes a new one, which Sexton has not seen.
-func (a *account) token(audiences ...any) string {
-	request := &unstructured.Unstructured{Object: map[string]any{
-		"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest",
-		"metadata": map[string]any{"name": a.Name}, "spec": map[string]any{"audiences": audiences},
-	}}
-	answer, err := a.Client().Create(a.t.Context(), request, metav1.CreateOptions{}, "token")
-	lab.Check(a.t, err)
-	token, _, err := unstructured.NestedString(answer.Object, "status", "token")
-	lab.Check(a.t, err)
-	return token
-}
+var tokenReviews = lab.Match(http.MethodPost, "/tokenreviews")
 
 func staticTokens(t *testing.T) string {
 	return lab.WriteFile(t, "tokens.yaml", "tokens: [{name: ops, role: admin, token: "+staticToken+"}]")
@@ -124,36 +81,36 @@ func TestTheHubsRBACGivesTheRoleOnEachHub(t *testing.T) {
 	s.Start()
 	lab.Says(t, s.Log(), "console="+s.URL+"/console/", "sexton token --data-dir "+s.DataDir)
 
-	mixed, everywhere := newAccount(t, eu, "admin eu", "view us"), newAccount(t, eu, "maintain")
-	s.Call(mixed.token(), "GET", "/v1/tasks", "").Expect(401)
+	mixed, everywhere := eu.NewAccount("admin eu", "view us"), eu.NewAccount("maintain")
+	s.Call(mixed.Token(), "GET", "/v1/tasks", "").Expect(401)
 	s.Reload(config(auth, ""))
-	s.Call(mixed.token(), "GET", "/v1/tasks", "").Expect(503, "sexton rbac")
+	s.Call(mixed.Token(), "GET", "/v1/tasks", "").Expect(503, "sexton rbac")
 	if mayReview("--hub", "us") || !mayReview("--hub", "eu", "--read-only") {
 		t.Error("the roles must allow reviews on eu alone, also in a dry run")
 	}
 	eu.Grant(lab.Roles(t, "--config", s.ConfigFile, "--hub", "eu")...)
 
-	token, wide := mixed.token(), everywhere.token()
-	s.Call(token, "GET", sessionPath, "").Expect(200, mixed.actor, `"roles":{"eu":"admin","us":"viewer"}`)
+	token, wide := mixed.Token(), everywhere.Token()
+	s.Call(token, "GET", sessionPath, "").Expect(200, mixed.Actor, `"roles":{"eu":"admin","us":"viewer"}`)
 	s.Call(token, "GET", "/v1/tasks?hub=us", "").Expect(200)
-	s.Call(token, "POST", "/v1/pause", `{"hub": "us"}`).Expect(403, `the user "`+mixed.actor+`" has the role viewer on the hub "us", and this needs admin`)
+	s.Call(token, "POST", "/v1/pause", `{"hub": "us"}`).Expect(403, `the user "`+mixed.Actor+`" has the role viewer on the hub "us", and this needs admin`)
 	eu.Create(lab.Tenant, lab.Name("tenant")).Remove()
 	lab.Eventually(t, "a task on us", func() bool { return len(s.Tasks("hub=us")) > 0 })
 	id := s.Tasks("hub=us")[0].ID
 	s.Call(token, "GET", "/v1/tasks/"+id, "").Expect(200)
 	s.Call(token, "POST", "/v1/tasks/"+id+"/skip", "").Expect(403, `viewer on the hub "us"`)
 	s.Call(token, "GET", "/v1/snapshots?task="+id, "").Expect(403, `viewer on the hub "us"`)
-	s.Call(newAccount(t, eu, "admin eu").token(), "POST", "/v1/tasks/"+id+"/skip", "").Expect(404)
+	s.Call(eu.NewAccount("admin eu").Token(), "POST", "/v1/tasks/"+id+"/skip", "").Expect(404)
 	s.Call(token, "POST", "/v1/pause", "").Expect(200)
-	if pauses := s.Events("type=operator.pause"); len(pauses) != 1 || pauses[0].Data.Hub != "eu" || pauses[0].Data.Actor != mixed.actor {
-		t.Errorf("want one pause, of eu and by %s: %+v", mixed.actor, pauses)
+	if pauses := s.Events("type=operator.pause"); len(pauses) != 1 || pauses[0].Data.Hub != "eu" || pauses[0].Data.Actor != mixed.Actor {
+		t.Errorf("want one pause, of eu and by %s: %+v", mixed.Actor, pauses)
 	}
 	s.Call(wide, "POST", "/v1/resume", "").Expect(403, "has the role maintenance")
 	s.Call(staticToken, "POST", "/v1/resume", "").Expect(200)
 
-	s.Call(newAccount(t, eu).token(), "GET", "/v1/deadletters", "").Expect(403, "no role on any hub")
-	s.Call(newAccount(t, eu, "admin mars").token(), "GET", "/v1/tasks", "").Expect(403, "no role on any hub")
-	s.Call(mixed.token("sexton"), "GET", "/v1/tasks", "").Expect(401)
+	s.Call(eu.NewAccount().Token(), "GET", "/v1/deadletters", "").Expect(403, "no role on any hub")
+	s.Call(eu.NewAccount("admin mars").Token(), "GET", "/v1/tasks", "").Expect(403, "no role on any hub")
+	s.Call(mixed.Token("sexton"), "GET", "/v1/tasks", "").Expect(401)
 
 	s.Reload(config(auth, ", {name: later, kubeconfig: "+later.Gateway.Kubeconfig+"}"))
 	s.Call(wide, "GET", sessionPath, "").Expect(200, `"later":"maintenance"`)
@@ -161,7 +118,7 @@ func TestTheHubsRBACGivesTheRoleOnEachHub(t *testing.T) {
 
 	s.Reload(config("auth: {kubernetes: {hub: eu, audiences: [sexton]}}", ""))
 	s.Call(token, "GET", "/v1/tasks", "").Expect(401)
-	s.Call(mixed.token("sexton"), "GET", "/v1/tasks", "").Expect(200)
+	s.Call(mixed.Token("sexton"), "GET", "/v1/tasks", "").Expect(200)
 	if strings.Contains(s.Log(), token) {
 		t.Error("the log has a token")
 	}
@@ -170,12 +127,12 @@ func TestTheHubsRBACGivesTheRoleOnEachHub(t *testing.T) {
 func TestNeitherARevokedTokenNorAnErrorLetsAnyoneIn(t *testing.T) {
 	h, away := cluster.Use(t), cluster.Use(t)
 	s, cutOff := runWithAuth(t, h), runWithAuth(t, away)
-	leaving, staying, deleted := newAccount(t, h, "admin"), newAccount(t, h, "admin"), newAccount(t, h, "admin")
-	revoked, kept, orphaned := leaving.token(), staying.token(), deleted.token()
+	leaving, staying, deleted := h.NewAccount("admin"), h.NewAccount("admin"), h.NewAccount("admin")
+	revoked, kept, orphaned := leaving.Token(), staying.Token(), deleted.Token()
 	revokedEnded, keptEnded, cutOffEnded := openStream(t, s, revoked), openStream(t, s, kept), openStream(t, cutOff, kept)
 	revokedSession, cutOffSession, signedOut := sessionCookie(t, s, revoked), sessionCookie(t, cutOff, kept), sessionCookie(t, s, kept)
 	deleted.Remove()
-	leaving.bindings[0].Remove()
+	leaving.Bindings[0].Remove()
 	revokedAt := time.Now()
 
 	s.Call("", "GET", "/v1/tasks", "", "Cookie", signedOut).Expect(200)
@@ -185,7 +142,7 @@ func TestNeitherARevokedTokenNorAnErrorLetsAnyoneIn(t *testing.T) {
 
 	for _, failing := range []func(lab.Request) bool{tokenReviews, lab.Match(http.MethodPost, "/subjectaccessreviews")} {
 		away.Gateway.Fail(http.StatusInternalServerError, failing)
-		cutOff.Call(staying.token(), "GET", "/v1/tasks", "").Expect(503, "only static tokens work")
+		cutOff.Call(staying.Token(), "GET", "/v1/tasks", "").Expect(503, "only static tokens work")
 	}
 	away.Gateway.Fail(http.StatusServiceUnavailable, func(lab.Request) bool { return true })
 	cutOff.Call("not-a-token", "GET", "/v1/tasks", "").Expect(503)
@@ -230,7 +187,7 @@ func TestNeitherARevokedTokenNorAnErrorLetsAnyoneIn(t *testing.T) {
 	cutOff.Call("", "DELETE", sessionPath, "", "Cookie", cutOffSession).Expect(200)
 
 	away.Gateway.PoseAsAnotherCluster()
-	cutOff.Call(staying.token(), "GET", "/v1/tasks", "").Expect(503, "another cluster")
+	cutOff.Call(staying.Token(), "GET", "/v1/tasks", "").Expect(503, "another cluster")
 
 	oldest := sessionCookie(t, s, kept)
 	for range 20 {
@@ -241,8 +198,8 @@ func TestNeitherARevokedTokenNorAnErrorLetsAnyoneIn(t *testing.T) {
 
 func TestTheCommandLineSendsTheKubeconfigsTokenOnlyWhenAsked(t *testing.T) {
 	h := cluster.Use(t)
-	s, user := runWithAuth(t, h), newAccount(t, h, "admin")
-	token := user.token()
+	s, user := runWithAuth(t, h), h.NewAccount("admin")
+	token := user.Token()
 	plugin := lab.WriteFile(t, "login", fmt.Sprintf(
 		"#!/bin/sh\necho '{\"apiVersion\": \"client.authentication.k8s.io/v1\", \"kind\": \"ExecCredential\", \"status\": {\"token\": %q}}'\n", token))
 	lab.Check(t, os.Chmod(plugin, 0o700))
@@ -268,8 +225,8 @@ contexts:
 	_, err := lab.Run(append(env, "SEXTON_KUBE_TOKEN=true"), "resume")
 	lab.Check(t, err)
 	for _, kind := range []string{"pause", "resume"} {
-		if logged := s.Events("type=operator." + kind); len(logged) == 0 || logged[0].Data.Actor != user.actor {
-			t.Errorf("want a %s by %s: %+v", kind, user.actor, logged)
+		if logged := s.Events("type=operator." + kind); len(logged) == 0 || logged[0].Data.Actor != user.Actor {
+			t.Errorf("want a %s by %s: %+v", kind, user.Actor, logged)
 		}
 	}
 
