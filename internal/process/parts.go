@@ -60,6 +60,10 @@ type Service struct {
 	Access func(rules rule.Set, hubName string) []hub.Access
 	// Scans says that it can scan a whole hub for its users, if it may read every type.
 	Scans bool
+	// SectionAccess, if set, lists what its Sections need there, whatever the rules are.
+	SectionAccess func(spec manager.Spec, hubName string) []hub.Access
+	// Greeting, if set, returns keys and values for the line with which the process starts.
+	Greeting func(spec manager.Spec, flags Flags, url string) []any
 	// Start adds its routes and metrics, and returns the plan of its jobs. It must not
 	// wait for a hub. An error stops the process.
 	Start func(ctx context.Context, shared Shared) (manager.Plan, error)
@@ -132,6 +136,8 @@ type RoleOptions struct {
 	ReadOnly, ListAll bool
 	// Scan adds the right to read every type for a service that Scans.
 	Scan bool
+	// Spec, if set, adds what its top-level keys need.
+	Spec *manager.Spec
 }
 
 // Roles returns a ClusterRole for each part that needs one on a hub.
@@ -140,6 +146,9 @@ func (p Parts) Roles(rules rule.Set, hubName string, options RoleOptions) (roles
 		needed := service.Access(rules, hubName)
 		if options.Scan && service.Scans {
 			needed = append(needed, hub.Everything.Can("get", "list"))
+		}
+		if options.Spec != nil && service.SectionAccess != nil {
+			needed = append(needed, service.SectionAccess(*options.Spec, hubName)...)
 		}
 		roles = append(roles, rbac.Role(service.Name, needed, options.ReadOnly))
 	}
