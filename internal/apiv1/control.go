@@ -24,11 +24,26 @@ type Release struct {
 	Shown []string `json:"shown"`
 }
 
-// Scope is the body of POST /v1/pause and /v1/resume. An empty hub or rule is all.
+// Scope is the body of POST /v1/pause, /v1/resume and /v1/rebind. An empty hub or rule is all.
 type Scope struct {
 	Hub    string `json:"hub,omitempty"`
 	Rule   string `json:"rule,omitempty"`
 	Reason string `json:"reason,omitempty"`
+	// ID has a resume lift only that pause, or close only that breaker.
+	ID string `json:"id,omitempty"`
+	// DryRun has a resume only say what it would do.
+	DryRun bool `json:"dryRun,omitempty"`
+	// Digest is from such a dry run. The resume is refused if it would do anything else.
+	Digest string `json:"digest,omitempty"`
+}
+
+// Resumed is what a resume has done, or in a dry run would do.
+type Resumed struct {
+	Lifted []Brake `json:"lifted"`
+	// Remaining lists the brakes that still stop some of the same work.
+	Remaining []Brake `json:"remaining"`
+	// Digest stands for both lists.
+	Digest string `json:"digest"`
 }
 
 // Orphan is the body of POST /v1/scan: an owner that a scan found missing.
@@ -47,6 +62,10 @@ type Orphan struct {
 // Status is the answer of GET /v1/status, and of a pause or a resume.
 type Status struct {
 	Hubs []HubStatus `json:"hubs"`
+	// Loading says that some hubs or some hubs' tasks are not known yet, so that no total is.
+	Loading bool `json:"loading,omitempty"`
+	// Resumed is set in the answer to a resume.
+	Resumed *Resumed `json:"resumed,omitempty"`
 	// SnapshotsOff says why no copies are kept of what is deleted. It is empty if they are.
 	SnapshotsOff string `json:"snapshotsOff,omitempty"`
 	// Config lists the processes whose configuration file is not wholly in force.
@@ -94,6 +113,48 @@ type Brakes struct {
 	Pauses    map[string]Stop `json:"pauses,omitempty"`
 	Breakers  map[string]Stop `json:"breakers,omitempty"`
 	ChangedAt time.Time       `json:"changedAt,omitzero"`
+	// Records lists each by itself. A rule may have several pauses, and Pauses shows only one of them.
+	Records []Brake `json:"records,omitempty"`
+}
+
+// The kinds of a Brake.
+const (
+	KindPause   = "pause"
+	KindBreaker = "breaker"
+)
+
+// Brake is one pause or one open breaker, on one hub.
+type Brake struct {
+	// ID is the same on all hubs that one pause covers.
+	ID   string `json:"id"`
+	Kind string `json:"kind"`
+	Hub  string `json:"hub"`
+	// Rule is a rule's name, or EveryRule.
+	Rule     string    `json:"rule"`
+	Since    time.Time `json:"since"`
+	By       string    `json:"by,omitempty"`
+	Reason   string    `json:"reason,omitempty"`
+	EveryHub bool      `json:"everyHub,omitempty"`
+	// TakenFrom names the removed rule whose brake this is. Rule may be that one under a new name.
+	TakenFrom string `json:"takenFrom,omitempty"`
+}
+
+// String returns words such as "the pause of rule ocm by alice (audit)".
+func (b Brake) String() string {
+	words := "the " + b.Kind + " of rule " + b.Rule
+	if b.Rule == EveryRule {
+		words = "the pause of every rule"
+	}
+	if b.TakenFrom != "" {
+		words += ", taken over from the removed rule " + b.TakenFrom + ","
+	}
+	if b.By != "" {
+		words += " by " + b.By
+	}
+	if b.Reason != "" {
+		words += " (" + b.Reason + ")"
+	}
+	return words
 }
 
 // Stop is one pause, or one open breaker.
@@ -114,6 +175,8 @@ type HubStatus struct {
 	OK       bool     `json:"ok"`
 	Health   string   `json:"health"`
 	Problems []string `json:"problems"`
+	// Loading says that the api has not read the hub's tasks yet. The counts in Rules mean nothing until it has.
+	Loading bool `json:"loading,omitempty"`
 	// Problem says why the hub is not being watched, if it is not.
 	Problem string `json:"problem,omitempty"`
 	// Faults are those of the Problems that no other field shows, such as a worker that is not running.
@@ -141,4 +204,6 @@ type RuleStatus struct {
 	Faults []string      `json:"faults,omitempty"`
 	Tasks  map[State]int `json:"tasks"`
 	Stuck  int           `json:"stuck"`
+	// StuckIn counts the stuck tasks by their state, under which Tasks counts them too.
+	StuckIn map[State]int `json:"stuckIn,omitempty"`
 }

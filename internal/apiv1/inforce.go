@@ -18,6 +18,8 @@ type Rule struct {
 	// Hubs are those that it runs on, and that the token may see.
 	Hubs  []string      `json:"hubs"`
 	Tasks map[State]int `json:"tasks"`
+	// Loading says that Tasks lacks those of a hub which the api has not read yet.
+	Loading bool `json:"loading,omitempty"`
 	// Health is "ok", or a word for the first of the Problems.
 	Health   string   `json:"health"`
 	Problems []string `json:"problems"`

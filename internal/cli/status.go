@@ -61,14 +61,18 @@ func printStatus(out io.Writer, status apiv1.Status) {
 	table := newTable(out, "HUB", "HEALTH", "RULE",
 		"PENDING", "WAITING", "RETRYING", "HELD", "DONE", "SKIPPED", "DEAD", "STUCK")
 	for _, hub := range status.Hubs {
+		count := strconv.Itoa
+		if hub.Loading {
+			count = func(int) string { return "?" }
+		}
 		for _, rule := range hub.Rules {
 			name := rule.Name + mark(rule.DryRun, "dry run") + mark(rule.Removed, "removed") +
 				mark(rule.Problem != "", "refused")
 			cells := []string{hub.Name, hub.Health, name}
 			for _, state := range apiv1.States {
-				cells = append(cells, strconv.Itoa(rule.Tasks[state]))
+				cells = append(cells, count(rule.Tasks[state]))
 			}
-			table.row(append(cells, strconv.Itoa(rule.Stuck))...)
+			table.row(append(cells, count(rule.Stuck))...)
 		}
 	}
 	table.end()

@@ -49,6 +49,7 @@ func (a *api) startConsole() {
 func (a *api) consoleRoutes() []route {
 	return []route{
 		get(route{path: "/console/api/activity", query: map[string]string{"span": "1h, 24h or 7d"}}, a.activity),
+		get(route{path: "/console/api/attention"}, a.attention),
 		get(route{path: "/console/api/log", query: map[string]string{
 			"task":   "Only this task's story, with all of its receipts",
 			"hub":    "Only this hub's",

@@ -32,6 +32,10 @@ func (a *api) activity(r *request) ([]activityBar, error) {
 		hint := text.Suggest(name, slices.Sorted(maps.Keys(activitySpans)))
 		return nil, apiv1.Errorf(http.StatusBadRequest, "unknown span %q; %s", text.Clip(name, 20), hint)
 	}
+	hubs, err := a.hubsFor(r, "")
+	if err != nil || !a.index.Loaded(hubs) {
+		return []activityBar{}, err // No bars at all, rather than bars that are too low.
+	}
 	bars := make([]activityBar, span.bars)
 	first := time.Now().UTC().Truncate(span.width).Add(-time.Duration(span.bars-1) * span.width)
 	for i := range bars {

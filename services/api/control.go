@@ -11,6 +11,7 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/safety/brake"
 	"github.com/sexton-hq/sexton/internal/text"
 )
@@ -37,88 +38,21 @@ func (a *api) getStatus(r *request) (apiv1.Status, error) {
 }
 
 func (a *api) pause(r *request, scope apiv1.Scope) (apiv1.Status, error) {
-	if scope.Rule != "" && a.state().Rules.Get(scope.Rule) == nil {
-		return apiv1.Status{}, a.unknownRule(scope.Rule)
-	}
 	state := a.state()
-	stop := brake.Stop{
-		Since: time.Now().UTC(), By: r.caller.name, Reason: text.Clip(scope.Reason, maxReason),
-		EveryHub: scope.Hub == "" && len(r.caller.hubs) == 0 && len(state.Served) == len(state.Hubs),
-	}
-	status, err := a.brake(r, scope, events.OperatorPause, func(hubName, ruleName string, log func() error) error {
-		if _, err := a.Brakes.Pause(r.Context(), hubName, ruleName, stop); err != nil {
-			return err
-		}
-		// The pause comes before its event: a full log must not keep anyone from stopping.
-		if err := log(); err != nil {
-			return apiv1.Errorf(http.StatusServiceUnavailable, "hub %s is paused, but that could not be logged: %v",
-				hubName, err)
-		}
-		return nil
-	})
-	// A hub that was added just now may have looked for such a pause too early.
-	for _, name := range a.state().Served {
-		if !slices.Contains(state.Served, name) {
-			err = cmp.Or(err, a.Brakes.Inherit(r.Context(), name))
-		}
-	}
-	return status, err
-}
-
-func (a *api) resume(r *request, scope apiv1.Scope) (apiv1.Status, error) {
-	return a.brake(r, scope, events.OperatorResume, func(hubName, ruleName string, log func() error) error {
-		state, err := a.Brakes.Read(r.Context(), hubName)
-		if err != nil {
-			return err
-		}
-		_, paused := state.Pauses[ruleName]
-		_, open := state.Breakers[ruleName]
-		if scope.Rule != "" && !paused && !open && a.state().Rules.Get(ruleName) == nil {
-			return a.unknownRule(ruleName)
-		}
-		if err := log(); err != nil {
-			return err
-		}
-		_, err = a.Brakes.Resume(r.Context(), hubName, ruleName)
-		return err
-	})
-}
-
-const maxReason = 500
-
-func (a *api) unknownRule(name string) error {
-	hint := text.Suggest(name, a.state().Rules.Written().Names())
-	return apiv1.Errorf(http.StatusNotFound, "there is no rule %q; %s", name, hint)
-}
-
-// brake applies a change to every hub in scope, also past one that fails.
-func (a *api) brake(
-	r *request, scope apiv1.Scope, kind events.Type, change func(hubName, ruleName string, log func() error) error,
-) (apiv1.Status, error) {
-	hubs, err := a.hubsFor(r, scope.Hub)
+	hubs, err := a.hubsToPause(r, scope)
 	if err != nil {
 		return apiv1.Status{}, err
 	}
-	data := events.Data{Actor: r.caller.name, Detail: text.Clip(scope.Reason, maxReason)}
-	ruleName := apiv1.EveryRule
-	if scope.Rule != "" {
-		data.Task = &events.Task{Rule: scope.Rule}
-		ruleName = scope.Rule
+	pause := brake.Pause{
+		Since: time.Now().UTC(), By: r.caller.name, Reason: text.Clip(scope.Reason, maxReason),
+		EveryHub: scope.Hub == "" && len(r.caller.hubs) == 0 && len(state.Served) == len(state.Hubs),
 	}
-	if configured := a.state().Rules.Get(scope.Rule); configured != nil && scope.Hub == "" {
-		hubs = slices.DeleteFunc(hubs, func(name string) bool { return !configured.Reaches(name) })
-	}
-	if len(hubs) == 0 {
-		return apiv1.Status{}, apiv1.Errorf(http.StatusNotFound,
-			"nothing has changed: this covers none of the hubs that the token %q can use here", r.caller.name)
-	}
-	changed := sets.New[string]()
+	// It goes on past a hub that fails.
+	paused := sets.New[string]()
 	apply := func(names []string) {
-		for _, hubName := range sets.List(sets.New(names...).Difference(changed)) {
-			data.Hub = hubName
-			log := func() error { return a.Bus.Publish(r.Context(), events.New(kind, data, rand.Text())) }
-			err = cmp.Or(err, change(hubName, ruleName, log))
-			changed.Insert(hubName)
+		for _, hubName := range sets.List(sets.New(names...).Difference(paused)) {
+			err = cmp.Or(err, a.pauseHub(r, hubName, scope, pause))
+			paused.Insert(hubName)
 		}
 	}
 	apply(hubs)
@@ -127,8 +61,92 @@ func (a *api) brake(
 	for _, hubName := range hubs {
 		apply(twins[hubName])
 	}
+	// A hub that was added just now may have looked for such a pause too early.
+	for _, name := range a.state().Served {
+		if !slices.Contains(state.Served, name) {
+			err = cmp.Or(err, a.Brakes.Inherit(r.Context(), name))
+		}
+	}
 	if err := cmp.Or(err, unread); err != nil {
 		return apiv1.Status{}, err
 	}
 	return a.status(r, hubs)
+}
+
+func (a *api) hubsToPause(r *request, scope apiv1.Scope) ([]string, error) {
+	if err := onlyScope(scope); err != nil {
+		return nil, err
+	}
+	configured := a.rulesFor(r.caller).Get(scope.Rule)
+	if scope.Rule != "" && configured == nil {
+		return nil, a.unknownRule(r.caller, scope.Rule)
+	}
+	hubs, err := a.hubsFor(r, scope.Hub)
+	if err != nil {
+		return nil, err
+	}
+	if configured != nil && scope.Hub == "" {
+		hubs = slices.DeleteFunc(hubs, func(name string) bool { return !configured.Reaches(name) })
+	}
+	if len(hubs) == 0 {
+		return nil, coversNoHub(r.caller)
+	}
+	return hubs, nil
+}
+
+func (a *api) pauseHub(r *request, hubName string, scope apiv1.Scope, pause brake.Pause) error {
+	if err := a.Brakes.Pause(r.Context(), hubName, cmp.Or(scope.Rule, apiv1.EveryRule), pause); err != nil {
+		return err
+	}
+	// The pause comes before its event: a full log must not keep anyone from stopping.
+	if err := a.logOperator(r, events.OperatorPause, operatorData(r, hubName, scope)); err != nil {
+		return apiv1.Errorf(http.StatusServiceUnavailable, "hub %s is paused, but that could not be logged: %v",
+			hubName, err)
+	}
+	return nil
+}
+
+const maxReason = 500
+
+// operatorData says who has asked for something on a hub, and why.
+func operatorData(r *request, hubName string, scope apiv1.Scope) events.Data {
+	data := events.Data{Hub: hubName, Actor: r.caller.name, Detail: text.Clip(scope.Reason, maxReason)}
+	if scope.Rule != "" {
+		data.Task = &events.Task{Rule: scope.Rule}
+	}
+	return data
+}
+
+func (a *api) logOperator(r *request, kind events.Type, data events.Data) error {
+	return a.Bus.Publish(r.Context(), events.New(kind, data, rand.Text()))
+}
+
+// onlyScope refuses the fields that only a resume takes.
+func onlyScope(scope apiv1.Scope) error {
+	if scope.ID != "" || scope.DryRun || scope.Digest != "" {
+		return apiv1.Errorf(http.StatusBadRequest, "only a resume takes id, dryRun or digest")
+	}
+	return nil
+}
+
+func coversNoHub(who caller) error {
+	return apiv1.Errorf(http.StatusNotFound,
+		"nothing has changed: this covers none of the hubs that the token %q can use here", who.name)
+}
+
+// knowsOf reports whether a caller may hear of a rule: all but those that run only on other hubs.
+func knowsOf(who caller, rules rule.Set, name string) bool {
+	r := rules.Get(name)
+	return r == nil || len(who.hubs) == 0 || slices.ContainsFunc(who.hubs, r.Reaches)
+}
+
+// rulesFor returns the rules that a caller may hear of. To that caller, the others do not exist.
+func (a *api) rulesFor(who caller) rule.Set {
+	rules := a.state().Rules
+	return rules.Where(func(r *rule.Rule) bool { return knowsOf(who, rules, r.Name) })
+}
+
+func (a *api) unknownRule(who caller, name string) error {
+	hint := text.Suggest(name, a.rulesFor(who).Written().Names())
+	return apiv1.Errorf(http.StatusNotFound, "there is no rule %q; %s", text.Clip(name, 100), hint)
 }

@@ -68,7 +68,9 @@ func (a *api) listRules(r *request) (apiv1.RuleList, error) {
 	// What runs on none of the caller's hubs is the business of the hub that holds the objects.
 	seesAll := r.param("hub") == "" && r.caller.sees(state.Discovery.Hub)
 	for _, written := range state.Rules.Written() {
-		if item := describeRule(state, written, status, seesAll); seesAll || len(item.Hubs) > 0 {
+		// That hub holds the CleanupRules, but not the file.
+		whole := seesAll && (written.Object != nil || len(r.caller.hubs) == 0)
+		if item := describeRule(state, written, status, whole); whole || len(item.Hubs) > 0 {
 			list.Items = append(list.Items, item)
 		}
 	}
@@ -114,7 +116,7 @@ func describeRule(state *manager.State, r *rule.Rule, status apiv1.Status, seesA
 			continue
 		}
 		there := s.Rules[i]
-		item.Hubs = append(item.Hubs, s.Name)
+		item.Hubs, item.Loading = append(item.Hubs, s.Name), item.Loading || s.Loading
 		for state, count := range there.Tasks {
 			item.Tasks[state] += count
 		}

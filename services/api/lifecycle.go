@@ -1,7 +1,6 @@
 package api
 
 import (
-	"crypto/rand"
 	"errors"
 	"net/http"
 
@@ -45,12 +44,14 @@ func (a *api) rebind(r *request, scope apiv1.Scope) (dropped apiv1.Rebound, err 
 	if scope.Hub == "" || scope.Rule != "" {
 		return dropped, apiv1.Errorf(http.StatusBadRequest, "a rebind takes one hub, and no rule")
 	}
+	if err := onlyScope(scope); err != nil {
+		return dropped, err
+	}
 	if _, err := a.hubsFor(r, scope.Hub); err != nil {
 		return dropped, err
 	}
 	dropped.Owners, err = a.Inventory.Rebind(r.Context(), scope.Hub, func() (err error) {
-		event := events.New(events.OperatorRebind, events.Data{Hub: scope.Hub, Actor: r.caller.name}, rand.Text())
-		if err := a.Bus.Publish(r.Context(), event); err != nil {
+		if err := a.logOperator(r, events.OperatorRebind, operatorData(r, scope.Hub, scope)); err != nil {
 			return err
 		}
 		dropped.Tasks, err = a.Tasks.DropAll(r.Context(), scope.Hub)

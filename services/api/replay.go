@@ -53,8 +53,8 @@ func (a *api) replayRoutes() []route {
 }
 
 func (a *api) replay(r *request) (func(func(apiv1.ReplayStep) error) error, error) {
-	if name := r.param("rule"); name != "" && a.state().Rules.Get(name) == nil {
-		return nil, a.unknownRule(name)
+	if name := r.param("rule"); name != "" && a.rulesFor(r.caller).Get(name) == nil {
+		return nil, a.unknownRule(r.caller, name)
 	}
 	hubs, err := a.hubsFor(r, r.param("hub"))
 	if err != nil {

@@ -35,9 +35,9 @@ func (a *api) adopt(r *request, orphan apiv1.Orphan) (*apiv1.Task, error) {
 		return nil, apiv1.Errorf(http.StatusBadRequest,
 			"give the cluster, the time of the scan, and the owner's name or uid, or its fields")
 	}
-	cleanup := a.state().Rules.Get(orphan.Rule)
+	cleanup := a.rulesFor(r.caller).Get(orphan.Rule)
 	if cleanup == nil {
-		return nil, a.unknownRule(orphan.Rule)
+		return nil, a.unknownRule(r.caller, orphan.Rule)
 	}
 	h, err := a.hubOfCluster(r, orphan.Cluster, cleanup)
 	if err != nil {

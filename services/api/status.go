@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
 	"github.com/sexton-hq/sexton/internal/process"
+	"github.com/sexton-hq/sexton/internal/rule"
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
@@ -30,12 +32,14 @@ func (a *api) statusFor(ctx context.Context, who caller, hubs []string) (status 
 		return status, err
 	}
 	status.Hubs, status.SnapshotsOff = []apiv1.HubStatus{}, a.Snapshots.Off
+	status.Loading = a.state().Unlisted != nil
 	for _, name := range hubs {
 		hubStatus, reports, err := a.hubStatus(ctx, name)
 		if err != nil {
 			return status, err
 		}
 		hubStatus.Twins = slices.DeleteFunc(twins[name], func(twin string) bool { return !who.sees(twin) })
+		hideBrakes(&hubStatus.Brakes, who, a.state().Rules)
 		status.Config = addConfigProblems(status.Config, reports, who)
 		addReported(&hubStatus, reports, who)
 		tallies[name].addTo(&hubStatus)
@@ -43,13 +47,22 @@ func (a *api) statusFor(ctx context.Context, who caller, hubs []string) (status 
 		addOnlyPlanned(&hubStatus, reports)
 		addLacks(&hubStatus, reports)
 		addRefused(&hubStatus, a.state())
-		status.Hubs = append(status.Hubs, hubStatus)
+		status.Hubs, status.Loading = append(status.Hubs, hubStatus), status.Loading || hubStatus.Loading
 	}
 	if len(who.hubs) == 0 {
 		status.RemovedHubs = a.removed.list()
 	}
 	status.Judge()
 	return status, nil
+}
+
+// hideBrakes leaves out the brakes of other hubs' rules. A hub gets those from another name of its
+// cluster, or from a pause of a rule on every hub, and they stop none of its work.
+func hideBrakes(brakes *apiv1.Brakes, who caller, rules rule.Set) {
+	hidden := func(name string, _ apiv1.Stop) bool { return !knowsOf(who, rules, name) }
+	maps.DeleteFunc(brakes.Pauses, hidden)
+	maps.DeleteFunc(brakes.Breakers, hidden)
+	brakes.Records = slices.DeleteFunc(brakes.Records, func(b apiv1.Brake) bool { return !knowsOf(who, rules, b.Rule) })
 }
 
 // addReported adds what the processes say of themselves, and names those that have gone silent.

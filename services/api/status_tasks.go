@@ -56,6 +56,10 @@ func (r *ruleTally) count(t *apiv1.Task) {
 	r.Tasks[t.State]++
 	if t.Stuck {
 		r.Stuck++
+		if r.StuckIn == nil {
+			r.StuckIn = map[apiv1.State]int{}
+		}
+		r.StuckIn[t.State]++
 	}
 	if t.DryRun || t.State.Ended() {
 		return
@@ -73,6 +77,7 @@ func (t tally) addTo(status *apiv1.HubStatus) {
 		status.Faults = append(status.Faults, fmt.Sprintf(format, text.Count(count, "task"), rule))
 	}
 	if !t.loaded {
+		status.Loading = true
 		status.Faults = append(status.Faults, "the api has not read the tasks yet")
 	}
 	for _, name := range slices.Sorted(maps.Keys(t.rules)) {

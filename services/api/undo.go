@@ -143,8 +143,8 @@ func (a *api) tasksSince(r *request, hubs []string) ([]*apiv1.Task, error) {
 	}
 	name := r.param("rule")
 	found, err := a.selectTasks(hubs, func(t *apiv1.Task) bool { return t.Rule == name })
-	if err == nil && len(found) == 0 && a.state().Rules.Get(name) == nil {
-		err = a.unknownRule(name)
+	if err == nil && len(found) == 0 && a.rulesFor(r.caller).Get(name) == nil {
+		err = a.unknownRule(r.caller, name)
 	}
 	namespace := r.param("namespace")
 	return slices.DeleteFunc(found, func(t *apiv1.Task) bool {

@@ -23,7 +23,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/safety/policy"
 )
 
-// Stop is one pause, or one open breaker.
+// Stop is one open breaker, or stands for all the pauses of one rule.
 type Stop struct {
 	Since time.Time `json:"since"`
 	// By names the token that paused. It is empty for a breaker.
@@ -31,6 +31,8 @@ type Stop struct {
 	Reason string `json:"reason,omitempty"`
 	// EveryHub marks a pause that also covers the hubs that are added while it lasts.
 	EveryHub bool `json:"everyHub,omitempty"`
+	// Records are its pauses, if there are several. The fields above then sum them up.
+	Records []Pause `json:"records,omitempty"`
 	// Resources are the types that its rule watched, and Beside the rules that there were then.
 	// They tell which rule may be the stopped one under a new name.
 	Resources []string `json:"resources,omitempty"`
@@ -53,7 +55,14 @@ func (s State) On() bool { return len(s.Pauses)+len(s.Breakers) > 0 }
 // View returns what users see of a hub's brakes, with those that rules take over from a removed one.
 func (s State) View(hubName string, rules rule.Set) apiv1.Brakes {
 	view := func(stops map[string]Stop) map[string]apiv1.Stop {
-		all := orEmpty(maps.Clone(stops))
+		stops = orEmpty(maps.Clone(stops))
+		for name, stop := range stops {
+			if len(stop.Records) > 0 {
+				stop.Reason = lead(stop.Records).Reason
+				stops[name] = stop
+			}
+		}
+		all := maps.Clone(stops)
 		for _, r := range rules.Written() {
 			if stop, found := stopOf(stops, r, rules); found && r.Reaches(hubName) {
 				all[r.Name] = stop
@@ -65,11 +74,16 @@ func (s State) View(hubName string, rules rule.Set) apiv1.Brakes {
 		}
 		return shown
 	}
-	return apiv1.Brakes{Pauses: view(s.Pauses), Breakers: view(s.Breakers), ChangedAt: s.ChangedAt}
+	return apiv1.Brakes{
+		Pauses: view(s.Pauses), Breakers: view(s.Breakers), Records: s.Records(hubName, rules), ChangedAt: s.ChangedAt,
+	}
 }
 
-func (s Stop) same(other Stop) bool {
-	return s.Since.Equal(other.Since) && s.By == other.By && s.Reason == other.Reason && s.EveryHub == other.EveryHub
+// same goes by the summary, as a stop may have passed through release 2c2487b.
+func (s Stop) same(other Stop) bool { return s.summary().equal(other.summary()) }
+
+func (s Stop) samePauses(other Stop) bool {
+	return slices.EqualFunc(s.pauses(), other.pauses(), Pause.equal)
 }
 
 // record is a State as it is stored.
@@ -77,6 +91,8 @@ type record struct {
 	State
 	// Restored is set once the hub's copy has been taken in.
 	Restored bool `json:"restored,omitempty"`
+	// Whole is missing if release 2c2487b wrote the record last, and so dropped the stops' Records.
+	Whole bool `json:"whole,omitempty"`
 }
 
 // Brakes reads and sets the brakes of every hub.
@@ -84,6 +100,7 @@ type Brakes struct {
 	// self is this installation's name in the hubs' copies.
 	self      string
 	states    bus.Table[record]
+	spares    bus.Table[spare]
 	budgets   bus.Table[budget]
 	inventory *inventory.Inventory
 	manager   *manager.Manager
@@ -107,7 +124,7 @@ func New(b *bus.Bus, m *manager.Manager) *Brakes {
 	return &Brakes{
 		self: b.Installation(), states: bus.NewTable[record](b, bus.State), budgets: bus.NewTable[budget](b, bus.State),
 		known: map[string]bus.Row[record]{}, restored: map[string]bool{}, inventory: inventory.New(b), manager: m,
-		others: map[string][]policy.Scope{},
+		others: map[string][]policy.Scope{}, spares: bus.NewTable[spare](b, bus.State),
 	}
 }
 
@@ -120,6 +137,12 @@ func (b *Brakes) Read(ctx context.Context, hubName string) (State, error) {
 		return State{}, err
 	}
 	b.learn(hubName, row)
+	if !row.Value.Whole && slices.Contains(b.manager.Current().Served, hubName) {
+		// This also takes what the release has lifted out of the spare. If it fails, the stops still hold.
+		if mended, err := b.change(ctx, hubName, func(r *record) (bool, error) { return !r.Whole, nil }); err == nil {
+			return mended, nil
+		}
+	}
 	return row.Value.State, nil
 }
 
@@ -202,9 +225,13 @@ func (b *Brakes) change(ctx context.Context, hubName string, edit func(*record) 
 		}
 		r := row.Value
 		r.Pauses, r.Breakers = orEmpty(r.Pauses), orEmpty(r.Breakers)
+		if err := b.mend(ctx, hubName, r); err != nil {
+			return false, err
+		}
 		before := State{Pauses: maps.Clone(r.Pauses), Breakers: maps.Clone(r.Breakers)}
 		store, err := edit(r)
-		if !maps.EqualFunc(before.Pauses, r.Pauses, Stop.same) ||
+		r.Whole = true
+		if !maps.EqualFunc(before.Pauses, r.Pauses, Stop.samePauses) ||
 			!maps.EqualFunc(before.Breakers, r.Breakers, Stop.same) {
 			// It only ever advances, as it tells which of two copies is newer.
 			store = true
@@ -223,6 +250,7 @@ func (b *Brakes) change(ctx context.Context, hubName string, edit func(*record) 
 		return State{}, fmt.Errorf("the brakes of hub %s: %w", hubName, err)
 	}
 	b.learn(hubName, row)
+	b.keepSpare(ctx, hubName, row.Value.State)
 	return row.Value.State, nil
 }
 
@@ -233,36 +261,52 @@ func orEmpty(stops map[string]Stop) map[string]Stop {
 	return stops
 }
 
-// Pause stops a rule's changes on a hub, or with EveryRule those of all rules. It never
-// takes the place of a wider pause.
-func (b *Brakes) Pause(ctx context.Context, hubName, rule string, stop Stop) (State, error) {
-	return b.change(ctx, hubName, func(r *record) (bool, error) {
-		if stop.EveryHub || !r.Pauses[rule].EveryHub {
-			r.Pauses[rule] = stop
-		}
+// Pause stops a rule's changes on a hub, or with EveryRule those of all rules. The pauses
+// that are there already stay.
+func (b *Brakes) Pause(ctx context.Context, hubName, rule string, pause Pause) error {
+	enter := func(r *record) (bool, error) {
+		r.Pauses[rule] = r.Pauses[rule].with(pause)
 		return false, nil
-	})
+	}
+	if _, err := b.change(ctx, hubName, enter); err != nil {
+		return err
+	}
+	// Release 2c2487b may have dropped the record before the spare had it.
+	_, err := b.change(ctx, hubName, enter)
+	return err
 }
 
-// Resume lifts a rule's pause and closes its breaker, or with EveryRule all of the
-// hub's. A breaker that is closed starts with its whole budget.
-func (b *Brakes) Resume(ctx context.Context, hubName, rule string) (State, error) {
-	return b.change(ctx, hubName, func(r *record) (bool, error) {
+// Restored returns ErrUnknown until a hub's copy has been taken in. Before that, a brake that is lifted
+// could come back.
+func (b *Brakes) Restored(ctx context.Context, hubName string) error {
+	row, err := b.states.Get(ctx, key(hubName))
+	if err == nil && (row.Value == nil || !row.Value.Restored) {
+		return fmt.Errorf("the brakes of hub %s: %w", hubName, ErrUnknown)
+	}
+	return err
+}
+
+// Lift lifts the pauses and closes the breakers that have these IDs, and no others. A breaker that is
+// closed starts with its whole budget. If resumed names a rule, it takes over no removed rule's stop from then on.
+func (b *Brakes) Lift(ctx context.Context, hubName string, ids []string, resumed string) error {
+	_, err := b.change(ctx, hubName, func(r *record) (bool, error) {
 		if !r.Restored {
 			return false, ErrUnknown
 		}
-		covered := func(name string, _ Stop) bool { return rule == apiv1.EveryRule || name == rule }
 		for name, stop := range r.Breakers {
-			if covered(name, stop) {
+			if slices.Contains(ids, stop.summary().id(name)) {
 				if err := b.budgets.Delete(ctx, b.budgetKey(hubName, name)); err != nil {
 					return false, err
 				}
 			}
 		}
-		maps.DeleteFunc(r.Pauses, covered)
-		maps.DeleteFunc(r.Breakers, covered)
-		exempt(r.Pauses, rule)
-		exempt(r.Breakers, rule)
+		remove(r.Pauses, ids)
+		remove(r.Breakers, ids)
+		if resumed != "" {
+			exempt(r.Pauses, resumed)
+			exempt(r.Breakers, resumed)
+		}
 		return false, nil
 	})
+	return err
 }

@@ -120,7 +120,10 @@ func (c *hubCopy) merged() State {
 	all := State{Pauses: map[string]Stop{}, Breakers: map[string]Stop{}}
 	for _, id := range c.byAge() {
 		brakes := c.installations[id].Brakes
-		maps.Copy(all.Pauses, brakes.Pauses)
+		for rule, stop := range brakes.Pauses {
+			stop.Records = nil // The entries have them.
+			all.Pauses[rule] = stop
+		}
 		maps.Copy(all.Breakers, brakes.Breakers)
 		all.ChangedAt = brakes.ChangedAt
 	}
@@ -140,10 +143,14 @@ func (c *hubCopy) restore(r *record, self string) (changed bool) {
 		entry := c.installations[id]
 		_, succeeds := entry.Inherited[self]
 		mayBeOwn := id == self || id == release || succeeds || !known
-		if !mayBeOwn || r.Restored && !entry.Brakes.ChangedAt.After(since) {
+		if !mayBeOwn {
 			continue
 		}
-		takeIn(r.Pauses, entry.Brakes.Pauses, id != self)
+		if r.Restored && !entry.Brakes.ChangedAt.After(since) {
+			changed = complete(r.Pauses, entry.Brakes.Pauses) || changed
+			continue
+		}
+		takeInPauses(r.Pauses, entry.Brakes.Pauses, id != self)
 		takeIn(r.Breakers, entry.Brakes.Breakers, id != self)
 		if entry.Brakes.ChangedAt.After(r.ChangedAt) {
 			r.ChangedAt = entry.Brakes.ChangedAt
@@ -160,6 +167,30 @@ func takeIn(stops, from map[string]Stop, adopted bool) {
 			stops[rule] = stop
 		}
 	}
+}
+
+// takeInPauses keeps the pauses of both sides.
+func takeInPauses(stops, from map[string]Stop, adopted bool) {
+	for rule, stop := range from {
+		own := stops[rule]
+		if both := stop.with(own.pauses()...); !both.samePauses(own) {
+			both.Adopted = both.Adopted || adopted
+			stops[rule] = both
+		}
+	}
+}
+
+// complete gives their records back to the stops that release 2c2487b has restored from the same
+// copy, and reports whether there were any.
+func complete(stops, from map[string]Stop) (changed bool) {
+	for rule, stop := range from {
+		own, found := stops[rule]
+		bare := found && len(own.Records) == 0 && own.summary().is(stop.summary()) && own.Reason == stop.Reason
+		if bare && !own.samePauses(stop) {
+			stops[rule], changed = own.with(stop.pauses()...), true
+		}
+	}
+	return changed
 }
 
 // covers reports whether s stops all that other does, each by a stop that passes.

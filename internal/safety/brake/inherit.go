@@ -23,12 +23,15 @@ func (b *Brakes) Inherit(ctx context.Context, hub string) error {
 	if err != nil {
 		return err
 	}
-	missed := map[string]Stop{}
+	missed := map[string][]Pause{}
+	from := map[string]Stop{}
 	for name, other := range peers {
 		twin := name != hub && other.cluster != "" && other.cluster == peers[hub].cluster
 		for rule, stop := range other.pauses {
-			if (stop.EveryHub || twin) && stop.Since.After(missed[rule].Since) {
-				missed[rule] = stop
+			for _, pause := range stop.pauses() {
+				if pause.EveryHub || twin {
+					missed[rule], from[rule] = append(missed[rule], pause), stop
+				}
 			}
 		}
 	}
@@ -36,9 +39,16 @@ func (b *Brakes) Inherit(ctx context.Context, hub string) error {
 		return nil
 	}
 	_, err = b.change(ctx, hub, func(r *record) (bool, error) {
-		for rule, stop := range missed {
-			if stop.Since.After(r.ChangedAt) {
-				r.Pauses[rule] = stop
+		for rule, pauses := range missed {
+			for _, pause := range pauses {
+				if !pause.Since.After(r.ChangedAt) {
+					continue
+				}
+				stop, found := r.Pauses[rule]
+				if !found { // The rule may be gone, and then only this tells which one takes its place.
+					stop.Resources, stop.Beside, stop.Adopted = from[rule].Resources, from[rule].Beside, from[rule].Adopted
+				}
+				r.Pauses[rule] = stop.with(pause)
 			}
 		}
 		return false, nil

@@ -34,16 +34,21 @@ func stopOf(stops map[string]Stop, r *rule.Rule, inForce rule.Set) (Stop, bool) 
 	}
 	for _, name := range slices.Sorted(maps.Keys(stops)) {
 		stop := stops[name]
-		if policy.TakesOverStop(policy.StopFacts{
-			RuleGone: inForce.Get(name) == nil, Stopped: stop.Resources, Beside: stop.Beside,
-			Rule: r.Name, Watches: resourcesOf(r),
-		}) {
+		if takesOver(r, name, stop, inForce) {
 			why := fmt.Sprintf("it may be the removed rule %s under a new name", name)
 			stop.Reason = strings.TrimSuffix(why+": "+stop.Reason, ": ")
 			return stop, true
 		}
 	}
 	return Stop{}, false
+}
+
+// takesOver reports whether a rule is stopped by the stop of another.
+func takesOver(r *rule.Rule, stopped string, stop Stop, inForce rule.Set) bool {
+	return r.Parent == nil && policy.TakesOverStop(policy.StopFacts{
+		RuleGone: inForce.Get(stopped) == nil, Stopped: stop.Resources, Beside: stop.Beside,
+		Rule: r.Name, Watches: resourcesOf(r),
+	})
 }
 
 // exempt keeps a rule that a person has resumed from taking over any stop.

@@ -11,6 +11,7 @@ const series = [
 ];
 
 export function chart(bars) {
+  if (!bars.length) return empty("Counting the tasks…", "The chart appears once the server has read them all.");
   const height = (bar) => sum(series, ({ key }) => bar[key]);
   const total = sum(bars, height);
   if (!total) return empty("No tasks in this span", "A task starts when an object that a rule watches is deleted, or goes into maintenance.");

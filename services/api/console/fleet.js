@@ -7,7 +7,7 @@ import { badge, count, empty, heading, sentence, sum } from "./parts.js";
 
 /**
  * @typedef {{name: string, source: string, health: string, problems: string[]}} Item
- * @typedef {Item & {inForce: boolean, dryRun?: boolean, watches: string[], hubs: string[], tasks: Object<string, number>}} Rule
+ * @typedef {Item & {inForce: boolean, dryRun?: boolean, loading?: boolean, watches: string[], hubs: string[], tasks: Object<string, number>}} Rule
  * @typedef {Item & {labels?: Object<string, string>, rules: string[]}} Hub
  * @typedef {{title: () => string, load: () => Promise<void>, view: () => Node[]}} Page
  */
@@ -46,7 +46,7 @@ export function rulesPage() {
   let rules;
   /** @param {Rule} rule */
   const about = (rule) =>
-    rule.inForce ? `Watches ${some(rule.watches)} on ${some(rule.hubs) || "no hub"} · ${count(sum(Object.values(rule.tasks), Number), "task")}` : "";
+    rule.inForce ? `Watches ${some(rule.watches)} on ${some(rule.hubs) || "no hub"} · ${rule.loading ? "counting its tasks…" : count(sum(Object.values(rule.tasks), Number), "task")}` : "";
   return {
     title: () => "Rules",
     async load() {

@@ -79,7 +79,7 @@ function showTop(lost) {
       h("nav", { "aria-label": "Pages" },
         tab("", "Overview", attention > 0 && h("span.pill", { title: "Things that need a person" }, number(attention))), tab("tasks", "Tasks"), tab("events", "Events"),
         tab("rules", "Rules"), tab("hubs", "Hubs")),
-      h("span.live", { "data-tone": lost ? "bad" : "good" }, lost ? "Offline" : "Live"),
+      h("span.live", { "data-tone": lost ? "bad" : status?.loading ? "busy" : "good" }, lost ? "Offline" : status?.loading ? "Loading" : "Live"),
       h("span.user", session.user.name, h("span.muted", ` · ${session.user.role}`)),
       button("Sign out", signOut, ".quiet")));
 }
