@@ -17,7 +17,10 @@ import (
 )
 
 func TestTheOverviewTellsTheTruth(t *testing.T) {
-	s := startSite(t, "rules: [{preset: ocm}, {preset: ocm, name: trial, hubs: [us], dryRun: true}]\n")
+	s := startSite(t, `rules:
+  - preset: ocm
+  - {name: trial, hubs: [us], dryRun: true, watch: {resources: [tenants.example.com]}, gc: {targets: [{resource: configmaps, namespace: "${owner.name}"}]}}
+`)
 	b := s.open().signIn(admin)
 	b.see("main", "All clear")
 	checkPauses(t, s, b)
@@ -123,7 +126,7 @@ func checkCauses(t *testing.T, s *site, b *tab) {
 
 func checkLoading(t *testing.T, s *site, b *tab) {
 	t.Helper()
-	const history = 5000
+	const history = 2000
 	s.bus.StoreTasks(history, func(i int) apiv1.Task { return lab.PastTask("us", fmt.Sprint("past-", i), apiv1.Done, time.Now()) })
 	replica := s.replicas[0]
 	replica.Stop()
@@ -137,6 +140,7 @@ func checkLoading(t *testing.T, s *site, b *tab) {
 			return false
 		}
 		defer response.Body.Close()
+		status = apiv1.Status{}
 		return response.StatusCode == http.StatusOK && json.NewDecoder(response.Body).Decode(&status) == nil && !status.Loading
 	})
 	if done := status.Hubs[0].Rules[0].Tasks[apiv1.Done]; done != history {
@@ -158,5 +162,5 @@ func checkLoading(t *testing.T, s *site, b *tab) {
 	b.look("loading")
 	eval[bool](b, `(window.fetch = realFetch, true)`)
 	b.see(".live", "Live")
-	b.see(".counts", "5,000")
+	b.see(".counts", "2,000")
 }

@@ -155,7 +155,7 @@ export async function resume(scope) {
     body: [
       section("This lifts", lifted),
       section("This stays", remaining),
-      remaining.length ? h("p.notice", "The work that those cover stays stopped.") : h("p", "Tasks that a pause holds go on at once."),
+      remaining.length ? h("p.notice", "Work that is covered by what stays is still stopped. Any other goes on at once.") : h("p", "Tasks that a pause holds go on at once."),
       lifted.some(({ kind }) => kind === "breaker") && h("p", "A closed breaker starts with its whole budget. The tasks that it caught stay held until someone approves them."),
     ],
     async act({ reason }) {

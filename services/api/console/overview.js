@@ -96,11 +96,13 @@ export function overviewPage({ span = "24h" }) {
     view(status) {
       const need = needs(status);
       const spans = ["1h", "24h", "7d"].map((name) => h("a", { href: link("", { span: name }), "aria-current": name === span && "true" }, name));
+      // With a key, a button that has the focus never turns into the other one.
+      const keyed = (label, onclick) => h("button", { type: "button", "data-key": label, onclick }, label);
       const steered = status.hubs.map((hub) => hub.name).filter((hub) => maySteer(hub));
       return [
         heading(...headline(status, need),
-          need.brakes.some(({ hubs }) => hubs.some((hub) => maySteer(hub))) && button("Resume everything…", () => resume({})),
-          steered.length > 0 && button("Pause everything…", () => pause({}, steered))),
+          need.brakes.some(({ hubs }) => hubs.some((hub) => maySteer(hub))) && keyed("Resume everything…", () => resume({})),
+          steered.length > 0 && keyed("Pause everything…", () => pause({}, steered))),
         attention(status, need, tasks),
         card("Hubs and rules", null, h("div.scroll", { tabindex: 0 }, counts(status))),
         card("Recent activity", h("nav.segments", { "aria-label": "Span" }, spans), chart(bars)),

@@ -24,7 +24,7 @@ func TestPausesAreRecordsThatAreLiftedOneByOne(t *testing.T) {
 		"rules: [{name: mine, hubs: [eu], " + work + "}, {name: theirs, hubs: [us], " + work + "}]\n" +
 		"discover: {hub: eu, hubs: {namespace: default}}\n"
 	s := lab.NewSexton(t, both, "run", "--tokens-file", lab.WriteFile(t, "tokens.yaml", tokens))
-	h.Grant(lab.Roles(t, "--config", s.ConfigFile, "--hub", "us")...)
+	h.Grant(lab.Roles(t, "--config", s.ConfigFile, "--hub", "eu")...)
 	s.Start()
 	expect := func(hub int, want string) (records []apiv1.Brake) {
 		t.Helper()

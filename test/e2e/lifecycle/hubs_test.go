@@ -80,7 +80,10 @@ func testRebind(t *testing.T, second *lab.Cluster) {
 		status, _ := lab.Run(s.Env, "status")
 		return strings.Contains(status, "--rebind")
 	})
-	s.CLI("resume", "--hub", "default", "--rebind", "--yes")
+	s.CLI("resume", "--hub", "default", "--rebind", "--yes", "--reason", "rebuilt")
+	if logged := s.Events("type=operator.rebind"); len(logged) != 1 || logged[0].Data.Detail != "rebuilt" {
+		t.Errorf("the log has %+v", logged)
+	}
 	s.WaitReady()
 	lab.Eventually(t, "the old tasks to go", func() bool { return len(s.Tasks("")) == 0 })
 
