@@ -5,6 +5,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -21,7 +22,7 @@ func TestPausesAreRecordsThatAreLiftedOneByOne(t *testing.T) {
 	eu := fmt.Sprintf("{name: eu, kubeconfig: %s}", h.DirectKubeconfig())
 	// The hub eu holds the hubs' Secrets, which gives its admins no sight of the file's other rules.
 	both := fmt.Sprintf("hubs: [%s, {name: us, kubeconfig: %s, namespace: default}]\n", eu, h.Gateway.Kubeconfig) +
-		"rules: [{name: mine, hubs: [eu], " + work + "}, {name: theirs, hubs: [us], " + work + "}]\n" +
+		"rules: [{name: mine, hubs: [eu], " + work + "}, {name: theirs, hubs: [us], " + strings.Replace(work, "pauses", "none", 1) + "}]\n" +
 		"discover: {hub: eu, hubs: {namespace: default}}\n"
 	s := lab.NewSexton(t, both, "run", "--tokens-file", lab.WriteFile(t, "tokens.yaml", tokens))
 	h.Grant(lab.Roles(t, "--config", s.ConfigFile, "--hub", "eu")...)
@@ -42,18 +43,18 @@ func TestPausesAreRecordsThatAreLiftedOneByOne(t *testing.T) {
 	s.Call(admin, "POST", "/v1/pause", `{"reason": "incident"}`).Expect(200)
 	s.Call(admin, "POST", "/v1/pause", `{"reason": "incident"}`).Expect(200)
 	s.Call(euAdmin, "POST", "/v1/pause", `{"reason": "upgrade"}`).Expect(200)
-	s.Call(admin, "POST", "/v1/pause", `{"rule": "theirs", "reason": "audit"}`).Expect(200)
-	h.Object(lab.ConfigMap, "kube-system/"+brake.ConfigMap).WaitFor("to hold both pauses", func(u *unstructured.Unstructured) bool {
-		return strings.Contains(fmt.Sprint(u.Object["data"]), "upgrade")
-	})
-	h.Object(lab.ConfigMap, "default/"+brake.ConfigMap).WaitFor("to hold the rule's pause", func(u *unstructured.Unstructured) bool {
+	// A hub may have the pause of a rule that does not run there.
+	s.Call(admin, "POST", "/v1/pause", `{"hub": "eu", "rule": "theirs", "reason": "audit"}`).Expect(200)
+	before := expect(1, "ops:incident")
+	h.Object(lab.ConfigMap, "kube-system/"+brake.ConfigMap).WaitFor("to hold the last pause", func(u *unstructured.Unstructured) bool {
 		return strings.Contains(fmt.Sprint(u.Object["data"]), "audit")
 	})
-	before := expect(1, "ops:incident ops:audit")
+	h.Object(lab.ConfigMap, "default/"+brake.ConfigMap).WaitFor("to hold the pause", func(u *unstructured.Unstructured) bool {
+		return strings.Contains(fmt.Sprint(u.Object["data"]), before[0].Since.Format(time.RFC3339Nano))
+	})
 	s.Kill()
 	lab.Check(t, os.RemoveAll(s.DataDir))
 	s.Start()
-	// The hub eu inherits the pause of the rule theirs, in case that rule comes to run there.
 	records := expect(0, "ops:incident eu-ops:upgrade ops:audit")
 	incident, upgrade := records[0].ID, records[1].ID
 	if incident != before[0].ID {
@@ -82,18 +83,15 @@ func TestPausesAreRecordsThatAreLiftedOneByOne(t *testing.T) {
 
 	owner := h.Create(lab.Tenant, lab.Name("tenant"), lab.Label("pauses", "yes"))
 	data := h.Create(lab.ConfigMap, "default/"+owner.Name)
-	s.WaitInventory(h, lab.Tenant)
 	lab.Says(t, s.CLI("resume", "--id", incident, "--reason", "over"),
 		"Lifted the pause of every rule by ops (incident) on eu, us.", "Still in the way: the pause of every rule by eu-ops (upgrade)")
+	s.WaitInventory(h, lab.Tenant)
 	owner.Delete()
-	lab.Eventually(t, "both tasks to be paused", func() bool {
-		held := s.Tasks("state=held")
-		return len(held) == 2 && held[0].Reason == policy.Paused && held[1].Reason == policy.Paused
-	})
+	s.WaitTask(owner, apiv1.Held, policy.Paused)
 	lab.Untouched(data)
 	s.CLI("resume", "--id", upgrade)
 	data.WaitGone()
-	lab.Says(t, s.CLI("resume", "--rule", "theirs"), "Lifted the pause of rule theirs by ops (audit) on eu, us.")
+	lab.Says(t, s.CLI("resume", "--rule", "theirs"), "Lifted the pause of rule theirs by ops (audit) on eu.")
 
 	var logged []string
 	for _, event := range s.Events("type=operator.resume&hub=eu") {
