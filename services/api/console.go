@@ -51,6 +51,7 @@ func (a *api) consoleRoutes() []route {
 		a.stuckRoute(),
 		a.stuckWhyRoute(),
 		get(route{path: "/console/api/activity", query: map[string]string{"span": "1h, 24h or 7d"}}, a.activity),
+		get(route{path: "/console/api/attention"}, a.attention),
 		a.logRoute(),
 	}
 }
