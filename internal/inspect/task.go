@@ -134,6 +134,14 @@ func (c Case) resumeCommand(t *apiv1.Task) []string {
 		}
 	}
 	resume := []string{"sexton", "resume", "--hub", t.Hub}
+	// If there are other brakes, only one that holds this task is lifted, and no colleague's along with it.
+	if records := c.Server.Hub.Brakes.Records; len(records) > 1 {
+		for _, record := range records {
+			if record.Kind == apiv1.KindPause && (record.Rule == apiv1.EveryRule || record.Rule == t.Rule) {
+				return append(resume, "--id", record.ID)
+			}
+		}
+	}
 	if _, all := c.Server.Hub.Brakes.Pauses[apiv1.EveryRule]; !all {
 		resume = append(resume, "--rule", t.Rule)
 	}

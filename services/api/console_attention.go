@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
@@ -100,7 +101,10 @@ func needOf(t *apiv1.Task) string {
 
 type causeGroups map[cause]*causeGroup
 
-func (groups causeGroups) add(t *apiv1.Task) {
+// String is the value of the task list's parameter "cause".
+func (c cause) String() string { return strings.TrimSpace(c.Reason + " " + c.Finalizer) }
+
+func causeOf(t *apiv1.Task) cause {
 	why := cause{Word: needOf(t), Rule: t.Rule, Reason: t.Reason}
 	if why.Word == policy.HealthStuck {
 		holds := func(b events.Blocker) bool { return !b.Since.IsZero() && len(b.Finalizers) > 0 }
@@ -111,6 +115,11 @@ func (groups causeGroups) add(t *apiv1.Task) {
 			why.Reason = "OwnerHangs"
 		}
 	}
+	return why
+}
+
+func (groups causeGroups) add(t *apiv1.Task) {
+	why := causeOf(t)
 	group := groups[why]
 	if group == nil {
 		group = &causeGroup{cause: why, Hubs: map[string]int{}}

@@ -131,7 +131,7 @@ func onlyScope(scope apiv1.Scope) error {
 
 func coversNoHub(who caller) error {
 	return apiv1.Errorf(http.StatusNotFound,
-		"nothing has changed: this covers none of the hubs that the token %q can use here", who.name)
+		"nothing has changed: this covers none of the hubs that %s can use here", who)
 }
 
 // knowsOf reports whether a caller may hear of a rule: all but those that run only on other hubs.

@@ -3,7 +3,6 @@ package api
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
@@ -15,12 +14,9 @@ import (
 const maxApprovals = 100
 
 func (a *api) steerRoutes() []route {
-	filters := maps.Clone(a.taskRoutes()[0].query) // Those of the list of tasks.
-	delete(filters, "limit")
-	delete(filters, "continue")
 	return []route{
 		get(route{
-			path: "/v1/approvals", summary: "List the held tasks that one approval may cover together", query: filters,
+			path: "/v1/approvals", summary: "List the held tasks that one approval may cover together", query: taskFilters,
 		}, a.listApprovals),
 		get(route{path: "/v1/tasks/{id}/remains", summary: "List what a skip of a task would leave behind"}, a.getRemains),
 		steer(a, apiv1.VerbRetry, "Try a task again now", func(o order, body apiv1.Steering) (task.Expected, error) {

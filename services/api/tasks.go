@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"errors"
+	"maps"
 	"math"
 	"net/http"
 	"slices"
@@ -21,23 +22,31 @@ import (
 // minPrefix is the shortest start of an ID that may stand for it.
 const minPrefix = 4
 
+// taskFilters describes the parameters that taskFilter reads.
+var taskFilters = map[string]string{
+	"hub":       "Only this hub's",
+	"rule":      "Only this rule's",
+	"state":     "States with commas between them; stuck counts as one",
+	"resource":  "The owner's type: a kind, a plural or a short name",
+	"namespace": "The owner's namespace",
+	"name":      "The owner's name",
+	"batch":     "Only this batch of maintenance requests, and the work that they started",
+	"search":    "A part of the owner's name",
+	"find":      findHelp,
+	"also":      "IDs, with commas between them, of tasks that count as found by find",
+	"uid":       "The owner's UID",
+	"stuck":     "With false, leave out the tasks that are stuck",
+	"cause":     "A reason, as the console's overview groups by. For a stuck task, a space and the finalizer follow",
+}
+
 func (a *api) taskRoutes() []route {
+	query := map[string]string{
+		"limit":    "The size of a page; without it there is one page",
+		"continue": "The previous page's continue, or the next page's previous",
+	}
+	maps.Copy(query, taskFilters)
 	return []route{
-		get(route{path: "/v1/tasks", summary: "List tasks, newest first", query: map[string]string{
-			"hub":       "Only this hub's",
-			"rule":      "Only this rule's",
-			"state":     "States with commas between them; stuck counts as one",
-			"resource":  "The owner's type: a kind, a plural or a short name",
-			"namespace": "The owner's namespace",
-			"name":      "The owner's name",
-			"batch":     "Only this batch of maintenance requests, and the work that they started",
-			"search":    "A part of the owner's name",
-			"find":      findHelp,
-			"also":      "IDs, with commas between them, of tasks that count as found by find",
-			"uid":       "The owner's UID",
-			"limit":     "The size of a page; without it there is one page",
-			"continue":  "The previous page's continue, or the next page's previous",
-		}}, a.listTasks),
+		get(route{path: "/v1/tasks", summary: "List tasks, newest first", query: query}, a.listTasks),
 		get(route{path: "/v1/tasks/{id}", summary: "Get a task by its ID, or the start of it"}, a.getTask),
 	}
 }
@@ -104,6 +113,10 @@ func (a *api) taskFilter(r *request, hubs []string) (_ func(*apiv1.Task) bool, e
 	also := sets.New(strings.Split(r.param("also"), ",")...)
 	rule, namespace, name, part := r.param("rule"), r.param("namespace"), r.param("name"), r.param("search")
 	batch, uid := r.param("batch"), r.param("uid")
+	why, stuck := r.param("cause"), r.param("stuck")
+	if stuck != "" && stuck != "false" {
+		return nil, apiv1.Errorf(http.StatusBadRequest, "stuck can only be false; state=stuck lists the stuck tasks")
+	}
 	is := func(wanted, value string) bool { return wanted == "" || wanted == value }
 	return func(t *apiv1.Task) bool {
 		return is(rule, t.Rule) && is(resource, t.Owner.Resource) && is(namespace, t.Owner.Namespace) &&
@@ -111,6 +124,7 @@ func (a *api) taskFilter(r *request, hubs []string) (_ func(*apiv1.Task) bool, e
 			(batch == "" || t.Origin != nil && t.Origin.Batch == batch) &&
 			(len(states) == 0 || slices.Contains(states, string(t.State)) ||
 				t.Stuck && slices.Contains(states, "stuck")) &&
+			(stuck == "" || !t.Stuck) && (why == "" || why == causeOf(a.shownTask(r.caller, t)).String()) &&
 			(find.matchesTask(t) || also.Has(t.ID))
 	}, nil
 }

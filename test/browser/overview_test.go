@@ -121,6 +121,7 @@ func checkCauses(t *testing.T, s *site, b *tab) {
 	b.look("causes")
 	b.press(".cause", "27 tasks are held")
 	b.count("a.task", 27)
+	b.until(`document.querySelector("select[name=cause]").value !== ""`)
 	b.keys("o")
 }
 

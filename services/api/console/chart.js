@@ -1,7 +1,7 @@
 // Stacked bars of tasks over time.
 
 import { h } from "./dom.js";
-import { count, empty, number, sum } from "./parts.js";
+import { count, empty, number, sum, zone } from "./parts.js";
 
 const series = [
   { key: "done", label: "Done", tone: "good" },
@@ -29,5 +29,5 @@ export function chart(bars) {
       h("div.scale", [top, top / 2, 0].map((n) => h("span", number(n)))),
       h("div.bars", bars.map(column)),
       h("div.times", [0, 1, 2, 3].map((quarter) => h("span", when(bars[(quarter * bars.length) / 4]))), h("span", "now"))),
-    h("figcaption", series.map(({ key, label, tone }) => h("span", h("i", { "data-tone": tone }), label, h("strong", number(sum(bars, (bar) => bar[key])))))));
+    h("figcaption", series.map(({ key, label, tone }) => h("span", h("i", { "data-tone": tone }), label, h("strong", number(sum(bars, (bar) => bar[key]))))), h("span", `Times in ${zone(new Date())}`)));
 }

@@ -28,7 +28,7 @@ export function ask({ title, body, verb, danger, focusReason, stoppable, act }) 
   if (document.querySelector("dialog")) return;
   const { name, role } = session.user;
   const allowed = maySteer();
-  const complaint = h("p.error", { role: "alert" }, !allowed && `The token "${name}" has the role ${role}, and this needs admin.`);
+  const complaint = h("p.error", { role: "alert" }, !allowed && `"${name}" has the role ${role}, and this needs admin.`);
   const confirm = h(danger ? "button.danger" : "button.primary", { disabled: !allowed || !act }, verb);
   const reason = h("label.reason", h("span", "Reason, for whoever finds this later (optional)"), h("input", { name: "reason", maxlength: 500, autocomplete: "off" }));
   const note = h("span.muted", { role: "status" }, allowed && `Logged as ${name}`);

@@ -4,6 +4,7 @@ import { Log } from "./api.js";
 import { h } from "./dom.js";
 import { link, taskLink } from "./nav.js";
 import { badge, clock, count, describe, empty, filters, heading, number, object, pager, searchField, searchProgress, toneOf, zone } from "./parts.js";
+import { worded } from "./words.js";
 
 const types = [
   "object", "object.deleting", "object.deleted", "maintenance", "maintenance.changed", "maintenance.requested",
@@ -31,8 +32,8 @@ export function summary(event) {
   if (actor && !type.startsWith("task.")) return `by ${actor}${said ? `: ${said}` : ""}`;
   if (type === "object.deleting") return "its deletion was asked for";
   if (type === "object.deleted") return event.inferred ? "it was found to be gone" : "it is gone";
-  if (task?.stuck) return `stuck: ${task.message}`;
-  return task?.message || said || task?.reason;
+  if (task?.stuck) return `stuck: ${worded(task.message)}`;
+  return worded(task?.message) || said || task?.reason;
 }
 
 /**

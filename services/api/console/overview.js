@@ -9,6 +9,7 @@ import { link, taskLink } from "./nav.js";
 import { ago, badge, button, card, count, empty, fullName, heading, number, object, sum, toneOf } from "./parts.js";
 import { maySteer } from "./session.js";
 import { attentionStates } from "./tasks.js";
+import { worded } from "./words.js";
 
 /**
  * @typedef {{id: string, owner: {kind: string, namespace: string, name: string}, message: string, createdAt: string}} Example
@@ -130,7 +131,7 @@ function attention(status, need, tasks) {
   const row = (key, word, title, message, since, ...actions) =>
     h("li.row.stop", { "data-key": key },
       h("span.state", badge(word)),
-      h("span.what", h("span.title", title), h("span.message", message)),
+      h("span.what", h("span.title", title), h("span.message", worded(message))),
       h("span.where.actions", actions), h("span.when.muted", since && ago(since)));
   const problem = (word) => ({ title, message }) => row(`${title}: ${message}`, word, title, message);
   return card("Needs a person", need.held > 0 && reviewButton({}, ".small.primary"),
@@ -152,7 +153,7 @@ const whereOf = ({ hubs, rule }) => `${Object.keys(hubs).length > 2 ? count(Obje
 
 /** @param {Group} group */
 const causeOf = ({ finalizer, oldest: [{ message }] }) =>
-  [h("span.message", message), finalizer && !message.includes(finalizer) && h("span.message", "Held by the finalizer ", h("code", finalizer))];
+  [h("span.message", worded(message)), finalizer && !message.includes(finalizer) && h("span.message", "Held by the finalizer ", h("code", finalizer))];
 
 /** @param {Group} group a cause with one task, to which the row leads */
 function singleRow(group) {
@@ -173,7 +174,7 @@ function groupRow(group) {
   return h("li.row.cause", { "data-key": JSON.stringify([word, rule, reason, finalizer]) },
     h("span.state", badge(word)),
     h("span.what",
-      h("span.title", h("a", { href: link("tasks", { hub: hubs.length === 1 && hubs[0], rule, state: word }) }, `${count(group.count, "task")} are ${word}`), reason && h("span.muted", ` · ${reason}`)),
+      h("span.title", h("a", { href: link("tasks", { hub: hubs.length === 1 && hubs[0], rule, state: word, cause: [reason, finalizer].join(" ").trim() }) }, `${count(group.count, "task")} are ${word}`), reason && h("span.muted", ` · ${reason}`)),
       causeOf(group),
       h("span.message", oldest.map((task, i) => [i > 0 && ", ", h("a", { href: taskLink(task.id) }, h("bdi", fullName(task.owner)))]), rest > 0 && ` and ${number(rest)} more`)),
     h("span.where.muted", whereOf(group)),
@@ -186,7 +187,7 @@ function counts(status) {
       const n = sum(rules, of);
       if (loading) return h("td.none-here", h("span.zero", { title: "Not counted yet" }, "…"));
       if (!n) return h("td.none-here", h("span.zero", "–"));
-      return h("td", { "data-label": label }, h("a", { href: link("tasks", { ...scope, state }), "data-tone": toneOf(state) }, number(n)));
+      return h("td", { "data-label": label }, h("a", { href: link("tasks", { ...scope, state, stuck: state !== "stuck" && rules.some((rule) => rule.stuck) && "false" }), "data-tone": toneOf(state) }, number(n)));
     });
   return h("table.counts",
     h("thead", h("tr", h("th", "Name"), columns.map(({ label }) => h("th", label)), h("td"))),

@@ -31,9 +31,9 @@ function receiptsFor(find, hub) {
 }
 
 export function tasksPage(query) {
-  const { hub, rule, state, batch, uid, name } = query;
+  const { hub, rule, state, batch, uid, cause, stuck, name } = query;
   const find = name?.trim();
-  const filter = { hub, rule, state, batch, uid, find };
+  const filter = { hub, rule, state, batch, uid, cause, stuck, find };
   const pageLink = (after) => link("tasks", { ...query, continue: after });
   // A task does not know what it deleted. The log does, and names the tasks that the list must also have.
   const receipts = find ? receiptsFor(find, hub) : undefined;
@@ -78,8 +78,11 @@ export function tasksPage(query) {
       { name: "hub", label: "Hub", any: "Every hub", options: status.hubs.map((hub) => hub.name) },
       { name: "rule", label: "Rule", any: "Every rule", options: [...new Set(status.hubs.flatMap((hub) => hub.rules.map((rule) => rule.name)))].sort() },
       { name: "batch", label: "Batch", placeholder: "Any batch" },
-      ...(uid ? [{ name: "uid", label: "Owner's UID" }] : []),
-    ]);
+      // These come only from a link.
+      uid && { name: "uid", label: "Owner's UID" },
+      cause && { name: "cause", label: "Cause", any: "Any cause", options: [] },
+      stuck && { name: "stuck", label: "Stuck tasks", any: "Included", options: [["false", "Left out"]] },
+    ].filter(Boolean));
 
   function rows() {
     const { items, total, offset = 0 } = list;

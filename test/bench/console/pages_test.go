@@ -67,7 +67,7 @@ func BenchmarkPages100k(b *testing.B) {
 		items int
 		paths []string
 	}{
-		{"overview", 8, []string{"/console/api/activity", "/v1/tasks?state=dead,held,stuck&limit=8"}},
+		{"overview", 1, []string{"/console/api/activity", "/console/api/attention"}},
 		{"tasks", 50, []string{"/v1/tasks?limit=50"}},
 		{"tasks-halfway", 50, []string{"/v1/tasks?limit=50&continue=" + half.Continue}},
 		{"tasks-by-name", 11, []string{"/v1/tasks?limit=50&search=cluster-4242"}},
@@ -86,9 +86,9 @@ func BenchmarkPages100k(b *testing.B) {
 				took = append(took, time.Since(started))
 				time.Sleep(20 * time.Millisecond) // The token's rate limit is not what is measured.
 			}
-			var list struct{ Items []json.RawMessage }
-			if lab.Check(b, json.Unmarshal([]byte(body), &list)); len(list.Items) != page.items {
-				b.Fatalf("%d items, want %d", len(list.Items), page.items)
+			var list struct{ Items, Groups []json.RawMessage }
+			if lab.Check(b, json.Unmarshal([]byte(body), &list)); len(list.Items)+len(list.Groups) != page.items {
+				b.Fatalf("%d items, want %d", len(list.Items)+len(list.Groups), page.items)
 			}
 			slices.Sort(took)
 			b.ReportMetric(0, "ns/op")

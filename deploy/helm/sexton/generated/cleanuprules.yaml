@@ -232,6 +232,7 @@ spec:
                   annotations:
                     description: Obey sexton.dev/ttl and sexton.dev/expires on the
                       owner, as annotations or labels. They overrule after and at.
+                      Without this key they can only put a deletion off.
                     nullable: true
                     type: boolean
                   at:
