@@ -176,7 +176,7 @@ func (a *api) backToConsole(w http.ResponseWriter, r *request, next string, fail
 		setJSON(w, a.noticeCookie(), text.Clip(text.Printable(notice), maxNotice))
 	}
 	w.Header().Set("Referrer-Policy", "no-referrer")
-	http.Redirect(w, r.Request, returnPath(next), http.StatusSeeOther) //nolint:gosec // It is a page of the console.
+	http.Redirect(w, r.Request, returnPath(next), http.StatusSeeOther)
 	return nil
 }
 

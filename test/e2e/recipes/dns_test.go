@@ -9,7 +9,7 @@ import (
 
 var dnsEndpoint = lab.Kind{Group: "externaldns.k8s.io", Version: "v1alpha1", Plural: "dnsendpoints", Kind: "DNSEndpoint", Namespaced: true}
 
-func testDNSRecords(t *testing.T, h *lab.Hub, r recipe) {
+func testDNSRecords(_ *testing.T, h *lab.Hub, r recipe) {
 	// Kubernetes takes a type under k8s.io only with this annotation.
 	standIn := dnsEndpoint.StandIn()
 	standIn.Annotations = map[string]string{"api-approved.kubernetes.io": "unapproved, a stand-in for tests"}
