@@ -27,6 +27,8 @@ type Consumer struct {
 	Hub, Worker string
 	// Slots is how many messages are handled at once.
 	Slots int
+	// From, if set, is about where in the stream a consumer begins that does not exist yet.
+	From time.Time
 	// Health is told of each failure to consume, and of nil when that ends.
 	Health func(error)
 }
@@ -72,8 +74,7 @@ func (b *Bus) ConsumeQueue(ctx context.Context, to Consumer, handle TaskHandler)
 	prefix := queuePrefix + events.JoinTokens(to.Hub, to.Worker) + "."
 	from := source{stream: queueStream, label: "queue", subject: prefix + "*"}
 	b.consume(ctx, to, from, func(ctx context.Context, msg jetstream.Msg) Reply {
-		freeSlot := ctx.Value(freeSlotKey{}).(func())
-		return handle(ctx, strings.TrimPrefix(msg.Subject(), prefix), freeSlot)
+		return handle(ctx, strings.TrimPrefix(msg.Subject(), prefix), func() { FreeSlot(ctx) })
 	})
 }
 
@@ -83,6 +84,9 @@ type handler func(context.Context, jetstream.Msg) Reply
 
 // freeSlotKey holds, in a handler's context, the function that gives its slot back.
 type freeSlotKey struct{}
+
+// FreeSlot lets the next message in while the handler that was given ctx goes on.
+func FreeSlot(ctx context.Context) { ctx.Value(freeSlotKey{}).(func())() }
 
 func (b *Bus) consume(ctx context.Context, to Consumer, from source, handle handler) {
 	var handlers sync.WaitGroup
@@ -112,15 +116,7 @@ func (b *Bus) pull(
 ) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	creating, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	// BackOff and MaxDeliver stay unset, as delays and giving up are the task's
-	// business. MaxAckPending counts delayed messages, so any limit would let
-	// waiting tasks block new ones.
-	consumer, err := b.js.CreateOrUpdateConsumer(creating, from.stream, jetstream.ConsumerConfig{
-		Durable: to.Worker + "_" + events.EncodeToken(to.Hub), FilterSubject: from.subject,
-		AckPolicy: jetstream.AckExplicitPolicy, AckWait: AckWait, MaxAckPending: -1,
-	})
+	consumer, err := b.durableConsumer(ctx, to, from)
 	if err != nil {
 		return err
 	}
@@ -146,6 +142,29 @@ func (b *Bus) pull(
 			return err
 		}
 	}
+}
+
+// clockSkew is how far the bus's clock may be behind ours without a new consumer missing its first message.
+const clockSkew = 5 * time.Second
+
+func (b *Bus) durableConsumer(ctx context.Context, to Consumer, from source) (jetstream.Consumer, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	// BackOff and MaxDeliver stay unset, as delays and giving up are the task's
+	// business. MaxAckPending counts delayed messages, so any limit would let
+	// waiting tasks block new ones.
+	settings := jetstream.ConsumerConfig{
+		Durable: to.Worker + "_" + events.EncodeToken(to.Hub), FilterSubject: from.subject,
+		AckPolicy: jetstream.AckExplicitPolicy, AckWait: AckWait, MaxAckPending: -1,
+	}
+	if !to.From.IsZero() {
+		// The server refuses to change where a consumer began.
+		if existing, err := b.js.Consumer(ctx, from.stream, settings.Durable); !errors.Is(err, jetstream.ErrConsumerNotFound) {
+			return existing, err
+		}
+		settings.DeliverPolicy, settings.OptStartTime = jetstream.DeliverByStartTimePolicy, new(to.From.Add(-clockSkew))
+	}
+	return b.js.CreateOrUpdateConsumer(ctx, from.stream, settings)
 }
 
 // fetch is called with one slot taken. It takes the other free ones too, and asks

@@ -30,30 +30,29 @@ func (t *Type) Stored() schema.GroupVersionKind {
 // ListForCopies is List without content, for objects that are about to be deleted. It reads
 // them whole and in the stored version, so that Copy needs no request of its own. Once that
 // would take too much memory, it goes on with metadata alone.
-func (t *Type) ListForCopies(ctx context.Context, selection Selection, visit func(*Object) error) error {
+func (t *Type) ListForCopies(ctx context.Context, selection Selection, visit func(*Object) error) (string, error) {
 	options, err := selection.options()
 	if err != nil {
-		return t.explain(ctx, "listing", err)
+		return "", t.explain(ctx, "listing", err)
 	}
 	for room := maxKept; ; {
-		objects, next, err := t.storedPage(ctx, selection.Namespace, options, room)
+		objects, list, err := t.storedPage(ctx, selection.Namespace, options, room)
 		if errors.Is(err, errTooLarge) {
-			_, err = t.listFrom(ctx, selection.Namespace, false, options, visit)
-			return err
+			return t.listFrom(ctx, selection.Namespace, false, options, visit)
 		}
 		if err != nil {
-			return t.explain(ctx, "listing", err)
+			return "", t.explain(ctx, "listing", err)
 		}
 		for _, object := range objects {
 			room -= len(object.stored)
 			if err := visit(object); err != nil {
-				return err
+				return "", err
 			}
 		}
-		if next == "" {
-			return nil
+		if list.Continue == "" {
+			return list.ResourceVersion, nil
 		}
-		options.Continue = next
+		options.Continue = list.Continue
 	}
 }
 
@@ -97,11 +96,11 @@ func (o *Object) Relist(ctx context.Context) (current *Object, _ error) {
 	return current, err
 }
 
-// storedPage reads a page of at most limit bytes, and returns the token of the next one. Only
+// storedPage reads a page of at most limit bytes. Only
 // the metadata is decoded, which is why it does without the dynamic client.
 func (t *Type) storedPage(
 	ctx context.Context, namespace string, options metav1.ListOptions, limit int,
-) (objects []*Object, next string, _ error) {
+) (objects []*Object, list metav1.ListMeta, _ error) {
 	root := "/apis/" + t.Resource.Group
 	if t.Resource.Group == "" {
 		root = "/api"
@@ -111,15 +110,15 @@ func (t *Type) storedPage(
 		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).
 		SetHeader("Accept", "application/json").Stream(ctx)
 	if err != nil {
-		return nil, "", err
+		return nil, list, err
 	}
 	defer body.Close()
 	encoded, err := io.ReadAll(io.LimitReader(body, int64(limit)+1))
 	if err != nil {
-		return nil, "", err
+		return nil, list, err
 	}
 	if len(encoded) > limit {
-		return nil, "", errTooLarge
+		return nil, list, errTooLarge
 	}
 	var page struct {
 		Kind     string            `json:"kind"`
@@ -127,23 +126,23 @@ func (t *Type) storedPage(
 		Items    []json.RawMessage `json:"items"`
 	}
 	if err := kubejson.Unmarshal(encoded, &page); err != nil {
-		return nil, "", err
+		return nil, list, err
 	}
 	// Whatever else a proxy answers with must not pass for an empty list.
 	if page.Kind == "" || page.Items == nil && page.Metadata.ResourceVersion == "" {
-		return nil, "", errors.New("the answer is no list")
+		return nil, list, errors.New("the answer is no list")
 	}
 	for _, item := range page.Items {
 		read := &metav1.PartialObjectMetadata{}
 		if err := kubejson.Unmarshal(item, read); err != nil {
-			return nil, "", fmt.Errorf("reading the metadata of a %s: %w", t.Kind, err)
+			return nil, list, fmt.Errorf("reading the metadata of a %s: %w", t.Kind, err)
 		}
 		object, err := t.Wrap(read)
 		if err != nil {
-			return nil, "", err
+			return nil, list, err
 		}
 		object.stored = item
 		objects = append(objects, object)
 	}
-	return objects, page.Metadata.Continue, nil
+	return objects, page.Metadata, nil
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
@@ -95,6 +96,15 @@ func (h *Hub) Retired() <-chan struct{} { return h.retired }
 // Now returns the time by the API server's clock. It is never ahead of that
 // clock, and never behind the second of the latest response.
 func (h *Hub) Now() time.Time { return h.transport.now() }
+
+// ClockReadSince reports whether Now goes by the answer to a request that was sent after at. While other
+// requests are under way, it waits a moment for one of theirs.
+func (h *Hub) ClockReadSince(ctx context.Context, at time.Time) bool {
+	_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, writePatience, true, func(context.Context) (bool, error) {
+		return h.transport.datedSince(at) || !h.transport.slots.busy(), nil
+	})
+	return h.transport.datedSince(at)
+}
 
 // Identity returns the UID of the kube-system namespace, which tells one cluster
 // from another.

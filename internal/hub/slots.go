@@ -120,6 +120,12 @@ func (s *slots) await(ctx context.Context, t *ticket) error {
 	}
 }
 
+func (s *slots) busy() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.inFlight > s.hung
+}
+
 func (s *slots) half() int { return (s.limit + 1) / 2 }
 
 func (s *slots) stuckBehindHung(t *ticket) bool {

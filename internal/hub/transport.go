@@ -33,6 +33,8 @@ type transport struct {
 	date     time.Time
 	received time.Time
 	sent     map[string]int
+	// dated is when the latest request was sent whose answer had a date.
+	dated time.Time
 }
 
 func newTransport(maxInFlight int) *transport {
@@ -90,6 +92,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	t.mu.Lock()
 	t.sent[verb]++
 	t.mu.Unlock()
+	sentAt := time.Now()
 	response, err := t.next.RoundTrip(request.WithContext(ctx))
 	if err != nil {
 		finish(false)
@@ -111,7 +114,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 			last.begun.Store(false)
 		}
 	}
-	t.observe(response.Header.Get("Date"))
+	t.observe(response.Header.Get("Date"), sentAt)
 	response.Body = body{ReadCloser: response.Body, closed: func() { finish(answered) }}
 	return response, nil
 }
@@ -128,17 +131,26 @@ func (b body) Close() error {
 
 // observe takes a Date, which is rounded down, as a lower bound on the server's
 // clock. A better bound is kept, unless the clock has clearly been set back.
-func (t *transport) observe(header string) {
+func (t *transport) observe(header string, sentAt time.Time) {
 	date, err := http.ParseTime(header)
 	if err != nil {
 		return
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if sentAt.After(t.dated) {
+		t.dated = sentAt
+	}
 	ahead := t.date.Add(time.Since(t.received)).Sub(date)
 	if t.date.IsZero() || ahead < 0 || ahead > 2*time.Second {
 		t.date, t.received = date, time.Now()
 	}
+}
+
+func (t *transport) datedSince(at time.Time) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.dated.After(at)
 }
 
 func (t *transport) counts() map[string]int {

@@ -56,6 +56,8 @@ type Cause struct {
 	Gone        *inventory.Gone
 	// LateArrivals has Gone reopen a task that is done.
 	LateArrivals bool
+	// NothingLeftAfter, if set, spares the task that if its count of Reopened is still this one.
+	NothingLeftAfter *int
 	// LostAt, if set, is when the store lost tasks of which nothing is known.
 	LostAt time.Time
 }

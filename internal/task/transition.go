@@ -165,7 +165,8 @@ func (r *Record) noteGone(c Cause) (reopen bool) {
 		return false
 	}
 	r.Owner, r.Gone = c.Owner, c.Gone
-	return !r.State.Ended() || r.State == apiv1.Done && c.LateArrivals || r.skippedForNow()
+	checked := c.NothingLeftAfter != nil && *c.NothingLeftAfter == r.Reopened
+	return !r.State.Ended() || r.State == apiv1.Done && c.LateArrivals && !checked || r.skippedForNow()
 }
 
 func (r *Record) skippedForNow() bool {

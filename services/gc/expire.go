@@ -40,7 +40,7 @@ func expire(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
 		return *putOff, nil
 	case a.Guard.DryRun:
 		return expired, nil
-	case !a.Guard.Deleted(owner):
+	case !a.Guard.Deleted(owner.UID):
 		return action.Outcome{}, action.ErrOwnerChanged
 	}
 	left, err := owner.Type.GetMetadata(ctx, owner.Namespace, owner.Name)

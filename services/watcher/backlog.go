@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/sexton-hq/sexton/internal/hub"
@@ -64,6 +65,13 @@ func (b *backlog[T]) each(visit func(T)) {
 			visit(*item)
 		}
 	}
+}
+
+// keys returns the names that have such items.
+func (b *backlog[T]) keys() sets.Set[string] {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return sets.KeySet(b.items)
 }
 
 // run works on as many names at once as there are workers. One that only waits for the hub

@@ -6,8 +6,6 @@ import (
 	"log/slog"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
@@ -21,19 +19,20 @@ const maxHistoryFailures = 5
 // then shows the present, and the absence of whatever the history has lost. kind is nil for a
 // type that is confirmed removed.
 func (t *tracker) catchUp(ctx context.Context, kind *hub.Type) (version string, err error) {
-	var present []sighting
-	asked := t.hub.Now()
+	present, asked := newListing(), t.hub.Now()
 	t.calendar.clear()
 	t.warnings.startList(t.resource, kind == nil)
 	if kind != nil {
 		version, err = kind.List(ctx, hub.Selection{}, t.needsContent(), func(object *hub.Object) error {
-			present = append(present, t.stamp(t.see(object, false)))
+			seen := t.stamp(t.see(object, false))
+			present.add(t.key(seen), seen)
 			return nil
 		})
 	}
 	if err != nil {
 		return "", err
 	}
+	dated := t.stamp(sighting{})
 	// The connection may have moved to another cluster since it was checked.
 	if err := t.inventory.Verify(ctx, t.hub); err != nil {
 		return "", err
@@ -46,18 +45,25 @@ func (t *tracker) catchUp(ctx context.Context, kind *hub.Type) (version string, 
 		return "", err
 	}
 
-	listed := sets.New[string]()
-	for _, seen := range present {
+	queueListed := func(seen sighting) {
 		seen.listed, seen.existedAt = true, asked
-		listed.Insert(inventory.Key(t.hub.Name, seen.object.Ref))
 		t.queue(seen)
 	}
+	for _, seen := range present.busy {
+		queueListed(seen)
+	}
+	// An entry with a sighting ahead of it may yet change.
+	unsettled := t.sightings.keys()
 	keys := inventory.KeysOf(t.hub.Name, t.resource.String())
 	err = t.inventory.Entries.Scan(ctx, keys, func(row bus.Row[inventory.Entry]) {
-		if entry := row.Value; !listed.Has(row.Key) && (entry.Gone == nil || len(entry.Unpublished) > 0) {
+		switch entry := row.Value; {
+		case !present.has(row.Key) && (entry.Gone == nil || len(entry.Unpublished) > 0):
 			t.queue(t.stamp(sighting{object: entry.Object, deleted: true, listed: true}))
+		case !unsettled.Has(row.Key):
+			present.dropIfRecorded(row.Key, entry)
 		}
 	})
+	err = errors.Join(err, present.eachAtRest(dated, queueListed))
 	if err == nil && kind != nil {
 		t.mu.Lock()
 		defer t.mu.Unlock()

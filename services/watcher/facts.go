@@ -104,7 +104,7 @@ func (t *tracker) matching(entry *inventory.Entry, seen sighting, wasDeleting bo
 
 // markGone marks the entry's owner as gone.
 func (t *tracker) markGone(entry *inventory.Entry, seen sighting, inferred bool) {
-	// The hub's clock was read just now, by the request that confirmed the deletion.
+	// The hub's clock was read just now, by a request that was sent after the deletion.
 	// Whole seconds of our own delay come off. The probes and the checkpoint bound what
 	// we cannot measure: downtime, or a watch that delivered late.
 	fence := t.hub.Now().Add(-time.Since(seen.at).Truncate(time.Second))

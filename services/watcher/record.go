@@ -104,8 +104,10 @@ func (t *tracker) decide(ctx context.Context, before *inventory.Entry, seen sigh
 		before = clone(before)
 		before.Object.Orphaning = true // However stale the rest of the sighting is.
 	}
-	if seen.deleted || before != nil && (!same || before.Gone != nil || !maps.Equal(before.States, seen.states) ||
-		!before.Object.DeletingAt.IsZero() && seen.object.DeletingAt.IsZero()) {
+	turnsBack := seen.deleted || before != nil && (!same || before.Gone != nil || !maps.Equal(before.States, seen.states) ||
+		!before.Object.DeletingAt.IsZero() && seen.object.DeletingAt.IsZero())
+	// The read also sets the clock that the fence goes by, but any other request does that as well.
+	if turnsBack && (!endsDeletion(seen, before) || !t.hub.ClockReadSince(ctx, seen.at)) {
 		live, err := t.hub.Find(ctx, t.resource, seen.object.Namespace, seen.object.Name, t.needsContent())
 		switch {
 		case err != nil:
@@ -136,6 +138,14 @@ func (t *tracker) decide(ctx context.Context, before *inventory.Entry, seen sigh
 		t.markGone(after, seen, false)
 	}
 	return after, nil
+}
+
+// endsDeletion reports whether the watch has just shown the end of the very deletion that the entry
+// knows of. No watcher can be ahead of that, since nothing happens to an owner afterwards.
+func endsDeletion(seen sighting, entry *inventory.Entry) bool {
+	began := seen.object.DeletingAt
+	return seen.deleted && !seen.listed && time.Since(seen.at) < time.Second && entry != nil &&
+		entry.Object.UID == seen.object.UID && !began.IsZero() && began.Equal(entry.Object.DeletingAt)
 }
 
 func isEarlier(seen sighting, entry *inventory.Entry) bool {

@@ -188,14 +188,16 @@ func (t *tracker) see(object *hub.Object, deleted bool) sighting {
 	}
 	if !deleted && len(t.finalizerChanges(object, nil)) > 0 {
 		// A patch gives its object a later version, which the watch must not take for one that it has reached.
-		t.finalizers.add(inventory.Key(t.hub.Name, seen.object.Ref), candidate{new(*object), time.Now()})
+		t.finalizers.add(t.key(seen), candidate{new(*object), time.Now()})
 	}
 	return seen
 }
 
+func (t *tracker) key(seen sighting) string { return inventory.Key(t.hub.Name, seen.object.Ref) }
+
 func (t *tracker) queue(seen sighting) {
 	if !seen.unnamed {
-		t.sightings.add(inventory.Key(t.hub.Name, seen.object.Ref), seen)
+		t.sightings.add(t.key(seen), seen)
 	}
 }
 

@@ -88,7 +88,7 @@ func (n *notifier) run(ctx context.Context, report func(error)) {
 		return
 	}
 	n.since = row.Value.Since
-	consumer := bus.Consumer{Hub: n.hub, Worker: n.consumer(), Slots: 1, Health: report}
+	consumer := bus.Consumer{Hub: n.hub, Worker: n.consumer(), Slots: 1, From: n.since, Health: report}
 	n.bus.ConsumeEvents(ctx, consumer, events.TopicTask, n.handle)
 }
 

@@ -80,7 +80,7 @@ func NewNATSCluster(t T, program NATSProgram, nodes int) *NATSCluster {
 	c.Credentials = c.User(nil, nil)
 	for i := range nodes {
 		dir := t.TempDir()
-		n := &NATSNode{cluster: c, name: fmt.Sprint("n", i), dir: dir, Store: filepath.Join(dir, "store"), address: freeAddress(), routing: freeAddress()}
+		n := &NATSNode{cluster: c, name: fmt.Sprint("n", i), dir: dir, Store: filepath.Join(dir, "store"), address: UnusedAddress(), routing: UnusedAddress()}
 		c.Nodes = append(c.Nodes, n)
 		t.Cleanup(func() {
 			if n.Kill(); t.Failed() {
@@ -94,9 +94,9 @@ func NewNATSCluster(t T, program NATSProgram, nodes int) *NATSCluster {
 
 var triedPorts sync.Map
 
-// freeAddress picks a port below those that the system hands out, so that no
+// UnusedAddress picks a port below those that the system hands out, so that no
 // connection takes it while its node is down.
-func freeAddress() string {
+func UnusedAddress() string {
 	for {
 		address := fmt.Sprint("127.0.0.1:", 20_000+rand.IntN(12_000))
 		if _, tried := triedPorts.LoadOrStore(address, true); tried {

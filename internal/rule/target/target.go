@@ -42,6 +42,7 @@ type Target struct {
 	severalHubs bool
 	// reads is what decides on one of its objects.
 	reads hub.Basis
+	index *expr.Index
 }
 
 // List is a rule's targets, in order.
@@ -59,6 +60,10 @@ func (l List) Check(r *rule.Rule, at yamlfile.Place) {
 		})
 		t.check(r)
 		t.noteReads(r)
+		// What is kept decides whether a Namespace goes, so such a rule shares no list with an earlier task.
+		if !slices.ContainsFunc(l, func(other *Target) bool { return other.Resource.HoldsObjects() }) {
+			t.index = t.Where.Index()
+		}
 	}
 }
 
@@ -179,7 +184,7 @@ func (t *Target) find(
 	ctx context.Context, a *action.Attempt, query action.Query, pass func(*hub.Object) bool,
 ) ([]*hub.Object, error) {
 	query.Hub, query.Resource, query.Steered, query.Reads = t.Hub, t.Resource, t.steered(), t.reads
-	query.Foreground = t.Propagation == foreground
+	query.Foreground, query.Index = t.Propagation == foreground, t.index
 	query.Content = slices.ContainsFunc(t.siblings, func(other *Target) bool { return other.Where.NeedsContent() })
 	kind, err := a.Resolve(ctx, query)
 	var found []*hub.Object

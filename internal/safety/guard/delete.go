@@ -69,7 +69,7 @@ func (g *Guard) noteDeletion(object *hub.Object, c contention, result error) {
 }
 
 // Deleted reports whether this guard has deleted the object.
-func (g *Guard) Deleted(object *hub.Object) bool { return g.deleted.Has(object.UID) }
+func (g *Guard) Deleted(uid types.UID) bool { return g.deleted.Has(uid) }
 
 // GaveUpOn reports whether this guard has stopped trying to delete the object, and if it knows, what keeps changing.
 func (g *Guard) GaveUpOn(object *hub.Object) (changing string, gaveUp bool) {

@@ -98,6 +98,8 @@ type Guard struct {
 	// What has become of this guard's deletes.
 	deleted   sets.Set[types.UID]
 	contended map[types.UID]contention
+	unproven  int
+	changedAt time.Time
 }
 
 // Apply makes changes that do not depend on each other, in parallel. One that
@@ -119,6 +121,7 @@ func (g *Guard) Apply(ctx context.Context, changes ...Change) (progress int, err
 	var failures []error
 	for batch := range text.Chunks(changes, events.MaxReceipts, MaxBatchSize, Change.size) {
 		results, err := g.applyBatch(ctx, batch)
+		g.noteBatch(batch, results)
 		if err != nil {
 			return progress, err
 		}
@@ -142,6 +145,22 @@ func (g *Guard) Apply(ctx context.Context, changes ...Change) (progress int, err
 	}
 	return progress, errors.Join(failures...)
 }
+
+func (g *Guard) noteBatch(batch []Change, results []error) {
+	g.changedAt = time.Now()
+	for i, result := range results {
+		if result != nil || !batch[i].going.Exact {
+			g.unproven++
+		}
+	}
+}
+
+// Unproven counts the changes that were tried, other than deletes of the very version that was
+// read which have succeeded. Only for those is it known what a watch shows next of the object.
+func (g *Guard) Unproven() int { return g.unproven }
+
+// ChangedAt returns a time after the latest change, or the zero time.
+func (g *Guard) ChangedAt() time.Time { return g.changedAt }
 
 // withhold returns the hold on these changes, with their targets, or nil.
 func (g *Guard) withhold(changes []Change) error {

@@ -12,6 +12,7 @@ import (
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/hub/view"
 	"github.com/sexton-hq/sexton/internal/rule/expr"
 	"github.com/sexton-hq/sexton/internal/safety/guard"
 	"github.com/sexton-hq/sexton/internal/safety/policy"
@@ -49,6 +50,10 @@ type Attempt struct {
 	Remembered func(ctx context.Context, hub string, name events.Ref) (*events.Object, error)
 	// GoneOwners, if set, visits the owners of a type on a hub that have gone since this one was created.
 	GoneOwners func(ctx context.Context, hub, resource string, visit func(events.Object)) error
+	// Feed, if set, returns the watch behind an interest that the Runtime has been told of.
+	Feed func(Interest) *view.Feed
+	// Since is a time after what has caused this attempt. No list is older, not even one that tasks share.
+	Since time.Time
 	// Observe, if set, is shown each object that Dependents returns.
 	Observe func(*hub.Object)
 	// KeepsCopies has Dependents read objects whole, so that a snapshot needs no read of its own.
@@ -67,8 +72,9 @@ type Attempt struct {
 	fencedBy   string
 	warning    string
 	namespaces map[namespaceKey]knownNamespace
-	// empty holds the selections whose latest consistent list had nothing.
-	empty map[string]bool
+	// looks holds the latest answer to each question. metUnserved says that a type could not be asked about.
+	looks       map[string]*look
+	metUnserved bool
 }
 
 // Rule is what an attempt needs of its rule.
@@ -101,6 +107,9 @@ type Interest struct {
 	Hub      string       `json:"hub"`
 	Resource hub.Resource `json:"resource"`
 	hub.Selection
+	// Keys, if set, narrow it to the objects that have one of them. Content says that they lie outside the metadata.
+	Keys    []expr.Key `json:"keys,omitempty"`
+	Content bool       `json:"content,omitempty"`
 }
 
 // Query selects objects to read.
@@ -113,6 +122,8 @@ type Query struct {
 	Content bool
 	// Where, if set, narrows the selection.
 	Where func(*hub.Object) (bool, error)
+	// Index, if set, is that of a condition which every object that passes Where fulfils.
+	Index *expr.Index
 
 	forCopies bool
 
@@ -133,7 +144,7 @@ func (a *Attempt) Aside() *Attempt {
 	return &Attempt{
 		Task: a.Task, Rule: a.Rule, Hub: a.Hub, Guard: &guard.Guard{DryRun: true}, Approval: a.Approval,
 		Owner: a.Owner, Live: a.Live, Fence: a.Fence, Inferred: a.Inferred, FoundDeleting: a.FoundDeleting,
-		Remembered: a.Remembered, GoneOwners: a.GoneOwners, KeepsCopies: a.KeepsCopies,
+		Remembered: a.Remembered, GoneOwners: a.GoneOwners, KeepsCopies: a.KeepsCopies, Feed: a.Feed, Since: a.Since,
 		Runtime: &Scratch{Hubs: a.Runtime.OtherHub, Watched: func(Interest) {}},
 	}
 }
@@ -158,54 +169,10 @@ func (a *Attempt) Resolve(ctx context.Context, query Query) (*hub.Type, error) {
 	}
 	kind, err := on.Resolve(ctx, query.Resource)
 	if hub.IsNotServed(err) {
+		a.metUnserved = true
 		a.Runtime.Watch(Interest{Hub: on.Name, Resource: query.Resource, Selection: query.Selection})
 	}
 	return kind, err
-}
-
-// List returns the objects that exist now, and has the task woken when they
-// change. For objects that the action may change, use Dependents.
-func (a *Attempt) List(ctx context.Context, query Query) ([]*hub.Object, error) {
-	kind, err := a.Resolve(ctx, query)
-	if err != nil {
-		return nil, err
-	}
-	if !kind.Namespaced && query.Namespace != "" {
-		return nil, Permanent(fmt.Errorf("%s is not namespaced, so a namespace cannot narrow it", query.Resource))
-	}
-	a.Runtime.Watch(Interest{Hub: kind.Hub.Name, Resource: query.Resource, Selection: query.Selection})
-	// Once a consistent list has shown a selection empty, this attempt only looks
-	// there for newcomers, and the server's cache will do. A second consistent list
-	// would wait up to 100 ms for that cache to hear of writes to other types.
-	key, empty := fmt.Sprint(kind.Hub.Name, query.Resource, query.Selection), true
-	if a.empty[key] && kind.SeemsEmpty(ctx, query.Selection) {
-		return nil, nil
-	}
-	var found []*hub.Object
-	visit := func(object *hub.Object) (err error) {
-		empty = false
-		wanted := !a.Guard.AssumedGone(object)
-		if wanted && query.Where != nil {
-			wanted, err = query.Where(object)
-		}
-		if wanted {
-			found = append(found, object)
-		}
-		return err
-	}
-	if query.forCopies {
-		err = kind.ListForCopies(ctx, query.Selection, visit)
-	} else {
-		_, err = kind.List(ctx, query.Selection, query.Content, visit)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if a.empty == nil {
-		a.empty = map[string]bool{}
-	}
-	a.empty[key] = empty
-	return found, nil
 }
 
 // Warn tells people of something that does not stop the work. The task keeps the latest warning.

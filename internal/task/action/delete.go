@@ -60,7 +60,7 @@ func (a *Attempt) Delete(
 // noteDeleted counts a generation once, even if conflicts spread its deletes over several calls.
 func (a *Attempt) noteDeleted(tried []*hub.Object, wave string, begun time.Time) {
 	deleted := slices.DeleteFunc(slices.Clone(tried), func(object *hub.Object) bool {
-		return object.Terminating() || !a.Guard.Deleted(object) || a.counted.Has(object.UID)
+		return object.Terminating() || !a.Guard.Deleted(object.UID) || a.counted.Has(object.UID)
 	})
 	if a.Lineages == nil || len(deleted) == 0 {
 		return

@@ -61,11 +61,16 @@ func (a *Attempt) missedDeletion() *guard.HeldError {
 	return &guard.HeldError{Reason: decision.Reason, Message: decision.Message}
 }
 
+// LetsGo reports whether an outcome has the rule's finalizer taken off the owner.
+func (a *Attempt) LetsGo(facts policy.OwnerFacts, outcome Outcome) bool {
+	return a.Live != nil && policy.MayLetGo(facts, &a.Live.ObjectMeta, a.Rule.Finalizer, outcome.State.Ended())
+}
+
 // RemoveFinalizer takes the rule's finalizer off the owner, if the outcome ends the task.
 func (a *Attempt) RemoveFinalizer(ctx context.Context, facts policy.OwnerFacts, outcome Outcome) error {
 	finalizer := a.Rule.Finalizer
 	for range 20 {
-		if a.Live == nil || !policy.MayLetGo(facts, &a.Live.ObjectMeta, finalizer, outcome.State.Ended()) {
+		if !a.LetsGo(facts, outcome) {
 			return nil
 		}
 		progress, err := a.Guard.Apply(ctx, guard.RemoveFinalizer(a.Live, finalizer))

@@ -47,12 +47,13 @@ func (r *runner) attempt(ctx context.Context, id string) bus.Reply {
 			failure = run.review(ctx, found)
 		}
 		if failure == nil {
-			failure = a.RemoveFinalizer(ctx, facts, found)
+			failure = run.letGo(ctx, a, facts, found)
 		}
 		if !errors.Is(failure, action.ErrOwnerChanged) {
 			outcome, err = run.explain(ctx, decision, found, failure)
 			break
 		}
+		run.newsAt = time.Now()
 	}
 
 	lineages := run.lineages.Trimmed(err == nil && outcome.State.Ended(), time.Now())
@@ -76,6 +77,8 @@ type run struct {
 	// claimed is the task as the attempt found it.
 	claimed *task.Record
 	started time.Time
+	// newsAt is a time after the attempt's cause, as far as the task knows of that.
+	newsAt time.Time
 
 	// The latest read of the owner, and what the action was given for it.
 	seen        task.OwnerState
@@ -209,6 +212,7 @@ func (r *run) plan(ctx context.Context, approval policy.Approval) ([]events.Rece
 		Task: a.Task, Rule: a.Rule, Hub: a.Hub, Guard: &guard.Guard{DryRun: true}, Approval: approval,
 		Owner: a.Owner, Live: a.Live, Fence: a.Fence, Inferred: a.Inferred, FoundDeleting: a.FoundDeleting,
 		Remembered: a.Remembered, GoneOwners: a.GoneOwners,
+		Feed: a.Feed, Since: slices.MaxFunc([]time.Time{a.Since, a.Guard.ChangedAt()}, time.Time.Compare),
 		Runtime: &action.Scratch{Hubs: r.OtherHub, Watched: r.Watch, Memory: r.saved},
 	}
 	_, err := preview.Plan(ctx, facts)

@@ -117,8 +117,8 @@ func (r *run) charge(ctx context.Context, batch []events.Receipt) error {
 // a CRD deletes every object of it, which is seldom meant as a cleanup of them all.
 func (r *run) typeRemoved(ctx context.Context) (bool, error) {
 	resource, created := r.resource(), r.seen.Owner.CreatedAt
-	// A CRD terminates before its objects do, so any read since the owner's shows it.
-	crd, err := r.hub.DefinitionSince(ctx, r.ownerReadAt, resource)
+	// A CRD terminates before its objects do, so any read since the owner's deletion shows it.
+	crd, err := r.hub.DefinitionSince(ctx, r.causedBy(), resource)
 	if err != nil {
 		return false, err
 	}

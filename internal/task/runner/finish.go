@@ -78,6 +78,7 @@ func (r *run) finish(ctx context.Context, outcome action.Outcome, failure error)
 		_ = announce() // The record still says why, and a later attempt tells the log.
 	}
 
+	r.noteEnding(result)
 	stored, err := r.store(ctx, now, input)
 	if err != nil {
 		r.waker.end(&task.Record{ID: r.claimed.ID}, 0, nil)

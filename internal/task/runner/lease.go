@@ -59,6 +59,7 @@ func (r *runner) claim(ctx context.Context, id string) (*run, bus.Reply) {
 	if wait := r.stalls.admit(t, now); wait > 0 {
 		return nil, bus.Delay(wait)
 	}
+	newsAt := r.waker.newsAt(row, now)
 	row, err = r.tasks.Put(ctx, row, task.Claim{Lease: r.lease(), OtherHubs: current.OtherHubs(t.Hub)}, now)
 	if err != nil {
 		return nil, replyTo(err, t)
@@ -68,7 +69,7 @@ func (r *runner) claim(ctx context.Context, id string) (*run, bus.Reply) {
 	maps.Copy(lineages, t.Lineages)
 	return &run{
 		runner: r, state: state, rule: current, claimed: t, started: now, seen: t.OwnerState, saved: t.Saved,
-		row: row, lineages: lineages,
+		row: row, lineages: lineages, newsAt: newsAt,
 		progress: task.Progress{Outbox: t.Outbox, Changes: t.Changes, Snapshots: t.Snapshots, Lineages: t.Lineages},
 	}, bus.Reply{}
 }

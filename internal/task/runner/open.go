@@ -3,8 +3,10 @@ package runner
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/bus"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
 	"github.com/sexton-hq/sexton/internal/task"
 )
@@ -39,6 +41,10 @@ func (r *runner) openTasks(ctx context.Context, event events.Event) (failures er
 		failures = errors.Join(failures, r.tasks.Open(ctx, cause))
 	}
 
+	// Tasks that may need no further attempt come last, since finding that out takes a moment.
+	var ended []func()
+	handledAt := time.Now()
+
 	rules, started := r.Manager.Current().Rules.On(r.hub.Name).WithTasks(), map[string]bool{}
 	for _, named := range data.Rules {
 		if named.Worker != r.worker {
@@ -46,13 +52,25 @@ func (r *runner) openTasks(ctx context.Context, event events.Event) (failures er
 		}
 		known := rules.Get(named.Name)
 		lateArrivals := known == nil || known.Action.LateArrivals
+		started[named.Name] = true
+		if known != nil && !known.DryRun && cause.Gone != nil {
+			if e := r.endings.take(task.ID(data.Hub, named, data.Object.UID)); e != nil {
+				ended = append(ended, func() {
+					cause.NothingLeftAfter = nil
+					if e.nothingArrived(ctx, known, *data.Object, handledAt) {
+						cause.NothingLeftAfter = &e.handled
+					}
+					open(named, true, lateArrivals)
+				})
+				continue
+			}
+		}
 		open(named, true, lateArrivals)
 		if known != nil && known.DryRun && !named.DryRun {
 			// This worker only plans. The real task waits for one that acts.
 			named.DryRun = true
 			open(named, true, lateArrivals)
 		}
-		started[named.Name] = true
 	}
 	// A state or a deletion that starts nothing still concerns a task that an earlier state started.
 	for _, other := range rules.Watching(data.Object.Resource) {
@@ -61,6 +79,11 @@ func (r *runner) openTasks(ctx context.Context, event events.Event) (failures er
 			cause.Expires = other.Expires()
 			open(other.Ref(), false, false)
 		}
+	}
+	cause.Expires = false
+	for _, check := range ended {
+		bus.FreeSlot(ctx)
+		check()
 	}
 	return failures
 }

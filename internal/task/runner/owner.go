@@ -24,7 +24,7 @@ func (r *run) readOwner(ctx context.Context) (*action.Attempt, policy.OwnerFacts
 		Task: r.claimed.View(), Rule: r.rule.ForAttempt(r.earlierRules()...), Hub: r.hub,
 		Guard: r.Brakes.Guard(r.hub, r.rule),
 		Owner: r.seen.Owner, Approval: r.approval(), Runtime: r, Remembered: r.remembered, GoneOwners: r.goneOwners,
-		Lineages: r.lineages,
+		Lineages: r.lineages, Feed: r.waker.feed,
 	}
 	r.current.Task.Changes = r.progress.Changes
 	r.current.Guard.Ledger, r.current.Guard.Snapshot, r.current.KeepsCopies = r, r.snapshot, r.takesSnapshots()
@@ -36,10 +36,19 @@ func (r *run) readOwner(ctx context.Context) (*action.Attempt, policy.OwnerFacts
 		}
 	}
 	r.facts = r.gatherFacts(ctx, r.current)
+	r.current.Since = r.causedBy()
 	r.facts.AfterRule = r.rule.Deleted() && (r.rule.Expires() && r.progress.Changes == 0 || !r.owedByDeletedRule())
 	r.facts.DelayedUntil = r.delayedUntil()
 	r.result.SkipSpent = policy.SkipIsSpent(r.facts)
 	return r.current, r.facts
+}
+
+// causedBy returns a time at which the owner was already as the attempt has found it: being deleted, or gone.
+func (r *run) causedBy() time.Time {
+	if r.claimed.Deleting && (r.claimed.Gone == nil) == (r.current.Live != nil) {
+		return r.newsAt
+	}
+	return r.ownerReadAt
 }
 
 // delayedUntil returns the end of the rule's delay while that lasts. A scan's task waits for a person instead.

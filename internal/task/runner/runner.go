@@ -52,16 +52,19 @@ type shared struct {
 	inventory *inventory.Inventory
 	waker     *waker
 	metrics   *metrics
+	// ownerTurns is for all workers, since each may have a finalizer on one owner.
+	ownerTurns ownerTurns
 }
 
 // runner is one worker's work on one hub. It outlasts changes of the rules: each
 // attempt takes the rule that is in force when it begins.
 type runner struct {
 	*shared
-	hub    *hub.Hub
-	worker string
-	turns  turns
-	stalls stalls
+	hub     *hub.Hub
+	worker  string
+	turns   turns
+	stalls  stalls
+	endings endings
 	// formerNames are the cluster's other names that the bus knew of, once readNames has run.
 	readNames   sync.Once
 	formerNames []string

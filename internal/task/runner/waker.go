@@ -13,7 +13,9 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/bus"
+	"github.com/sexton-hq/sexton/internal/hub/view"
 	"github.com/sexton-hq/sexton/internal/manager"
 	"github.com/sexton-hq/sexton/internal/process/health"
 	"github.com/sexton-hq/sexton/internal/safety/policy"
@@ -28,7 +30,9 @@ const (
 	pacedRate = 50
 	// unwatchedRecheck is the timer of a wait while its watch is broken.
 	unwatchedRecheck = 15 * time.Second
-	never            = time.Duration(math.MaxInt64)
+	// viewRoom bounds the lists that the watches keep current, in bytes.
+	viewRoom = 128 << 20
+	never    = time.Duration(math.MaxInt64)
 )
 
 // waker wakes waiting tasks when the objects that they have read change.
@@ -46,6 +50,7 @@ type waker struct {
 	// problems logs broken watches. They only slow tasks, so readiness ignores them.
 	problems      health.Board
 	prompt, paced workqueue.TypedDelayingInterface[address]
+	room          view.Room
 
 	mu      sync.Mutex
 	watches map[watchKey]*typeWatch
@@ -58,8 +63,10 @@ type address struct{ hub, worker, id string }
 type waiter struct {
 	address
 	interests []action.Interest
-	revision  uint64
-	pause     time.Duration
+	// revision is the task's, which this process first saw at seenAt.
+	revision uint64
+	seenAt   time.Time
+	pause    time.Duration
 	// blockers holds the UIDs that have yet to be deleted.
 	blockers sets.Set[string]
 	// wakePending is set when the task should be woken, and cleared when it is.
@@ -74,6 +81,7 @@ type waiter struct {
 func newWaker(ctx context.Context, m *manager.Manager, b *bus.Bus) *waker {
 	w := &waker{
 		ctx: ctx, manager: m, bus: b, watches: map[watchKey]*typeWatch{}, waiters: map[string]*waiter{},
+		room:   view.Room{Limit: viewRoom},
 		prompt: workqueue.NewTypedDelayingQueue[address](), paced: workqueue.NewTypedDelayingQueue[address](),
 	}
 	go w.drain(w.prompt, rate.NewLimiter(rate.Inf, 0))
@@ -159,6 +167,19 @@ func (w *waker) forgetHub(hubName string) {
 	}
 }
 
+// newsAt returns a time after a task got the news that it is due for. A task without any is due
+// for something that has happened on the hub, or for its timer, and that may have been just now.
+func (w *waker) newsAt(row task.Row, now time.Time) time.Time {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	t := row.Value
+	s, hasNews := w.waiters[t.ID], t.State == apiv1.Pending || t.Reopened > t.Handled
+	if hasNews && s != nil && s.revision == row.Revision && s.seenAt.Before(now) {
+		return s.seenAt
+	}
+	return now
+}
+
 // begin starts noting changes for an attempt.
 func (w *waker) begin(t *task.Record) {
 	w.mu.Lock()
@@ -174,7 +195,7 @@ func (w *waker) watch(id string, interest action.Interest) {
 	defer w.mu.Unlock()
 	s := w.waiters[id]
 	if len(s.interests) >= maxInterests {
-		interest = action.Interest{Hub: interest.Hub, Resource: interest.Resource}
+		interest = action.Interest{Hub: interest.Hub, Resource: interest.Resource, Content: interest.Content}
 	}
 	same := func(known action.Interest) bool { return reflect.DeepEqual(known, interest) }
 	if !slices.ContainsFunc(s.interests, same) {
@@ -218,7 +239,7 @@ func (w *waker) end(t *task.Record, revision uint64, blockers []events.Blocker) 
 
 func (w *waker) remember(t *task.Record, revision uint64) *waiter {
 	s := &waiter{
-		address: address{t.Hub, t.Worker, t.ID}, interests: t.Interests, revision: revision,
+		address: address{t.Hub, t.Worker, t.ID}, interests: t.Interests, revision: revision, seenAt: time.Now(),
 		paused: t.Reason == policy.Paused,
 		pause:  min(max(5*t.Took, 500*time.Millisecond), 15*time.Second),
 	}

@@ -4,17 +4,21 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/sexton-hq/sexton/internal/hub"
+	"github.com/sexton-hq/sexton/internal/hub/view"
+	"github.com/sexton-hq/sexton/internal/rule/expr"
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
 type watchKey struct {
 	hub      string
 	resource hub.Resource
+	content  bool
 }
 
 // scope is where in a type an interest lies. An empty field is everywhere.
@@ -23,30 +27,55 @@ type scope struct{ namespace, name string }
 // typeWatch is the one watch of a type on a hub, with the tasks that it may concern.
 // The waker's lock guards it.
 type typeWatch struct {
-	listeners map[scope]map[*waiter][]hub.Selection
+	listeners map[scope]map[*waiter][]action.Interest
+	feed      *view.Feed
 	// synced is set from a list until the watch that follows it is open.
 	synced, broken bool
+	usedAt         time.Time
 	stop           context.CancelFunc
 }
 
 func (w *waker) watchFor(interest action.Interest) *typeWatch {
-	key := watchKey{interest.Hub, interest.Resource}
+	key := watchKey{interest.Hub, interest.Resource, interest.Content}
 	f := w.watches[key]
 	if f == nil {
 		ctx, stop := context.WithCancel(w.ctx) // forgetHub calls stop.
-		f = &typeWatch{listeners: map[scope]map[*waiter][]hub.Selection{}, stop: stop}
+		f = &typeWatch{listeners: map[scope]map[*waiter][]action.Interest{}, feed: view.NewFeed(&w.room), stop: stop}
 		w.watches[key] = f
 		go w.follow(ctx, key, f)
+		if key.content {
+			go wait.UntilWithContext(ctx, func(context.Context) { w.closeIfIdle(key, f) }, contentIdle)
+		}
 	}
+	f.usedAt = time.Now()
 	return f
+}
+
+// contentIdle is how long a watch of whole objects stays open with no task to tell.
+const contentIdle = time.Minute
+
+func (w *waker) closeIfIdle(key watchKey, f *typeWatch) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.watches[key] == f && len(f.listeners) == 0 && time.Since(f.usedAt) >= contentIdle {
+		f.stop()
+		delete(w.watches, key)
+	}
+}
+
+// feed is an attempt's Feed.
+func (w *waker) feed(interest action.Interest) *view.Feed {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.watchFor(interest).feed
 }
 
 func (f *typeWatch) add(s *waiter, interest action.Interest) {
 	at := scope{interest.Namespace, interest.Name}
 	if f.listeners[at] == nil {
-		f.listeners[at] = map[*waiter][]hub.Selection{}
+		f.listeners[at] = map[*waiter][]action.Interest{}
 	}
-	f.listeners[at][s] = append(f.listeners[at][s], interest.Selection)
+	f.listeners[at][s] = append(f.listeners[at][s], interest)
 }
 
 func (f *typeWatch) remove(s *waiter, interest action.Interest) {
@@ -59,16 +88,34 @@ func (f *typeWatch) remove(s *waiter, interest action.Interest) {
 
 // follow watches a type, on whatever its hub's name stands for, until ctx ends.
 func (w *waker) follow(ctx context.Context, key watchKey, f *typeWatch) {
+	defer f.feed.Closed()
+	var on *hub.Hub
+	var reached string
 	follower := hub.Follower{
-		Resource: key.resource,
-		Sync: func(ctx context.Context, kind *hub.Type) (string, error) {
+		Resource: key.resource, Content: key.content,
+		Sync: func(ctx context.Context, kind *hub.Type) (_ string, err error) {
 			w.mu.Lock()
 			f.synced = true
 			w.mu.Unlock()
-			return kind.CurrentVersion(ctx)
+			on = kind.Hub
+			reached, err = kind.CurrentVersion(ctx)
+			return reached, err
 		},
-		Changed: func(object *hub.Object, deleted bool) { w.deliver(f, object, deleted) },
-		Status:  func(err error) { w.status(key, f, err) },
+		// The feed hears first, so that a task which is woken finds the change.
+		Changed: func(object *hub.Object, deleted bool) {
+			f.feed.Changed(object, deleted)
+			w.deliver(f, object, deleted)
+		},
+		Reached: func(version string) {
+			reached = version
+			f.feed.Reached(version)
+		},
+		Status: func(err error) {
+			w.status(key, f, err)
+			if err == nil {
+				f.feed.Opened(on, reached)
+			}
+		},
 	}
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		client, err := w.manager.Clients.Get(key.hub)
@@ -87,12 +134,19 @@ func (w *waker) deliver(f *typeWatch, object *hub.Object, deleted bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	uid := string(object.UID)
-	selects := func(in hub.Selection) bool { return in.Matches(object) }
+	fields := sync.OnceValues(object.Fields)
+	hasKey := func(key expr.Key) bool {
+		fields, err := fields()
+		return err != nil || key.IsOf(fields)
+	}
+	selects := func(in action.Interest) bool {
+		return in.Matches(object) && (in.Keys == nil || slices.ContainsFunc(in.Keys, hasKey))
+	}
 	scopes := []scope{{}, {object.Namespace, ""}, {"", object.Name}, {object.Namespace, object.Name}}
 	for _, at := range slices.Compact(scopes) {
-		for s, selections := range f.listeners[at] {
+		for s, interests := range f.listeners[at] {
 			// A blocker counts even if it has lost the labels that selected it.
-			if s.blockers.Has(uid) || slices.ContainsFunc(selections, selects) {
+			if s.blockers.Has(uid) || slices.ContainsFunc(interests, selects) {
 				w.changed(s, uid, deleted)
 			}
 		}
@@ -104,6 +158,9 @@ func (w *waker) deliver(f *typeWatch, object *hub.Object, deleted bool) {
 func (w *waker) status(key watchKey, f *typeWatch, err error) {
 	notServed := hub.IsNotServed(err)
 	broken := err != nil && !notServed
+	if err != nil {
+		f.feed.Closed()
+	}
 	if !notServed {
 		w.problems.Set(fmt.Sprintf("hub %s: watch of %s for waiting tasks", key.hub, key.resource), err)
 	}

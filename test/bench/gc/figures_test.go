@@ -2,8 +2,11 @@ package gc
 
 import (
 	"errors"
+	"fmt"
 	"io"
+	"maps"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -54,4 +57,26 @@ func report(b *testing.B, figures map[string]float64) {
 	for unit, value := range figures {
 		b.ReportMetric(value, unit)
 	}
+}
+
+// inTurns runs a round three times, so that a drift of the machine or the server falls on all
+// that it measures. It returns the median of each figure, and logs the rest.
+func inTurns(b *testing.B, round func(note func(unit string, value float64))) map[string]float64 {
+	all := map[string][]float64{}
+	for range 3 {
+		round(func(unit string, value float64) { all[unit] = append(all[unit], value) })
+	}
+	b.Log(roundsOf(all))
+	medians := map[string]float64{}
+	for unit, values := range all {
+		medians[unit] = slices.Sorted(slices.Values(values))[len(values)/2]
+	}
+	return medians
+}
+
+func roundsOf(all map[string][]float64) (line string) {
+	for _, unit := range slices.Sorted(maps.Keys(all)) {
+		line += fmt.Sprintf("%s %.4g; ", unit, all[unit])
+	}
+	return line
 }

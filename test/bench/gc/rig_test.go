@@ -5,6 +5,7 @@ package gc
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -22,7 +23,8 @@ import (
 )
 
 const (
-	config = "rules: [{preset: ocm, budget: none}]\n"
+	config           = "rules: [{preset: ocm, budget: none}]\n"
+	withoutSnapshots = "rules: [{preset: ocm, budget: none, snapshots: false}]\n"
 	// patience bounds a whole measurement.
 	patience = 15 * time.Minute
 	inFlight = 32
@@ -49,7 +51,7 @@ func newRig(b *testing.B) *rig {
 	syscall.Sync()       // Or Sexton's synced writes would wait for what the build has left unwritten.
 	client, err := metadata.NewForConfig(r.Config)
 	lab.Check(b, err)
-	for _, kind := range lab.OCM {
+	for _, kind := range append(slices.Clone(lab.OCM), lab.ConfigMap) {
 		objects := client.Resource(kind.Resource())
 		empty, err := objects.List(b.Context(), metav1.ListOptions{})
 		lab.Check(b, err)

@@ -3,6 +3,7 @@ package gc
 import (
 	"fmt"
 	"math"
+	"net/http"
 	"strconv"
 	"strings"
 	"testing"
@@ -30,16 +31,19 @@ func BenchmarkIdleClusters(b *testing.B) {
 	r := newRig(b)
 	s := r.start()
 	empty := residentMB(s)
-	r.CreateMany(lab.ManagedCluster, 10_000, func(i int) (string, []string) {
+	r.CreateMany(lab.ManagedCluster, 100_000, func(i int) (string, []string) {
 		return fmt.Sprint("idle-", i), []string{lab.Finalizers(lab.OCMFinalizer), lab.Label("region", "eu"), lab.Label("tier", "prod")}
 	})
 	s.WaitInventory(r.Hub, lab.ManagedCluster)
+	watching := residentMB(s)
 	ready := restart(s)
+	first := r.cleanUp(r.held(1, usual))
 	r.settle(s)
 	sent := requests(s)
 	time.Sleep(window)
 	report(b, map[string]float64{
-		"MB": residentMB(s), "x-empty": residentMB(s) / empty, "peak-MB": s.PeakMB(), "requests": requests(s) - sent, "ready-s": ready.Seconds(),
+		"MB": residentMB(s), "x-empty": residentMB(s) / empty, "peak-MB": s.PeakMB(), "before-restart-MB": watching,
+		"requests": requests(s) - sent, "ready-s": ready.Seconds(), "first-cleanup-s": first.Seconds(),
 	})
 }
 
@@ -75,29 +79,10 @@ func BenchmarkStuckTasks(b *testing.B) {
 	})
 }
 
-// BenchmarkIdleHubs reaches one API server under 20 names, each over its own connection.
-func BenchmarkIdleHubs(b *testing.B) {
-	r := newRig(b)
-	r.Grant(lab.Roles(b, "--preset", "ocm")...)
-	resident := func(count int) float64 {
-		hubs := "hubs:\n"
-		for i := range count {
-			hubs += fmt.Sprintf("  - {name: hub-%d, kubeconfig: %s}\n", i, r.DirectKubeconfig())
-		}
-		s := lab.NewSexton(b, hubs+config, "run")
-		s.Start()
-		defer s.Stop()
-		time.Sleep(window)
-		return residentMB(s)
-	}
-	one, twenty := resident(1), resident(20)
-	report(b, map[string]float64{"MB/hub": (twenty - one) / 19, "MB": twenty, "x-one-hub": twenty / one})
-}
-
 func BenchmarkLongLog(b *testing.B) {
 	r := newRig(b)
 	s := r.start()
-	empty := restart(s)
+	empty, notifiedOnEmpty := restart(s), r.firstNotification(s)
 	s.Stop()
 	fillLog(b, s.DataDir, 1_000_000)
 	filled := time.Now()
@@ -113,7 +98,23 @@ func BenchmarkLongLog(b *testing.B) {
 	if !strings.Contains(recent, "object.deleting") || strings.Contains(recent, "old-") {
 		b.Errorf("not the last minute's events:\n%.2000s", recent)
 	}
-	report(b, map[string]float64{"ready-s": ready.Seconds(), "x-empty": ready.Seconds() / empty.Seconds(), "since-s": read.Seconds(), "MB": residentMB(s)})
+	resident, notified := residentMB(s), r.firstNotification(s)
+	report(b, map[string]float64{
+		"ready-s": ready.Seconds(), "x-empty": ready.Seconds() / empty.Seconds(), "since-s": read.Seconds(), "MB": resident,
+		"notified-s": notified.Seconds(), "notified-x-empty": notified.Seconds() / notifiedOnEmpty.Seconds(),
+	})
+}
+
+// firstNotification adds a notification, and returns the time from then until it has told of a cleanup.
+func (r *rig) firstNotification(s *lab.Sexton) time.Duration {
+	receiver, clusters := lab.NewReceiver(r.b, http.StatusOK), r.held(1, usual)
+	started := time.Now()
+	s.Reload(config + fmt.Sprintf("notifications: [{name: %s, %s, states: [done]}]\n", lab.Name("n"), receiver.Keys))
+	s.WaitReady()
+	r.cleanUp(clusters)
+	lab.EventuallyWithin(r.b, patience, "the notification", func() bool { return len(receiver.Calls(http.StatusOK)) > 0 })
+	defer s.Reload(config)
+	return time.Since(started)
 }
 
 // fillLog writes the events of past cleanups straight into a stopped Sexton's store.

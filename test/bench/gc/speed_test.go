@@ -9,68 +9,73 @@ import (
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
+// BenchmarkManyClusters has the floor and Sexton take turns on one server. With 100 clusters, Sexton with
+// snapshots and Kubernetes' own collector take theirs too.
 func BenchmarkManyClusters(b *testing.B) {
 	for _, count := range []int{100, 1000} {
 		b.Run(fmt.Sprint(count), func(b *testing.B) {
 			r := newRig(b)
 			r.floor(r.fill(20, usual)) // To warm the server.
-			// The floor is the mean of a run before and one after, as the machine's speed
-			// drifts and the server's history grows.
-			var floor time.Duration
-			var floorServer float64
-			halfFloor := func() {
+			figures := inTurns(b, func(note func(unit string, value float64)) {
 				clusters := r.fill(count, usual)
 				server := r.serverCPUSeconds()
-				floor += r.floor(clusters) / 2
-				floorServer += (r.serverCPUSeconds() - server) / 2
-			}
-			halfFloor()
-			s := r.start()
-			clusters := r.held(count, usual)
-			r.settle(s)
-			sent, cpu, server := requests(s), cpuSeconds(s), r.serverCPUSeconds()
-			took := r.cleanUp(clusters)
-			r.settle(s)
-			sent, cpu, server = requests(s)-sent, cpuSeconds(s)-cpu, r.serverCPUSeconds()-server
-			peak, cleanups := s.PeakMB(), float64(count)
-			s.Stop()
-			halfFloor()
-			report(b, map[string]float64{
-				"s": took.Seconds(), "floor-s": floor.Seconds(), "x-floor": took.Seconds() / floor.Seconds(),
-				"requests/cleanup": sent / cleanups, "cpu-ms/cleanup": cpu * 1000 / cleanups, "peak-MB": peak,
-				"server-cpu-ms/cleanup": server * 1000 / cleanups, "floor-server-cpu-ms/cleanup": floorServer * 1000 / cleanups,
+				note("floor-s", r.floor(clusters).Seconds())
+				note("floor-server-cpu-ms/cleanup", (r.serverCPUSeconds()-server)*1000/float64(count))
+				r.burst(r.startWith(withoutSnapshots), count, "", note)
+				if count == 100 {
+					r.burst(r.start(), count, "snapshots-", note)
+					note("collector-s", r.collector(count).Seconds())
+				}
 			})
+			for _, who := range []string{"", "snapshots-", "collector-"} {
+				if took, ran := figures[who+"s"]; ran {
+					figures[who+"x-floor"] = took / figures["floor-s"]
+				}
+			}
+			report(b, figures)
 		})
 	}
 }
 
-// BenchmarkKubernetesCollector is the baseline of owner references. Kubernetes'
-// collector keeps no order, so only its time to remove everything is taken.
-func BenchmarkKubernetesCollector(b *testing.B) {
-	for name, flags := range map[string][]string{"default": nil, "unlimited": {"--kube-api-qps=100000", "--kube-api-burst=100000"}} {
-		b.Run(name, func(b *testing.B) {
-			r, owned := newRig(b), shape{works: 20, priorities: 1, owned: true}
-			collect := func(clusters []cluster) time.Duration {
-				started := time.Now()
-				lab.Check(b, lab.Parallel(len(clusters), func(i int) error { return remove(clusters[i].owner) }))
-				for _, c := range clusters {
-					for _, object := range slices.Concat(c.waves...) {
-						r.waitGone(object)
-					}
-				}
-				return time.Since(started)
-			}
-			r.floor(r.fill(20, usual))
-			floor := r.floor(r.fill(100, usual))
-			stop, err := r.StartControllers([]string{lab.GarbageCollector}, flags...)
-			lab.Check(b, err)
-			b.Cleanup(func() { lab.Check(b, stop()) })
-			clusters := r.fill(100, owned)
-			collect(r.fill(1, owned)) // It is ready once it has collected something.
-			took := collect(clusters)
-			report(b, map[string]float64{"s": took.Seconds(), "floor-s": floor.Seconds(), "x-floor": took.Seconds() / floor.Seconds()})
-		})
+// burst has Sexton clean up clusters all at once, and then stops it. Its costs count until it has fallen idle.
+func (r *rig) burst(s *lab.Sexton, count int, prefix string, note func(unit string, value float64)) {
+	defer s.Stop()
+	clusters := r.held(count, usual)
+	r.settle(s)
+	sent, cpu, server := requests(s), cpuSeconds(s), r.serverCPUSeconds()
+	note(prefix+"s", r.cleanUp(clusters).Seconds())
+	r.settle(s)
+	note(prefix+"requests/cleanup", (requests(s)-sent)/float64(count))
+	note(prefix+"cpu-ms/cleanup", (cpuSeconds(s)-cpu)*1000/float64(count))
+	note(prefix+"server-cpu-ms/cleanup", (r.serverCPUSeconds()-server)*1000/float64(count))
+	note(prefix+"peak-MB", s.PeakMB())
+	if stored := metric(s, "sexton_snapshots_bytes", "#"); (stored > 0) != (prefix != "") {
+		r.b.Fatalf("%v bytes of snapshots", stored)
+	} else if stored > 0 {
+		note(prefix+"KB/cleanup", stored/1000/float64(count))
 	}
+}
+
+// collector returns how long Kubernetes' garbage collector takes with no rate limit. It keeps no
+// order, so only its time to remove everything is taken.
+func (r *rig) collector(count int) time.Duration {
+	owned := shape{works: usual.works, priorities: 1, owned: true}
+	collect := func(clusters []cluster) time.Duration {
+		started := time.Now()
+		lab.Check(r.b, lab.Parallel(len(clusters), func(i int) error { return remove(clusters[i].owner) }))
+		for _, c := range clusters {
+			for _, object := range slices.Concat(c.waves...) {
+				r.waitGone(object)
+			}
+		}
+		return time.Since(started)
+	}
+	stop, err := r.StartControllers([]string{lab.GarbageCollector}, "--kube-api-qps=100000", "--kube-api-burst=100000")
+	lab.Check(r.b, err)
+	defer func() { lab.Check(r.b, stop()) }()
+	clusters := r.fill(count, owned)
+	collect(r.fill(1, owned)) // It is ready once it has collected something.
+	return collect(clusters)
 }
 
 // median measures clusters one at a time, each on a server at rest.
@@ -86,10 +91,14 @@ func median(clusters []cluster, measure func([]cluster) time.Duration) time.Dura
 
 func BenchmarkOneCluster(b *testing.B) {
 	r := newRig(b)
-	floor := median(r.fill(15, usual), r.floor)
-	r.start()
-	took := median(r.held(15, usual), r.cleanUp)
-	report(b, map[string]float64{"ms": took.Seconds() * 1000, "floor-ms": floor.Seconds() * 1000, "x-floor": took.Seconds() / floor.Seconds()})
+	figures := inTurns(b, func(note func(string, float64)) {
+		note("floor-ms", median(r.fill(15, usual), r.floor).Seconds()*1000)
+		s := r.startWith(withoutSnapshots)
+		defer s.Stop()
+		note("ms", median(r.held(15, usual), r.cleanUp).Seconds()*1000)
+	})
+	figures["x-floor"] = figures["ms"] / figures["floor-ms"]
+	report(b, figures)
 }
 
 func BenchmarkHeldFinalizers(b *testing.B) {

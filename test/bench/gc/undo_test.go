@@ -2,7 +2,6 @@ package gc
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -13,34 +12,6 @@ import (
 
 	"github.com/sexton-hq/sexton/test/lab"
 )
-
-// BenchmarkSnapshots cleans up 100 clusters without, with, with and without snapshots, so that
-// a drift of the machine or of the server falls on both alike.
-func BenchmarkSnapshots(b *testing.B) {
-	r := newRig(b)
-	r.floor(r.fill(20, usual)) // To warm the server.
-	took, cpu := map[bool]float64{}, map[bool]float64{}
-	var stored float64
-	for _, on := range []bool{false, true, true, false} {
-		s := r.startWith(fmt.Sprintf("rules: [{preset: ocm, budget: none, snapshots: %t}]", on))
-		clusters := r.held(100, usual)
-		r.settle(s)
-		before := cpuSeconds(s)
-		took[on] += r.cleanUp(clusters).Seconds() / 2
-		r.settle(s)
-		cpu[on] += (cpuSeconds(s) - before) / 2
-		size := metric(s, "sexton_snapshots_bytes", "#")
-		if (size > 0) != on {
-			b.Fatalf("%v bytes of snapshots", size)
-		}
-		stored += size / 2
-		s.Stop()
-	}
-	report(b, map[string]float64{
-		"s": took[true], "without-s": took[false], "x-without": took[true] / took[false],
-		"cpu-ms/cleanup": cpu[true] * 10, "without-cpu-ms/cleanup": cpu[false] * 10, "KB/cleanup": stored / 100 / 1000,
-	})
-}
 
 // BenchmarkUndo times the whole command for 100 clusters. The floor is a bare client that has the
 // same objects in hand, and creates them in the same order with 32 requests in flight. It is the
