@@ -113,8 +113,12 @@ func (t *Task) planned() []any {
 	return shown
 }
 
+// approvalEffect is the same for every task, so that a wholesale approval says it once.
+const approvalEffect = "An approved task goes on past its hold, and no budget limits it. Its plan is as of the time shown. " +
+	"The approval also covers dependents that arrive later, unless they are created after the owner is gone."
+
 func (t *Task) approval() Action {
-	action := Action{Effect: "The task goes on past this hold, and no budget limits it.", Wholesale: t.Reason != policy.Fenced}
+	action := Action{Effect: approvalEffect, Wholesale: t.Reason != policy.Fenced}
 	if t.Reason == policy.Fenced {
 		action.Caveats = []string{
 			"This plan deletes objects that are newer than their owner's deletion. They may belong to something else.",

@@ -35,6 +35,7 @@ func TestActionsSayWhatTheyWouldDo(t *testing.T) {
 		"held by a pause":      {taskIn(Held, policy.Paused), paused, "skip", "goes on by itself"},
 		"skipped in a pause":   {skipped, paused, "retry", "undoes the skip by ann"},
 		"held by a breaker":    {taskIn(Held, policy.BreakerOpen), Situation{NeedsApproval: true}, "approve skip", "stays held until"},
+		"over its budget":      {taskIn(Held, policy.OverBudget), Situation{NeedsApproval: true}, "approve skip", "covers dependents that arrive later"},
 		"dead under a breaker": {taskIn(Dead, ""), Situation{NeedsApproval: true}, "retry skip", "held until someone approves"},
 		"fenced":               {taskIn(Held, policy.Fenced), Situation{}, "approve retry skip", "newer than their owner"},
 		"delayed":              {taskIn(Waiting, policy.Delayed), Situation{}, "run-now release skip", "does not shorten"},

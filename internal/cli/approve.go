@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -15,6 +16,7 @@ func approveCommand() *cobra.Command {
 		Use: "approve [TASK...]", Short: "Show the plans of held tasks, and let them run",
 		Long: "Show the plans of held tasks, ask, and let those tasks run. " +
 			"Tasks that are held later are not covered.\n" +
+			"A plan is as of the task's latest attempt, and the approval also covers dependents that arrive later.\n" +
 			"A task that is held by its fence must be named by itself: " +
 			"its plan deletes objects that are newer than its owner.",
 		Example: "  sexton approve --rule ocm\n  sexton approve k3vq managedcluster/prod-1",
@@ -87,6 +89,7 @@ func approve(
 ) (failures error) {
 	out, changes := cmd.OutOrStdout(), 0
 	var tasks []*apiv1.Task
+	var effects []string
 	shown := map[string]apiv1.Steering{}
 	for _, name := range names {
 		t, err := findTask(cmd, flags, client, name)
@@ -105,7 +108,7 @@ func approve(
 		}
 		shown[t.ID] = steering(action, reason, !yes)
 		say(out, "%s  %s  %s  %s: %s", t.ID, t.Hub, t.Rule, t.Owner, t.Message)
-		printList(out, "Plan", t.Plan, t.PlanCount, describeReceipt)
+		printList(out, "Plan as of "+t.UpdatedAt.Local().Format(time.DateTime+" MST"), t.Plan, t.PlanCount, describeReceipt)
 		if t.LastError != "" {
 			say(out, "Last error: %s", t.LastError)
 		}
@@ -113,12 +116,18 @@ func approve(
 			say(out, "This %s.", t.Undo.Message)
 		}
 		printSurprises(out, action)
+		if !action.Idle && !slices.Contains(effects, action.Effect) {
+			effects = append(effects, action.Effect)
+		}
 		tasks = append(tasks, t)
 		changes += t.PlanCount
 	}
 	if len(tasks) == 0 {
 		say(out, "There is nothing to approve.")
 		return nil
+	}
+	for _, effect := range effects {
+		say(out, "%s", effect)
 	}
 	question := "Approve " + text.Count(len(tasks), "task") + ", with " + text.Count(changes, "change") + "?"
 	if err := confirm(cmd, yes, question); err != nil {

@@ -182,7 +182,7 @@ rules:
 	b.keys("t")
 	b.see("main", "an approval lets this task run")
 	b.press("main", "Review held tasks")
-	b.see("dialog", "Approve 4 tasks")
+	b.see("dialog", "Approve 4 tasks", "Plan as of", "also covers dependents that arrive later")
 	b.until(`(window.send = fetch, window.fetch = async (url, options) => {
 		if (url.endsWith("/approve")) await new Promise((resolve) => (window.proceed = resolve));
 		return send.call(window, url, options);

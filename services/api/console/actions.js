@@ -5,7 +5,7 @@ import { get, post, taskPath } from "./api.js";
 import { ask } from "./dialog.js";
 import { h, render } from "./dom.js";
 import { refresh, toast } from "./nav.js";
-import { age, button, count, describe, more, number, object, plan, sentence, sum } from "./parts.js";
+import { age, button, clock, count, describe, more, number, object, plan, sentence, sum } from "./parts.js";
 import { maySteer } from "./session.js";
 import { worded } from "./words.js";
 
@@ -159,8 +159,10 @@ function approve(tasks, note) {
     verb: "Approve", stoppable: tasks.length > 1, act: tasks.length > 0 && act,
     body: [
       note && h("p.notice", note),
+      [...new Set(tasks.map((task) => approvalOf(task).effect))].map((said) => h("p", said)),
       tasks.map((task) =>
-        h("section.boxed", h("h3", object(task.owner), h("span.muted", ` · ${task.hub} · ${task.rule}`)), h("p.muted", worded(task.message), task.lastError && h("div", `Last error: ${task.lastError}`)),
+        h("section.boxed", h("h3", object(task.owner), h("span.muted", ` · ${task.hub} · ${task.rule}`)), h("p.muted", worded(task.message), task.lastError && h("div", `Last error: ${task.lastError}`),
+          task.planCount > 0 && h("div", "Plan as of ", clock(task.updatedAt))),
           caveats(approvalOf(task)),
           task.planCount ? plan(task) : h("p.none", "No plan is known: the task goes on past this hold."),
           task.undo && h(task.undo.extent === "full" ? "p.muted" : "p.notice", `This ${task.undo.message}.`))),
