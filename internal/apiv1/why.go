@@ -60,6 +60,10 @@ type RuleWork struct {
 	Node     Node `json:"node"`
 	// Blockers are what the node's first children are about.
 	Blockers []events.Blocker `json:"blockers,omitempty"`
+	// BlockerCount counts all that the rule waits for, and Held those of them that each finalizer holds,
+	// where that is known.
+	BlockerCount int            `json:"blockerCount,omitempty"`
+	Held         map[string]int `json:"held,omitempty"`
 	// Releasable lists the finalizers that the task could be told to force off its blockers.
 	Releasable []string `json:"releasable,omitempty"`
 	// Skippable is set if giving the task up is a way out.

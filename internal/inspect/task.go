@@ -59,7 +59,10 @@ func standing(t *apiv1.Task) string {
 }
 
 func (c Case) task(t *apiv1.Task) apiv1.RuleWork {
-	work := apiv1.RuleWork{Rule: t.Rule, Blockers: t.Blockers[:min(len(t.Blockers), maxListed)]}
+	work := apiv1.RuleWork{Rule: t.Rule, Blockers: t.Blockers[:min(len(t.Blockers), maxListed)], BlockerCount: t.BlockerCount}
+	if len(t.Holders) > 0 || t.BlockerCount == len(t.Blockers) {
+		work.Held = countHeld(t.AllHolders())
+	}
 	n := &work.Node
 	*n = explain.Node(apiv1.NodeTask, "task %s of rule %s is %s", t.ID, t.Rule, standing(t))
 	n.Task = t.ID
@@ -87,6 +90,14 @@ func (c Case) task(t *apiv1.Task) apiv1.RuleWork {
 		work.Releasable, work.Skippable = releasable(t), true
 	}
 	return work
+}
+
+func countHeld(holders []apiv1.Holder) map[string]int {
+	held := map[string]int{}
+	for _, holder := range holders {
+		held[holder.Finalizer] = holder.Count
+	}
+	return held
 }
 
 // remedies returns the command that would move a task on, unless it only waits.

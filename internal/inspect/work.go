@@ -75,14 +75,14 @@ func (c Case) withoutTask(ctx context.Context, r *rule.Rule) (work apiv1.RuleWor
 		a := c.Attempt(r)
 		a.Live, a.Owner = c.Live, r.Describe(c.Live)
 		plan := c.run(ctx, r, a, nil)
-		work = remaining(r, plan)
+		work = remaining(r, plan, string(c.Live.UID))
 		busy = len(plan.Changes())+len(work.Blockers) > 0
 	}
 	return work, busy
 }
 
 // remaining describes a rule's work from a dry run, for want of a task.
-func remaining(r *rule.Rule, plan RulePlan) apiv1.RuleWork {
+func remaining(r *rule.Rule, plan RulePlan, ownerUID string) apiv1.RuleWork {
 	n := note("rule %s has %s left to make", r.Name, text.Count(len(plan.Changes()), "change"))
 	if plan.State != apiv1.Done && plan.Error == "" {
 		n.Text += ", and would then be " + string(plan.State) + ": " + plan.Message
@@ -103,7 +103,10 @@ func remaining(r *rule.Rule, plan RulePlan) apiv1.RuleWork {
 		run += " --preset " + r.Preset
 	}
 	n.Children = append(n.Children, note("no server was found that does this work; %q is one", run))
-	return apiv1.RuleWork{Rule: r.Name, Node: n, Blockers: waitedFor[:min(len(waitedFor), maxListed)]}
+	return apiv1.RuleWork{
+		Rule: r.Name, Node: n, Blockers: waitedFor[:min(len(waitedFor), maxListed)],
+		BlockerCount: len(waitedFor), Held: countHeld(apiv1.HoldersOf(waitedFor, ownerUID)),
+	}
 }
 
 // surroundings returns what concerns the object without being part of it.

@@ -64,6 +64,8 @@ rules:
 	b.count("dialog", 0)
 	b.press("main", owner.Name)
 
+	b.see(card("Why"), "Cause: 21 objects wait for finalizer "+lab.AgentFinalizer)
+
 	// The finalizer is only on blockers that the task does not list.
 	b.press(".heading", "Release "+late)
 	b.see("dialog", "off 10 objects?", addOns[21].String(), addOns[30].String())

@@ -46,6 +46,8 @@ type cause struct {
 	count     int
 	// more is set if objects that were not looked into may wait for it too.
 	more bool
+	// total is the most objects that one rule has counted for the finalizer, and shared how many of those are in count.
+	total, shared int
 }
 
 // findings gathers the causes and the fixes while the chains are followed. It reads nothing.
@@ -87,6 +89,31 @@ func (f *findings) sampled(before []cause) {
 	for i, c := range f.causes {
 		if c.finalizer == "" && (i >= len(before) || c.count > before[i].count) {
 			f.causes[i].more = true
+		}
+	}
+}
+
+// tally completes the causes that the first of a rule's blockers have added to. held counts
+// all of its blockers by finalizer, as far as that is known.
+func (f *findings) tally(before []cause, followed []events.Blocker, held map[string]int) {
+	for i := range f.causes {
+		c := &f.causes[i]
+		added := c.count
+		if i < len(before) {
+			added -= before[i].count
+		}
+		carrying := 0
+		for _, blocker := range followed {
+			if slices.Contains(blocker.Finalizers, c.finalizer) {
+				carrying++
+			}
+		}
+		switch total := held[c.finalizer]; {
+		case added == 0:
+		case total == 0 || added < carrying: // Then the finalizer does not tell what the others wait for.
+			c.more = true
+		case total > c.total:
+			c.total, c.shared = total, carrying
 		}
 	}
 }
@@ -177,10 +204,12 @@ func (f *findings) ordered() (fixes []fix) {
 func (f *findings) conclusion() (nodes []apiv1.Node) {
 	for _, c := range f.causes {
 		subject := c.first.String() + " waits"
-		if c.count > 1 {
-			subject = text.Count(c.count, "object") + " wait"
+		// Objects that were reached in another way may or may not be among a rule's.
+		count, more := max(c.count, c.total), c.more || c.total > 0 && c.count > c.shared
+		if count > 1 {
+			subject = text.Count(count, "object") + " wait"
 		}
-		if c.more {
+		if more {
 			subject = "at least " + subject
 		}
 		nodes = append(nodes, Node(apiv1.NodeCause, "%s for %s", subject, c.what))

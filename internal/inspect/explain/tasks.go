@@ -33,8 +33,12 @@ func (e *Explainer) rules(ctx context.Context, rules []apiv1.RuleWork) (nodes []
 	for _, rule := range rules {
 		node := rule.Node
 		node.Children = slices.Clone(node.Children)
-		for i, blocker := range rule.Blockers[:min(len(rule.Blockers), len(node.Children), samples)] {
+		before, followed := slices.Clone(e.causes), rule.Blockers[:min(len(rule.Blockers), len(node.Children), samples)]
+		for i, blocker := range followed {
 			node.Children[i].Children = e.blocker(ctx, blocker)
+		}
+		if max(rule.BlockerCount, len(rule.Blockers)) > len(followed) {
+			e.tally(before, followed, rule.Held)
 		}
 		node.Children = e.takeAdvice(node.Children)
 		nodes = append(nodes, node)
