@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/safety/policy"
 	"github.com/sexton-hq/sexton/internal/text"
 )
@@ -38,10 +39,17 @@ type Situation struct {
 	// BrakesUnknown says that those of the task's own hub could not be read.
 	PausedOn      []string
 	BrakesUnknown bool
+	// Unpaused are the types that the rule uses on none of those hubs.
+	Unpaused []string
 	// NeedsApproval says that a hold which lasts, or an open breaker, stands before the task's next delete.
 	NeedsApproval bool
 	// Superseded says that a newer object has had the owner's name.
 	Superseded bool
+}
+
+// mayBePaused reports whether a blocker may be on one of the hubs in PausedOn.
+func (s Situation) mayBePaused(b events.Blocker) bool {
+	return !slices.Contains(s.Unpaused, b.Resource)
 }
 
 // ActionsIn returns the commands that the task accepts, the likeliest first.
@@ -214,7 +222,7 @@ func (t *Task) hindered(action Action, s Situation) Action {
 	case t.SkippedBy != "" && action.Verb != VerbRetry:
 		return idle(t.SkippedBy + " has skipped the task, so it does no more work unless someone retries it.")
 	case action.Idle || len(s.PausedOn) == 0 || t.DryRun:
-	case action.Verb == VerbRelease && slices.Contains(s.PausedOn, t.Hub):
+	case action.Verb == VerbRelease && (slices.Contains(s.PausedOn, t.Hub) || slices.ContainsFunc(action.Holder.Objects, s.mayBePaused)):
 		return idle(paused)
 	default:
 		action.Caveats = append(action.Caveats, paused)

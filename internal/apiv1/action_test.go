@@ -14,7 +14,7 @@ func taskIn(state State, reason string) *Task {
 	return &Task{
 		ID: "t", Hub: "eu", Rule: "ocm", Owner: events.Object{Ref: events.Ref{Kind: "Tenant", UID: "o"}, DeletingAt: deleted},
 		TaskStatus: TaskStatus{State: state, Reason: reason, BlockerCount: 1, Blockers: []events.Blocker{
-			{Ref: events.Ref{UID: "b"}, Since: deleted, Finalizers: []string{"example.com/agent"}},
+			{Ref: events.Ref{Resource: "configmaps", UID: "b"}, Since: deleted, Finalizers: []string{"example.com/agent"}},
 		}},
 	}
 }
@@ -29,9 +29,12 @@ func TestActionsSayWhatTheyWouldDo(t *testing.T) {
 		// offered are the actions that are not idle.
 		offered, says string
 	}{
-		"waiting":              {taskIn(Waiting, ""), Situation{}, "release retry skip", "from 1 object"},
-		"waiting in a pause":   {taskIn(Waiting, ""), paused, "retry skip", "keeps sexton.dev/ocm, until the pause is lifted"},
-		"another hub's pause":  {taskIn(Waiting, ""), Situation{PausedOn: []string{"us"}}, "release retry skip", "paused on hub us"},
+		"waiting":             {taskIn(Waiting, ""), Situation{}, "release retry skip", "from 1 object"},
+		"waiting in a pause":  {taskIn(Waiting, ""), paused, "retry skip", "keeps sexton.dev/ocm, until the pause is lifted"},
+		"another hub's pause": {taskIn(Waiting, ""), Situation{PausedOn: []string{"us"}}, "retry skip", "paused on hub us"},
+		"a pause of other types": {
+			taskIn(Waiting, ""), Situation{PausedOn: []string{"us"}, Unpaused: []string{"configmaps"}}, "release retry skip", "paused on hub us",
+		},
 		"held by a pause":      {taskIn(Held, policy.Paused), paused, "skip", "goes on by itself"},
 		"skipped in a pause":   {skipped, paused, "retry", "undoes the skip by ann"},
 		"held by a breaker":    {taskIn(Held, policy.BreakerOpen), Situation{NeedsApproval: true}, "approve skip", "stays held until"},

@@ -69,6 +69,10 @@ type Task struct {
 	// Actions are the commands that it accepts now, and Left is what a skip has left behind. A list leaves both out.
 	Actions []Action `json:"actions,omitempty"`
 	Left    *Remains `json:"left,omitempty"`
+	// Refusal says why the caller may give it no command but a skip. A list leaves it out.
+	Refusal string `json:"refusal,omitempty"`
+	// Hidden says that its details are left out, as its rule reaches a hub that the caller may not see.
+	Hidden bool `json:"hidden,omitempty"`
 	// ApprovedBy names the token that approved it. No budget applies from then on.
 	ApprovedBy string    `json:"approvedBy,omitempty"`
 	CreatedAt  time.Time `json:"createdAt"`

@@ -100,6 +100,9 @@ func approve(
 		switch {
 		case err != nil && named:
 			return err
+		case t.Refusal != "":
+			say(cmd.ErrOrStderr(), "Leaving out task %s: %s.", t.ID, t.Refusal)
+			continue
 		case action.Idle && !named:
 			say(cmd.ErrOrStderr(), "Leaving out task %s. %s", t.ID, action.Effect)
 			continue

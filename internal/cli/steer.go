@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"time"
@@ -140,6 +141,9 @@ func steerCommand(cmd *cobra.Command, result string, show func(*apiv1.Client, []
 // actionOf returns what the server says that a command would do. If it lists no such action, the task
 // itself says why it is refused, or what it does on a server that is too old to tell.
 func actionOf(t *apiv1.Task, verb apiv1.Verb, finalizer string) (apiv1.Action, error) {
+	if t.Refusal != "" && verb != apiv1.VerbSkip {
+		return apiv1.Action{}, fmt.Errorf("you may not %s task %s: %s", verb, t.ID, t.Refusal)
+	}
 	for _, action := range t.Actions {
 		if action.Verb == verb && (action.Holder == nil || action.Holder.Finalizer == finalizer) {
 			return action, nil

@@ -117,6 +117,8 @@ func (c Case) remedies(t *apiv1.Task) []apiv1.Node {
 		return orSkip(advice("to end the delay", "sexton", "run-now", t.ID))
 	case t.Reason == policy.Expiring:
 		return []apiv1.Node{advice("to keep it, move its date, or else", explain.Kubectl("label", t.Owner.Ref, policy.ProtectLabel+"=true")...)}
+	case t.Reason == policy.Paused && t.Hidden && !c.pausedHere(t):
+		return []apiv1.Node{advice("the pause is not on hub " + t.Hub + "; ask an admin of the other hubs that the rule changes to lift it")}
 	case t.Reason == policy.Paused:
 		return []apiv1.Node{advice("to lift the pause", c.resumeCommand(t)...)}
 	case t.Reason == policy.Protected && t.Gone == nil:
@@ -135,6 +137,16 @@ func (c Case) remedies(t *apiv1.Task) []apiv1.Node {
 		return orSkip(advice(purpose, "sexton", "approve", t.ID))
 	}
 	return nil
+}
+
+// pausedHere reports whether a pause on the task's own hub stops its rule, or the rule that implies it.
+func (c Case) pausedHere(t *apiv1.Task) bool {
+	pauses := c.Server.Hub.Brakes.Pauses
+	_, paused := pauses[apiv1.EveryRule]
+	for r := c.Rules.Get(t.Rule); r != nil && !paused; r = r.Parent {
+		_, paused = pauses[r.Name]
+	}
+	return paused
 }
 
 // resumeCommand lifts the pause that holds a task, which may be that of a hub where it makes changes.

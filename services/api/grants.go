@@ -63,6 +63,14 @@ func (c caller) as(needed role) (caller, error) {
 	return c, nil
 }
 
+// viewing returns the caller with every hub that they may see, whatever role the request needs.
+func (c caller) viewing() caller {
+	if widened, err := c.as(viewer); err == nil {
+		return widened
+	}
+	return c
+}
+
 // refusedOn says why the caller may not use a hub for this request.
 func (c caller) refusedOn(hubName string) error {
 	if held, found := c.grants.on(hubName); found {

@@ -39,11 +39,20 @@ func (a *api) unseen(who caller, hubName, ruleName string, recorded []string) []
 
 // mayCause refuses a caller who would set off changes on a hub that is not theirs.
 func (a *api) mayCause(who caller, hubName, ruleName string, recorded []string) error {
-	if unseen := a.unseen(who, hubName, ruleName, recorded); len(unseen) > 0 {
-		return apiv1.Errorf(http.StatusForbidden, "rule %s also changes hub %s, which %s may not use",
-			ruleName, unseen[0], who)
+	unseen := a.unseen(who, hubName, ruleName, recorded)
+	if len(unseen) == 0 {
+		return nil
 	}
-	return nil
+	if held, found := who.grants.on(unseen[0]); found {
+		return apiv1.Errorf(http.StatusForbidden, "rule %s also changes hub %s, where %s has the role %s, and this needs %s",
+			ruleName, unseen[0], who, held, who.role)
+	}
+	return apiv1.Errorf(http.StatusForbidden, "rule %s also changes a hub that %s may not use", ruleName, who)
+}
+
+// onlySkip returns the actions that are left to a caller whom mayCause refuses.
+func onlySkip(actions []apiv1.Action) []apiv1.Action {
+	return slices.DeleteFunc(slices.Clone(actions), func(a apiv1.Action) bool { return a.Verb != apiv1.VerbSkip })
 }
 
 // shownTask returns a task without what it says of hubs that the caller may not use.
@@ -55,8 +64,7 @@ func (a *api) shownTask(who caller, t *apiv1.Task) *apiv1.Task {
 	shown := *t
 	shown.Message, shown.Warning, shown.LastError = hiddenMessage, "", ""
 	shown.Blockers, shown.Kept, shown.Holders = []events.Blocker{}, nil, nil
-	// Such a caller may only skip the task.
-	shown.Actions = slices.DeleteFunc(slices.Clone(t.Actions), func(a apiv1.Action) bool { return a.Verb != apiv1.VerbSkip })
+	shown.Hidden, shown.Actions = true, onlySkip(t.Actions)
 	shown.Commands = slices.Clone(t.Commands)
 	for i := range shown.Commands {
 		shown.Commands[i].Finalizer = ""

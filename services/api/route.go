@@ -183,8 +183,8 @@ func (a *api) explainMissingTask(r *request, err error) error {
 		return err
 	}
 	id := cmp.Or(r.PathValue("id"), r.param("task"))
-	if viewing, refusal := r.caller.as(viewer); refusal == nil && id != "" {
-		record, missing := a.findTask(&request{Request: r.Request, caller: viewing}, id)
+	if id != "" {
+		record, missing := a.findTask(&request{Request: r.Request, caller: r.caller.viewing()}, id)
 		if missing == nil && !r.caller.sees(record.Hub) {
 			return r.caller.refusedOn(record.Hub)
 		}

@@ -84,7 +84,7 @@ func steer[Body any](a *api, verb apiv1.Verb, summary string, build func(order, 
 		if err != nil {
 			return nil, err
 		}
-		return a.shownTask(r.caller, t), nil
+		return a.shownTask(r.caller.viewing(), t), nil
 	})
 }
 

@@ -1,9 +1,12 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
@@ -24,6 +27,13 @@ func (a *api) getTask(r *request) (*apiv1.Task, error) {
 	t, situation := record.View(), a.situationOf(r.Context(), record)
 	t.Undo, t.Left = a.undoOf(r.Context(), record), record.Left
 	t.Followers, t.Finalizer, t.Actions = situation.Followers, situation.Finalizer, t.ActionsIn(situation)
+	steering := r.caller
+	if asAdmin, err := r.caller.as(admin); err == nil && asAdmin.sees(t.Hub) {
+		steering = asAdmin
+	}
+	if err := a.mayCause(steering, t.Hub, t.Rule, t.OtherHubs); err != nil {
+		t.Refusal, t.Actions = err.Error(), onlySkip(t.Actions)
+	}
 	return a.shownTask(r.caller, t), nil
 }
 
@@ -58,6 +68,7 @@ func (a *api) situationOf(ctx context.Context, t *task.Record) apiv1.Situation {
 			s.BrakesUnknown, breakerOpen = err != nil, stopsRule(brakes.Breakers, own)
 		}
 	}
+	s.Unpaused = unpausedTypes(own, t.Hub, s.PausedOn)
 	approved := own != nil && t.Approval.Under(own.WorkDigest).By != ""
 	s.NeedsApproval = !approved && !t.DryRun && (t.Gate != nil || breakerOpen && !t.Charged)
 	if t.Gone != nil {
@@ -67,6 +78,21 @@ func (a *api) situationOf(ctx context.Context, t *task.Record) apiv1.Situation {
 			(slices.Contains(row.Value.Earlier, t.Owner.UID) || row.Value.Object.CreatedAt.After(t.Owner.CreatedAt))
 	}
 	return s
+}
+
+// unpausedTypes returns the types that a rule, which may be nil, uses on none of the paused hubs.
+func unpausedTypes(r *rule.Rule, hubName string, pausedOn []string) []string {
+	if r == nil {
+		return nil
+	}
+	used, paused := sets.New[string](), sets.New[string]()
+	for _, use := range r.Action.Uses {
+		used.Insert(use.Resource.String())
+		if slices.Contains(pausedOn, cmp.Or(use.Hub, hubName)) {
+			paused.Insert(use.Resource.String())
+		}
+	}
+	return sets.List(used.Difference(paused))
 }
 
 // stopsRule reports whether one of the stops is a rule's, or that of the rule which implies it.

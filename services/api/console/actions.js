@@ -20,7 +20,7 @@ import { worded } from "./words.js";
  * @property {boolean} [idle]
  * @property {boolean} [wholesale]
  * @property {string} expect
- * @typedef {{id: string, hub: string, rule: string, state: string, owner: Blocker, actions?: Action[]} & Record<string, any>} Task
+ * @typedef {{id: string, hub: string, rule: string, state: string, owner: Blocker, actions?: Action[], refusal?: string, hidden?: boolean} & Record<string, any>} Task
  */
 
 const kinds = {
@@ -67,7 +67,9 @@ export function taskActions(task) {
 export function idleActions(task) {
   const byCause = Map.groupBy(actionsOf(task).filter((action) => action.idle), (action) => action.effect);
   const labels = (actions) => [...new Set(actions.map((action) => kinds[action.verb].label))].join(" or ");
-  return byCause.size > 0 && h("div.idle.muted", [...byCause].map(([effect, actions]) => h("p", `No ${labels(actions)} for now. ${effect}`)));
+  const lines = [...byCause].map(([effect, actions]) => `No ${labels(actions)} for now. ${effect}`);
+  if (task.refusal && maySteer(task.hub)) lines.unshift(`You may not approve, release, retry or run this task: ${task.refusal}.`);
+  return lines.length > 0 && h("div.idle.muted", lines.map((line) => h("p", line)));
 }
 
 const steer = (task, action, body) => post(`${taskPath(task.id)}/${action.verb}`, { ...body, expect: action.expect });

@@ -167,9 +167,13 @@ function receipts(task, all, page, turnTo) {
   const forced = all.filter((r) => r.forced).length;
   const start = page * receiptsPerPage;
   const shown = all.slice(start, start + receiptsPerPage);
-  const note = all.length < task.changes ? `the latest ${number(all.length)} of ${count(task.changes, "change")}` : count(all.length, "change");
+  const partial = all.length < task.changes;
+  const note = partial ? `${task.hidden ? "" : "the latest "}${number(all.length)} of ${count(task.changes, "change")}` : count(all.length, "change");
   return card("Receipts", all.length > 0 && [forced > 0 && badge(`${number(forced)} forced`, "bad"), note],
-    all.length ? h("ul.lines", shown.map(signed).map(receipt)) : h("p.none", task.changes ? "The log no longer has them." : "Nothing has been changed."),
+    all.length > 0 && h("ul.lines", shown.map(signed).map(receipt)),
+    partial && task.hidden
+      ? h("p.none", "Receipts of changes on a hub that you may not use are hidden from you.")
+      : !all.length && h("p.none", task.changes ? "The log no longer has them." : "Nothing has been changed."),
     (page > 0 || all.length > receiptsPerPage) &&
       h("footer",
         h("span.muted", `${number(start + 1)} to ${number(start + shown.length)}`),

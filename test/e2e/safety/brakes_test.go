@@ -74,9 +74,9 @@ func TestRule16ATokenSeesAndCausesOnlyWhatHappensOnItsHubs(t *testing.T) {
 		"/v1/scan": fmt.Sprintf(`{"cluster": %q, "rule": "tenants", "scannedAt": "2100-01-01T00:00:00Z",
 			"owner": {"resource": "tenants.example.com", "name": "anything"}}`, clusterUID),
 	} {
-		s.Call(euToken, "POST", route, body).Expect(403, "also changes hub us")
+		s.Call(euToken, "POST", route, body).Expect(403, "also changes a hub that")
 	}
-	s.Call(euToken, "POST", "/v1/replay?since=1h", "").Expect(200, "also changes hub us")
+	s.Call(euToken, "POST", "/v1/replay?since=1h", "").Expect(200, "also changes a hub that")
 	for _, route := range []string{"/v1/tasks", path, "/v1/events", "/v1/why?task=" + strings.TrimPrefix(path, "/v1/tasks/")} {
 		if said := s.Call(euToken, "GET", route, "").Expect(200, owner.Name).Body; strings.Contains(said, held.Name) {
 			t.Errorf("%s shows the other hub's object: %s", route, said)

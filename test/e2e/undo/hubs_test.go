@@ -50,7 +50,7 @@ rules:
 		s.Call(token, http.MethodPost, "/v1/tasks/"+done.ID+"/undo", "{}").Expect(status)
 	}
 	for _, query := range []string{"rule=tenants&since=1h", "resource=tenants&name=" + owner.Name} {
-		s.Call("a-token-for-eu-alone", http.MethodGet, "/v1/snapshots?"+query, "").Expect(http.StatusForbidden, "also changes hub us")
+		s.Call("a-token-for-eu-alone", http.MethodGet, "/v1/snapshots?"+query, "").Expect(http.StatusForbidden, "also changes a hub that")
 		s.Call("a-token-for-both-hubs", http.MethodGet, "/v1/snapshots?"+query, "").Expect(http.StatusOK, `"part":`)
 	}
 
