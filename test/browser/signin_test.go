@@ -180,9 +180,18 @@ func signInWithTheHubsToken(s *site, b *tab) {
 	b.press(".sign-in", "Sign in")
 	b.see(".user", user.Actor, "viewer")
 
-	s.eu.Gateway.Fail(http.StatusServiceUnavailable, lab.Match(http.MethodPost, "/tokenreviews"))
-	s.reload(fmt.Sprintf(config, ", audiences: [sexton]")) // The replicas then forget what the hub has said.
-	b.visit("/")
-	b.see(".sign-in .error", "only static tokens work")
+	loadWhileAway := func(more string) {
+		s.eu.Gateway.Fail(http.StatusServiceUnavailable, lab.Match(http.MethodPost, "/tokenreviews"))
+		s.reload(fmt.Sprintf(config, more)) // The replicas then forget what the hub has said.
+		b.visit("/")
+		b.see(".sign-in .error", "only static tokens work", "Trying your session again")
+	}
+	loadWhileAway(", audiences: [sexton]")
+	s.reload(fmt.Sprintf(config, ""))
+	s.eu.Gateway.Intercept(nil)
+	b.see(".user", user.Actor)
+	b.count(".sign-in", 0)
+
+	loadWhileAway(", audiences: [other]")
 	b.signIn(admin).see(".user", "on-call")
 }

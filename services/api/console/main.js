@@ -8,7 +8,7 @@ import { go, link, refresh, toast } from "./nav.js";
 import { needs, overviewPage } from "./overview.js";
 import { button, clock, empty, number, sentence } from "./parts.js";
 import { session } from "./session.js";
-import { logo, signInForm } from "./signin.js";
+import { logo, sessionComplaint, signInForm } from "./signin.js";
 import { stuckPage } from "./stuck.js";
 import { taskPage } from "./task.js";
 import { tasksPage } from "./tasks.js";
@@ -30,6 +30,8 @@ let again = false;
 let drawn = false;
 /** @type {{scroll?: number, focus?: string} | undefined} */
 let arrival;
+/** @type {string | null} What the sign-in page has last said about the session. */
+let complained = null;
 
 /** @returns {object} A page for the address, which has loaded nothing yet. */
 function makePage() {
@@ -155,8 +157,12 @@ function showSignIn(notice) {
   document.querySelector("dialog")?.close();
   render(top);
   render(banner);
-  if (main.querySelector(".sign-in")) return;
-  signInForm(main, notice, () => open()); // Afresh: the next person may see less than the last one.
+  if (session.unchecked) timer = setTimeout(load, document.hidden ? hiddenInterval : interval);
+  // A form that is there stays, with what has been typed and what was said about that.
+  const complaint = main.querySelector(".sign-in .error");
+  if (!complaint) signInForm(main, notice, () => open()); // Afresh: the next person may see less than the last one.
+  else if (complained !== sessionComplaint()) render(complaint, sessionComplaint() ?? "Your session has ended. Sign in again.");
+  complained = sessionComplaint();
 }
 
 history.scrollRestoration = "manual"; // The browser would scroll before the rows have come.

@@ -26,14 +26,16 @@ export const session = {
   user: null,
   /** @type {string|null} Why the session that the browser has is of no use. */
   refusal: null,
+  /** Whether the refusal may pass by itself, as the hub that checks the session is away. */
+  unchecked: false,
   async check() {
     try {
       this.user = await get(sessionPath);
-      this.refusal = null;
+      [this.refusal, this.unchecked] = [null, false];
     } catch (error) {
       // Someone who has lost their role, or whose hub is away, needs the sign-in page to get in another way.
       const useless = error.status === 403 || (error.status === 503 && !this.user && (await this.ways().catch(() => ({}))).hubSession);
-      this.refusal = useless ? error.message : null;
+      [this.refusal, this.unchecked] = useless ? [error.message, error.passing] : [null, false];
       throw useless ? new Problem(401, error.message) : error;
     }
   },

@@ -9,6 +9,9 @@ export const logo = () => h("img", { src: "/console/assets/icon.svg", alt: "" })
 
 const retryAfter = 1500;
 
+/** @returns {string | null} What is wrong with the session that the browser has. */
+export const sessionComplaint = () => session.refusal && `${sentence(session.refusal)}.${session.unchecked ? " Trying your session again." : ""}`;
+
 /**
  * @param {HTMLElement} main
  * @param {string|null|undefined} notice
@@ -16,7 +19,7 @@ const retryAfter = 1500;
  */
 export function signInForm(main, notice, signedIn) {
   const token = h("input", { id: "token", type: "password", required: true, autocomplete: "current-password" });
-  const complaint = h("p.error", { role: "alert" }, session.refusal ? `${sentence(session.refusal)}.` : notice);
+  const complaint = h("p.error", { role: "alert" }, sessionComplaint() ?? notice);
   const provider = h("div.provider");
   const submit = h("button.primary", "Sign in");
   const hint = h("p.muted", tokenHint({}));
