@@ -48,6 +48,17 @@ type Resumed struct {
 	Remaining []Brake `json:"remaining"`
 	// Digest stands for both lists.
 	Digest string `json:"digest"`
+	// Elsewhere lists the lifted pauses that go on beyond the hubs in those lists. Such a pause has no EveryHub in Lifted.
+	Elsewhere []PauseElsewhere `json:"elsewhere,omitempty"`
+}
+
+// PauseElsewhere is what is left of a pause that a resume lifts on only some of its hubs.
+type PauseElsewhere struct {
+	ID   string `json:"id"`
+	Rule string `json:"rule"`
+	// Hubs has only those that the caller may see. NewHubs says that a hub which is added is still paused.
+	Hubs    []string `json:"hubs,omitempty"`
+	NewHubs bool     `json:"newHubs,omitempty"`
 }
 
 // Orphan is the body of POST /v1/scan: an owner that a scan found missing.

@@ -5,6 +5,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -120,6 +121,16 @@ func printResumed(out io.Writer, resumed apiv1.Resumed, dryRun bool) {
 	}
 	printEach(out, lifted, resumed.Lifted)
 	printEach(out, stays, resumed.Remaining)
+	for _, rest := range resumed.Elsewhere {
+		var places []string
+		if len(rest.Hubs) > 0 {
+			places = append(places, text.List(rest.Hubs, 10))
+		}
+		if rest.NewHubs {
+			places = append(places, "any new hub")
+		}
+		say(out, "The pause %s stays on %s.", rest.ID, strings.Join(places, ", and on "))
+	}
 }
 
 // printEach gives a pause one line, however many hubs it covers.

@@ -42,8 +42,15 @@ func (a *api) resume(r *request, scope apiv1.Scope) (apiv1.Status, error) {
 	if err != nil {
 		return apiv1.Status{}, err
 	}
-	shown := func(b apiv1.Brake) bool { return r.caller.sees(b.Hub) && knowsOf(r.caller, plan.rules, b.Rule) }
-	resumed := plan.outcome(shown)
+	viewing := r.caller.viewing()
+	shown := func(b apiv1.Brake) bool {
+		who := viewing
+		if plan.asks(b) {
+			who = r.caller
+		}
+		return who.sees(b.Hub) && knowsOf(who, plan.rules, b.Rule)
+	}
+	resumed := withElsewhere(plan.outcome(shown), a.brakesBeyond(r.Context(), plan), viewing)
 	switch {
 	case scope.Digest != "" && scope.Digest != resumed.Digest:
 		return apiv1.Status{}, apiv1.Errorf(http.StatusConflict, "nothing was lifted, as the brakes have changed since "+
@@ -182,6 +189,54 @@ func (p *resumption) outcome(shown func(apiv1.Brake) bool) apiv1.Resumed {
 		}
 	}
 	resumed.Digest = hex.EncodeToString(digest.Sum(nil)[:12])
+	return resumed
+}
+
+// brakesBeyond returns the brakes that a resume does not lift, on every hub that is served.
+func (a *api) brakesBeyond(ctx context.Context, plan *resumption) []apiv1.Brake {
+	brakes := slices.Clone(plan.brakes)
+	for _, name := range a.state().Served {
+		if slices.Contains(plan.names, name) {
+			continue
+		}
+		// A hub whose brakes cannot be read must not keep another from being resumed.
+		if state, err := a.Brakes.Read(ctx, name); err == nil {
+			brakes = append(brakes, state.Records(name, plan.rules)...)
+		}
+	}
+	return slices.DeleteFunc(brakes, plan.lifts)
+}
+
+// withElsewhere adds where the lifted pauses go on. A new hub inherits a pause for as long as any hub has it.
+func withElsewhere(resumed apiv1.Resumed, staying []apiv1.Brake, who caller) apiv1.Resumed {
+	done := sets.New[string]()
+	for i, lifted := range resumed.Lifted {
+		if lifted.Kind != apiv1.KindPause {
+			continue
+		}
+		hubs, newHubs := sets.New[string](), false
+		for _, b := range staying {
+			if b.ID != lifted.ID {
+				continue
+			}
+			newHubs = newHubs || b.EveryHub
+			if who.sees(b.Hub) {
+				hubs.Insert(b.Hub)
+			}
+		}
+		resumed.Lifted[i].EveryHub = lifted.EveryHub && !newHubs
+		for _, b := range resumed.Remaining {
+			if b.ID == lifted.ID {
+				hubs.Delete(b.Hub)
+				newHubs = newHubs && !b.EveryHub
+			}
+		}
+		if !done.Has(lifted.ID) && (newHubs || len(hubs) > 0) {
+			rest := apiv1.PauseElsewhere{ID: lifted.ID, Rule: lifted.Rule, Hubs: sets.List(hubs), NewHubs: newHubs}
+			resumed.Elsewhere = append(resumed.Elsewhere, rest)
+		}
+		done.Insert(lifted.ID)
+	}
 	return resumed
 }
 

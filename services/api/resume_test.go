@@ -47,3 +47,29 @@ func TestAResumeNamesWhatItLiftsAndWhatStays(t *testing.T) {
 		digests[got.Digest] = true
 	}
 }
+
+func TestAResumeSaysWhereALiftedPauseGoesOn(t *testing.T) {
+	on := func(hubs ...string) (brakes []apiv1.Brake) {
+		for _, name := range hubs {
+			brakes = append(brakes, apiv1.Brake{ID: "all", Kind: apiv1.KindPause, Hub: name, Rule: "*", EveryHub: true})
+		}
+		return brakes
+	}
+	for name, c := range map[string]struct {
+		sees               []string
+		staying, remaining []apiv1.Brake
+		everyHub           bool
+		elsewhere          string
+	}{
+		"lifted everywhere":    {everyHub: true, elsewhere: "[]"},
+		"another pause stays":  {staying: []apiv1.Brake{{ID: "other", Hub: "us"}}, everyHub: true, elsewhere: "[]"},
+		"a viewer of us":       {sees: []string{"eu", "us"}, staying: on("us", "asia"), elsewhere: "[{all * [us] true}]"},
+		"a user of eu alone":   {sees: []string{"eu"}, staying: on("us"), elsewhere: "[{all * [] true}]"},
+		"listed as in the way": {staying: on("us"), remaining: on("us"), elsewhere: "[]"},
+	} {
+		got := withElsewhere(apiv1.Resumed{Lifted: on("eu"), Remaining: c.remaining}, c.staying, caller{hubs: c.sees})
+		if got.Lifted[0].EveryHub != c.everyHub || fmt.Sprint(got.Elsewhere) != c.elsewhere {
+			t.Errorf("%s: %+v", name, got)
+		}
+	}
+}

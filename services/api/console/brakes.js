@@ -131,6 +131,14 @@ function section(title, brakes) {
 }
 
 /**
+ * Says where the lifted pauses go on.
+ * @param {{elsewhere?: {rule: string, hubs?: string[], newHubs?: boolean}[]}} resumed
+ * @returns {string[]}
+ */
+const stillPaused = ({ elsewhere = [] }) => [...new Set(elsewhere.map(({ rule, hubs, newHubs }) =>
+  `${sentence(ruleName(rule))} stays paused on ${[hubs && hubNames(hubs), newHubs && "any new hub"].filter(Boolean).join(", and on ")}.`))];
+
+/**
  * @param {Scope} scope
  * @returns {Promise<void>}
  */
@@ -155,13 +163,14 @@ export async function resume(scope) {
     body: [
       section("This lifts", lifted),
       section("This stays", remaining),
-      remaining.length ? h("p.notice", "Work that is covered by what stays is still stopped. Any other goes on at once.") : h("p", "Tasks that a pause holds go on at once."),
+      stillPaused(resumed).map((line) => h("p.notice", line)),
+      remaining.length ? h("p.notice", "Work that is covered by what stays is still stopped. Any other goes on at once.") : h("p", "Tasks that only these pauses hold go on at once."),
       lifted.some(({ kind }) => kind === "breaker") && h("p", "A closed breaker starts with its whole budget. The tasks that it caught stay held until someone approves them."),
     ],
     async act({ reason }) {
       const done = (await post("/v1/resume", { ...scope, reason, digest: resumed.digest })).resumed;
       const left = gather(done.remaining);
-      return `Lifted ${counted(gather(done.lifted))}.${left.length ? ` Work is still stopped by ${counted(left)}.` : ""}`;
+      return [`Lifted ${counted(gather(done.lifted))}.`, left.length > 0 && `Work is still stopped by ${counted(left)}.`, ...stillPaused(done)].filter(Boolean).join(" ");
     },
   });
 }
