@@ -2,7 +2,7 @@
 // whose effect has changed since it was shown.
 
 import { get, post, taskPath } from "./api.js";
-import { ask } from "./dialog.js";
+import { ask, Shortfall } from "./dialog.js";
 import { h, render } from "./dom.js";
 import { refresh, toast } from "./nav.js";
 import { age, button, clock, count, describe, more, number, object, plan, sentence, sum } from "./parts.js";
@@ -139,6 +139,18 @@ function release(task, action) {
 
 const approvalOf = (task) => task.actions?.find((action) => action.verb === "approve");
 
+/**
+ * Names a task as the dialog did, by its owner and not by its ID.
+ * @param {{task: Task, error: import("./api.js").Problem}} failed
+ * @returns {HTMLElement}
+ */
+function failure({ task, error }) {
+  const why = worded(error.message).replace(/^not possible: /, "").replaceAll(`task ${task.id}`, "the task");
+  return h("li",
+    h("span", object(task.owner), h("span.muted", ` · ${task.hub} · ${task.rule}`)),
+    h("span", sentence(why), error.status === 0 ? ", so it may or may not have been approved." : "."));
+}
+
 function approve(tasks, note) {
   async function act({ reason: comment }, { signal, progress }) {
     const failures = [];
@@ -147,13 +159,13 @@ function approve(tasks, note) {
       if (signal.aborted) break;
       if (tasks.length > 1) progress(`Approving ${number(sent + 1)} of ${number(tasks.length)}…`);
       const { reason, message, ruleDigest } = task;
-      await steer(task, approvalOf(task), { reason, message, ruleDigest, comment }).catch((error) => failures.push(error));
+      await steer(task, approvalOf(task), { reason, message, ruleDigest, comment }).catch((error) => failures.push({ task, error }));
       sent++;
     }
     const approved = `approved ${count(sent - failures.length, "task")}`;
     const stopped = sent < tasks.length ? `, and stopped with ${number(tasks.length - sent)} still held` : "";
-    if (failures.length === tasks.length) throw failures[0];
-    if (failures.length) throw new Error(`${approved}${stopped}; ${number(failures.length)} failed: ${failures[0].message}`);
+    if (failures.length && tasks.length === 1) throw failures[0].error;
+    if (failures.length) throw new Shortfall(sentence(`${approved}${stopped}; ${number(failures.length)} failed`), h("section.boxed", h("ul.lines.failures", failures.map(failure))));
     return sentence(`${approved}${stopped}.`);
   }
   ask({

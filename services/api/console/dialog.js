@@ -11,6 +11,18 @@ import { maySteer, session } from "./session.js";
  * @property {(text: string) => void} progress Shows how far it has come.
  */
 
+/** Thrown by an action of many steps that has ended with some of them failed. */
+export class Shortfall extends Error {
+  /**
+   * @param {string} summary
+   * @param {HTMLElement} details They take the question's place.
+   */
+  constructor(summary, details) {
+    super(summary);
+    this.details = details;
+  }
+}
+
 /**
  * Asks, and runs act once that is confirmed.
  * @param {object} question
@@ -50,6 +62,23 @@ export function ask({ title, body, verb, danger, focusReason, stoppable, act }) 
     cancel.focus();
   }
 
+  /** @param {Shortfall} shortfall */
+  function report({ message, details }) {
+    if (!dialog.open) return toast(`${message}.`);
+    const close = button("Close", dismiss, ".primary");
+    dialog.replaceChildren(
+      h("form", h("h2", { id: "question", role: "alert" }, message), h("div.body", details), h("footer", h("span.muted", { role: "status" }, "Finished"), close)));
+    close.focus();
+  }
+
+  /** @param {import("./api.js").Problem} error */
+  function complain(error) {
+    render(complaint, sentence(error.message), error.status === 0 ? ", so this may or may not have been done." : ".");
+    confirm.disabled = !error.passing || unwanted.signal.aborted;
+    setRunning(false);
+    if (!dialog.open) toast(complaint.textContent);
+  }
+
   async function onsubmit(event) {
     event.preventDefault();
     confirm.disabled = true;
@@ -58,10 +87,8 @@ export function ask({ title, body, verb, danger, focusReason, stoppable, act }) 
       toast(await act(Object.fromEntries(new FormData(event.target)), { signal: unwanted.signal, progress: (text) => render(note, text) }));
       dialog.close();
     } catch (error) {
-      render(complaint, sentence(error.message), error.status === 0 ? ", so this may or may not have been done." : ".");
-      confirm.disabled = !error.passing || unwanted.signal.aborted;
-      setRunning(false);
-      if (!dialog.open) toast(complaint.textContent);
+      if (error instanceof Shortfall) report(error);
+      else complain(error);
     }
     refresh();
   }
