@@ -1,9 +1,12 @@
 package apiv1
 
 import (
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
+	"github.com/sexton-hq/sexton/internal/text"
 )
 
 // Verb names a command that a person gives a task. Each of the first five is the last part of a route.
@@ -44,6 +47,31 @@ type Skip struct {
 	Steering
 	// Leaves, if given, is the count of the Remains that were shown. The skip is refused if there are more now.
 	Leaves *int `json:"leaves,omitempty"`
+	// Shown holds the UIDs of their Items. The skip is then also refused if other objects have taken their place.
+	Shown []string `json:"shown,omitempty"`
+}
+
+// Covers returns why a skip that leaves these remains would leave what its sender was not shown, or nil.
+// A list that has shrunk refuses nothing, or a task that is busy deleting could not be stopped.
+func (s Skip) Covers(now *Remains) error {
+	if s.Leaves == nil || now.Incomplete != "" {
+		return nil
+	}
+	if now.Count > *s.Leaves {
+		return fmt.Errorf("%w: the skip would leave %s, and not the %d that were shown; look again",
+			ErrWrongState, text.Count(now.Count, "object"), *s.Leaves)
+	}
+	var others []string
+	for _, item := range now.Items {
+		if item.UID != "" && !slices.Contains(s.Shown, item.UID) {
+			others = append(others, item.String())
+		}
+	}
+	// Those that were only counted may have moved up into the list.
+	if unlisted := max(*s.Leaves-len(s.Shown), 0); len(others) > unlisted {
+		return fmt.Errorf("%w: the skip would leave what was not shown: %s; look again", ErrWrongState, text.List(others, 3))
+	}
+	return nil
 }
 
 // Remains is what a skip leaves behind, and the answer of GET /v1/tasks/{id}/remains.

@@ -28,8 +28,8 @@ func addReasonFlag(cmd *cobra.Command) *string {
 type steered struct {
 	*apiv1.Task
 	action apiv1.Action
-	// leaves is how many objects a skip was shown to leave, if the list was whole.
-	leaves *int
+	// left is what a skip was shown to leave, if the list was whole.
+	left *apiv1.Remains
 }
 
 func retryCommand() *cobra.Command {
@@ -90,7 +90,7 @@ func skipCommand() *cobra.Command {
 			}
 			printRemains(out, "Stays behind", &left)
 			if left.Incomplete == "" {
-				tasks[i].leaves = &left.Count
+				tasks[i].left = &left
 			}
 		}
 		return "Skip " + text.Count(len(tasks), "task") + "?"
@@ -125,8 +125,11 @@ func steerCommand(cmd *cobra.Command, result string, show func(*apiv1.Client, []
 		}
 		for _, t := range tasks {
 			body := apiv1.Skip{Steering: steering(t.action, *reason, asks)}
-			if asks {
-				body.Leaves = t.leaves
+			if asks && t.left != nil {
+				body.Leaves = &t.left.Count
+				for _, item := range t.left.Items {
+					body.Shown = append(body.Shown, item.UID)
+				}
 			}
 			if _, err := apiv1.Post[apiv1.Task](cmd.Context(), client, taskPath(t.ID)+"/"+cmd.Name(), body); err != nil {
 				return err

@@ -51,11 +51,9 @@ type order struct {
 
 func (a *api) skipCommand(o order, body apiv1.Skip) (task.Expected, error) {
 	t := o.record
-	// A list that has shrunk refuses nothing, or a task that is busy deleting could not be stopped.
-	if body.Leaves != nil && !t.State.Ended() && len(a.unseen(o.caller, t.Hub, t.Rule, t.OtherHubs)) == 0 {
-		if now := a.remainsOf(o.Context(), t); now.Incomplete == "" && now.Count > *body.Leaves {
-			return task.Expected{}, fmt.Errorf("%w: a skip of task %s would leave %s, and not the %d that were shown; look again",
-				apiv1.ErrWrongState, t.ID, text.Count(now.Count, "object"), *body.Leaves)
+	if body.Leaves != nil && !t.State.Ended() && len(a.unseen(o.caller.viewing(), t.Hub, t.Rule, t.OtherHubs)) == 0 {
+		if err := body.Covers(a.remainsOf(o.Context(), t)); err != nil {
+			return task.Expected{}, fmt.Errorf("%w at task %s", err, t.ID)
 		}
 	}
 	skip := task.Skip{Actor: o.actor, Reason: reasonOf(body.Reason), RuleRemoved: o.situation.RuleRemoved}

@@ -112,19 +112,20 @@ export const shortfall = ({ incomplete }) => Boolean(incomplete) && h("p.notice"
 // The list is a help, and no condition: a skip must work when the hub does not answer.
 function skip(task, action) {
   const place = h("div.remains", h("p.muted", "Looking for what would stay behind…"));
-  let leaves;
+  /** @type {{leaves?: number, shown?: string[]}} */
+  let covered = {};
   get(`${taskPath(task.id)}/remains`)
     .catch((error) => ({ items: [], count: 0, incomplete: error.message }))
     .then((remains) => {
-      if (!remains.incomplete) leaves = remains.count;
+      if (!remains.incomplete) covered = { leaves: remains.count, shown: remains.items.map((item) => item.uid ?? "") };
       render(place,
         shortfall(remains),
         remains.count > 0 && h("section.boxed", h("h3", `${count(remains.count, "object")} would stay behind`), objectList(remains.items, remains.count)),
-        leaves === 0 && h("p", "Nothing would stay behind."));
+        covered.leaves === 0 && h("p", "Nothing would stay behind."));
     });
   ask({
     title: `Skip ${describe(task.owner)}?`, verb: "Skip the cleanup", danger: true, body: [effect(action), place],
-    act: ({ reason }) => steer(task, action, { reason, leaves }).then(({ state }) => (state === "skipped" ? "The task is skipped." : "The skip is recorded.")),
+    act: ({ reason }) => steer(task, action, { reason, ...covered }).then(({ state }) => (state === "skipped" ? "The task is skipped." : "The skip is recorded.")),
   });
 }
 
