@@ -28,6 +28,14 @@ type Client struct {
 	http *http.Client
 }
 
+// ExplainCutHeader, if "true", has a stream that is cut short end with a Cut. Other clients would take that for an item.
+const ExplainCutHeader = "Sexton-Explain-Cut"
+
+// Cut says why a stream ends early.
+type Cut struct {
+	Problem *Problem `json:"cutShort"`
+}
+
 // floodRetries is how often a request that met the rate limit is sent again.
 const floodRetries = 5
 
@@ -91,11 +99,19 @@ func post[Request any](ctx context.Context, c *Client, path string, request Requ
 func each[Item any](body io.ReadCloser, visit func(Item) error) error {
 	defer body.Close()
 	for decoder := json.NewDecoder(body); ; {
-		var item Item
-		if err := decoder.Decode(&item); errors.Is(err, io.EOF) {
+		var line json.RawMessage
+		if err := decoder.Decode(&line); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return fmt.Errorf("the server's answer was cut short: %w", err)
+		}
+		var cut Cut
+		if bytes.HasPrefix(line, []byte(`{"cutShort":`)) && json.Unmarshal(line, &cut) == nil && cut.Problem != nil {
+			return fmt.Errorf("the server's answer was cut short: %w", cut.Problem)
+		}
+		var item Item
+		if err := json.Unmarshal(line, &item); err != nil {
+			return fmt.Errorf("reading the server's answer: %w", err)
 		}
 		if err := visit(item); err != nil {
 			return err
@@ -141,6 +157,7 @@ func (c *Client) sendOnce(
 	request.URL.RawQuery = query.Encode()
 	request.Header.Set("Authorization", "Bearer "+c.Token)
 	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set(ExplainCutHeader, "true")
 	response, err := cmp.Or(c.http, httpClient).Do(request)
 	if _, untrusted := errors.AsType[x509.UnknownAuthorityError](err); untrusted {
 		return nil, fmt.Errorf("the certificate of %s is signed by an unknown authority; pass that one in --ca-file",

@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -24,7 +25,10 @@ const (
 	maxPersonName = 400
 )
 
-var errUnknownCaller = apiv1.Errorf(http.StatusUnauthorized, "the bearer token is missing or wrong")
+var (
+	errUnknownCaller = apiv1.Errorf(http.StatusUnauthorized, "the bearer token is missing or wrong")
+	errRightsChanged = apiv1.Errorf(http.StatusForbidden, "your rights have changed; ask again to go on with those that you have now")
+)
 
 // role is what a caller may do. Each role includes those before it.
 type role int
@@ -155,11 +159,17 @@ func (a *api) person(name string, held grants) caller {
 	return caller{name: name, person: true, grants: held, usage: shared.(*usage)}
 }
 
-// whileUnchanged returns once the request would no longer be let in with the same grants, or has ended.
+// whileUnchanged waits until the request would no longer be let in with the same grants, or has ended, and says why.
 // Nobody tells Sexton when a person's rights change, so it has to look.
-func (a *api) whileUnchanged(r *http.Request, who caller) {
-	_ = wait.PollUntilContextCancel(r.Context(), time.Second, false, func(context.Context) (bool, error) {
+func (a *api) whileUnchanged(r *http.Request, who caller) error {
+	return wait.PollUntilContextCancel(r.Context(), time.Second, false, func(context.Context) (bool, error) {
 		again, err := a.identify(r)
-		return !again.grants.equal(who.grants), err
+		switch {
+		case errors.Is(err, errUnknownCaller):
+			err = apiv1.Errorf(http.StatusUnauthorized, "your token or session is no longer valid")
+		case err == nil && !again.grants.equal(who.grants):
+			err = errRightsChanged
+		}
+		return false, err
 	})
 }

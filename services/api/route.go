@@ -99,6 +99,11 @@ func stream[Item any](rt route, handle func(*request) (func(send func(Item) erro
 		if err != nil && r.Context().Err() == nil {
 			slog.Warn("an answer was cut short", "path", r.URL.Path, "error", err)
 		}
+		if err != nil && r.Header.Get(apiv1.ExplainCutHeader) == "true" {
+			cut := apiv1.Cut{Problem: problemFor(cmp.Or(context.Cause(r.Context()), err))}
+			// The client may have gone.
+			_ = errors.Join(control.SetWriteDeadline(time.Now().Add(time.Second)), encoder.Encode(cut), control.Flush())
+		}
 		if err != nil {
 			panic(http.ErrAbortHandler) // The status is sent; only a cut shows that more was due.
 		}
@@ -155,15 +160,12 @@ func (a *api) serve(rt route, w http.ResponseWriter, r *http.Request) error {
 		r = r.WithContext(bus.ForViewer(r.Context()))
 	}
 	if rt.streams {
-		ctx, stop := context.WithCancel(r.Context())
-		defer stop()
-		defer who.whenRevoked(stop)()
+		ctx, stop := context.WithCancelCause(r.Context())
+		defer stop(nil)
+		defer who.whenRevoked(func() { stop(errRightsChanged) })()
 		r = r.WithContext(ctx)
 		if who.person {
-			go func(r *http.Request) {
-				defer stop()
-				a.whileUnchanged(r, who)
-			}(r.Clone(ctx))
+			go func(r *http.Request) { stop(a.whileUnchanged(r, who)) }(r.Clone(ctx))
 		}
 	}
 	for name := range r.URL.Query() {
