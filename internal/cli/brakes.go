@@ -101,7 +101,8 @@ func brakeCommand(cmd *cobra.Command, scope *apiv1.Scope, before func(*apiv1.Cli
 			query := flags.query(nil, "state", "held", "rule", scope.Rule)
 			caught, err := apiv1.Get[apiv1.TaskList](cmd.Context(), client, "/v1/tasks", query)
 			caught.Items = slices.DeleteFunc(caught.Items, func(t *apiv1.Task) bool {
-				return t.Reason != policy.BreakerOpen
+				covered := slices.ContainsFunc(status.Hubs, func(hub apiv1.HubStatus) bool { return hub.Name == t.Hub })
+				return t.Reason != policy.BreakerOpen || !covered
 			})
 			if err == nil && len(caught.Items) > 0 {
 				say(out, "Held until \"sexton approve\": %s.", text.Count(len(caught.Items), "task"))

@@ -110,6 +110,8 @@ type signedIn struct {
 	// Role is the highest on any hub, and Roles has the one on each.
 	Role  string            `json:"role"`
 	Roles map[string]string `json:"roles"`
+	// Limited says that the highest role is for named hubs, and not for every hub.
+	Limited bool `json:"limited,omitempty"`
 	// Person is false for a static token.
 	Person bool `json:"person"`
 }
@@ -118,6 +120,9 @@ func (a *api) sessionRoutes() []route {
 	whoAmI := get(route{path: sessionPath}, func(r *request) (signedIn, error) {
 		who := r.caller
 		answer := signedIn{Name: who.name, Role: who.grants.highest().String(), Roles: map[string]string{}, Person: who.person}
+		if highest, err := who.as(who.grants.highest()); err == nil {
+			answer.Limited = len(highest.hubs) > 0
+		}
 		for _, name := range a.state().Served {
 			if held, found := who.grants.on(name); found {
 				answer.Roles[name] = held.String()

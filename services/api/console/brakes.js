@@ -18,7 +18,7 @@ const namedHubs = 4;
 const listed = 50;
 
 /** @param {string[]} hubs */
-const hubNames = (hubs) => (hubs.length > namedHubs ? count(hubs.length, "hub") : `${hubs.length > 1 ? "hubs" : "hub"} ${hubs.join(", ")}`);
+export const hubNames = (hubs) => (hubs.length > namedHubs ? count(hubs.length, "hub") : `${hubs.length > 1 ? "hubs" : "hub"} ${hubs.join(", ")}`);
 
 /** @param {string} [rule] */
 const ruleName = (rule) => (rule && rule !== "*" ? `rule ${rule}` : "every rule");
@@ -102,7 +102,7 @@ export function pause(scope, hubs) {
     title: `Pause ${ruleName(scope.rule)} on ${hubNames(hubs)}?`, verb: "Pause", focusReason: true,
     body: [
       h("p", "No more changes are made until this pause is lifted. Deletions are still recorded, and their tasks are held."),
-      h("p.muted", "Any other pause stays as it is, and is lifted by itself."),
+      h("p.muted", "Any other pause stays as it is, and has to be lifted separately."),
     ],
     async act({ reason }) {
       const paused = await post("/v1/pause", { ...scope, reason });

@@ -2,12 +2,12 @@
 
 import { reviewButton } from "./actions.js";
 import { get } from "./api.js";
-import { brakeButtons, brakesOf, liftButton, pause, resume, stated } from "./brakes.js";
+import { brakeButtons, brakesOf, hubNames, liftButton, pause, resume, stated } from "./brakes.js";
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
 import { link, taskLink } from "./nav.js";
 import { ago, badge, button, card, count, empty, fullName, heading, number, object, sum, toneOf } from "./parts.js";
-import { maySteer } from "./session.js";
+import { maySteer, session } from "./session.js";
 import { attentionStates } from "./tasks.js";
 import { worded } from "./words.js";
 
@@ -103,7 +103,7 @@ export function overviewPage({ span = "24h" }) {
       return [
         heading(...headline(status, need),
           need.brakes.some(({ hubs }) => hubs.some((hub) => maySteer(hub))) && keyed("Resume everything…", () => resume({})),
-          steered.length > 0 && keyed("Pause everything…", () => pause({}, steered))),
+          steered.length > 0 && keyed(`Pause ${session.user.limited ? hubNames(steered) : "everything"}…`, () => pause({}, steered))),
         attention(status, need, tasks),
         card("Hubs and rules", null, h("div.scroll", { tabindex: 0 }, counts(status))),
         card("Recent activity", h("nav.segments", { "aria-label": "Span" }, spans), chart(bars)),

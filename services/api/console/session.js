@@ -9,6 +9,7 @@ const sessionPath = "/console/api/session";
  * @property {string} name
  * @property {string} role The highest role on any hub.
  * @property {Record<string, string>} [roles] The role on each hub. An older replica does not say.
+ * @property {boolean} [limited] Whether the highest role is only for named hubs.
  * @property {boolean} [person] False for a static token.
  */
 
