@@ -21,6 +21,8 @@ import (
 
 const ioTimeout = 10 * time.Second
 
+var errStopping = errors.New("the server is stopping")
+
 // route describes one operation. Build it with get, post or stream.
 type route struct {
 	path, summary string
@@ -100,8 +102,11 @@ func stream[Item any](rt route, handle func(*request) (func(send func(Item) erro
 			slog.Warn("an answer was cut short", "path", r.URL.Path, "error", err)
 		}
 		if err != nil && r.Header.Get(apiv1.ExplainCutHeader) == "true" {
-			cut := apiv1.Cut{Problem: problemFor(cmp.Or(context.Cause(r.Context()), err))}
-			// The client may have gone.
+			cause := cmp.Or(context.Cause(r.Context()), err)
+			if errors.Is(cause, context.Canceled) { // Or the client has gone, and reads nothing.
+				cause = errStopping
+			}
+			cut := apiv1.Cut{Problem: problemFor(cause)}
 			_ = errors.Join(control.SetWriteDeadline(time.Now().Add(time.Second)), encoder.Encode(cut), control.Flush())
 		}
 		if err != nil {
