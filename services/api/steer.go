@@ -97,9 +97,14 @@ func (a *api) listApprovals(r *request) (list apiv1.Approvals, _ error) {
 	}
 	held, err := a.selectTasks(hubs, func(t *apiv1.Task) bool { return t.State == apiv1.Held && pass(t) })
 	list = apiv1.Approvals{Tasks: []string{}, Held: len(held)}
+	// Someone who is admin nowhere is told what an admin of their hubs could approve.
+	who := r.caller
+	if asAdmin, err := who.as(admin); err == nil {
+		who = asAdmin
+	}
 	for _, t := range slices.Backward(held) {
 		approval, refusal := t.Action(apiv1.VerbApprove, "", a.ruleSituation(t))
-		if refusal != nil || !approval.Wholesale || a.mayCause(r.caller, t.Hub, t.Rule, t.OtherHubs) != nil {
+		if refusal != nil || !approval.Wholesale || !who.sees(t.Hub) || a.mayCause(who, t.Hub, t.Rule, t.OtherHubs) != nil {
 			continue
 		}
 		list.Count++

@@ -112,6 +112,7 @@ rules:
 	b.offers("Skip…")
 	b.see(".idle", "also changes hub us, where", "has the role viewer, and this needs admin")
 	b.look("task-refused")
+	s.Call(mixed, "GET", "/v1/approvals", "").Expect(200, `"count":0`, `"held":1`)
 
 	// She lifts a pause of every hub on eu alone.
 	s.reload(local)
