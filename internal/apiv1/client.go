@@ -28,7 +28,7 @@ type Client struct {
 	http *http.Client
 }
 
-// ExplainCutHeader, if "true", has a stream that is cut short end with a Cut. Other clients would take that for an item.
+// ExplainCutHeader set to "true" has a stream that is cut short end with a Cut. Other clients would take that for an item.
 const ExplainCutHeader = "Sexton-Explain-Cut"
 
 // Cut says why a stream ends early.
