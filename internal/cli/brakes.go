@@ -5,6 +5,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -100,7 +101,8 @@ func brakeCommand(cmd *cobra.Command, scope *apiv1.Scope, before func(*apiv1.Cli
 			query := flags.query(nil, "state", "held", "rule", scope.Rule)
 			caught, err := apiv1.Get[apiv1.TaskList](cmd.Context(), client, "/v1/tasks", query)
 			caught.Items = slices.DeleteFunc(caught.Items, func(t *apiv1.Task) bool {
-				return t.Reason != policy.BreakerOpen
+				covered := slices.ContainsFunc(status.Hubs, func(hub apiv1.HubStatus) bool { return hub.Name == t.Hub })
+				return t.Reason != policy.BreakerOpen || !covered
 			})
 			if err == nil && len(caught.Items) > 0 {
 				say(out, "Held until \"sexton approve\": %s.", text.Count(len(caught.Items), "task"))
@@ -120,6 +122,16 @@ func printResumed(out io.Writer, resumed apiv1.Resumed, dryRun bool) {
 	}
 	printEach(out, lifted, resumed.Lifted)
 	printEach(out, stays, resumed.Remaining)
+	for _, rest := range resumed.Elsewhere {
+		var places []string
+		if len(rest.Hubs) > 0 {
+			places = append(places, text.List(rest.Hubs, 10))
+		}
+		if rest.NewHubs {
+			places = append(places, "any new hub")
+		}
+		say(out, "The pause %s stays on %s.", rest.ID, strings.Join(places, ", and on "))
+	}
 }
 
 // printEach gives a pause one line, however many hubs it covers.

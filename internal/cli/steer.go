@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"time"
@@ -27,8 +28,8 @@ func addReasonFlag(cmd *cobra.Command) *string {
 type steered struct {
 	*apiv1.Task
 	action apiv1.Action
-	// leaves is how many objects a skip was shown to leave, if the list was whole.
-	leaves *int
+	// left is what a skip was shown to leave, if the list was whole.
+	left *apiv1.Remains
 }
 
 func retryCommand() *cobra.Command {
@@ -89,7 +90,7 @@ func skipCommand() *cobra.Command {
 			}
 			printRemains(out, "Stays behind", &left)
 			if left.Incomplete == "" {
-				tasks[i].leaves = &left.Count
+				tasks[i].left = &left
 			}
 		}
 		return "Skip " + text.Count(len(tasks), "task") + "?"
@@ -124,8 +125,11 @@ func steerCommand(cmd *cobra.Command, result string, show func(*apiv1.Client, []
 		}
 		for _, t := range tasks {
 			body := apiv1.Skip{Steering: steering(t.action, *reason, asks)}
-			if asks {
-				body.Leaves = t.leaves
+			if asks && t.left != nil {
+				body.Leaves = &t.left.Count
+				for _, item := range t.left.Items {
+					body.Shown = append(body.Shown, item.UID)
+				}
 			}
 			if _, err := apiv1.Post[apiv1.Task](cmd.Context(), client, taskPath(t.ID)+"/"+cmd.Name(), body); err != nil {
 				return err
@@ -140,6 +144,9 @@ func steerCommand(cmd *cobra.Command, result string, show func(*apiv1.Client, []
 // actionOf returns what the server says that a command would do. If it lists no such action, the task
 // itself says why it is refused, or what it does on a server that is too old to tell.
 func actionOf(t *apiv1.Task, verb apiv1.Verb, finalizer string) (apiv1.Action, error) {
+	if t.Refusal != "" && verb != apiv1.VerbSkip {
+		return apiv1.Action{}, fmt.Errorf("you may not %s task %s: %s", verb, t.ID, t.Refusal)
+	}
 	for _, action := range t.Actions {
 		if action.Verb == verb && (action.Holder == nil || action.Holder.Finalizer == finalizer) {
 			return action, nil

@@ -59,7 +59,10 @@ func standing(t *apiv1.Task) string {
 }
 
 func (c Case) task(t *apiv1.Task) apiv1.RuleWork {
-	work := apiv1.RuleWork{Rule: t.Rule, Blockers: t.Blockers[:min(len(t.Blockers), maxListed)]}
+	work := apiv1.RuleWork{Rule: t.Rule, Blockers: t.Blockers[:min(len(t.Blockers), maxListed)], BlockerCount: t.BlockerCount}
+	if len(t.Holders) > 0 || t.BlockerCount == len(t.Blockers) {
+		work.Held = countHeld(t.AllHolders())
+	}
 	n := &work.Node
 	*n = explain.Node(apiv1.NodeTask, "task %s of rule %s is %s", t.ID, t.Rule, standing(t))
 	n.Task = t.ID
@@ -89,6 +92,14 @@ func (c Case) task(t *apiv1.Task) apiv1.RuleWork {
 	return work
 }
 
+func countHeld(holders []apiv1.Holder) map[string]int {
+	held := map[string]int{}
+	for _, holder := range holders {
+		held[holder.Finalizer] = holder.Count
+	}
+	return held
+}
+
 // remedies returns the command that would move a task on, unless it only waits.
 func (c Case) remedies(t *apiv1.Task) []apiv1.Node {
 	// Giving up is another way, and not a next step.
@@ -106,6 +117,8 @@ func (c Case) remedies(t *apiv1.Task) []apiv1.Node {
 		return orSkip(advice("to end the delay", "sexton", "run-now", t.ID))
 	case t.Reason == policy.Expiring:
 		return []apiv1.Node{advice("to keep it, move its date, or else", explain.Kubectl("label", t.Owner.Ref, policy.ProtectLabel+"=true")...)}
+	case t.Reason == policy.Paused && t.Hidden && !c.pausedHere(t):
+		return []apiv1.Node{advice("the pause is not on hub " + t.Hub + "; ask an admin of the other hubs that the rule changes to lift it")}
 	case t.Reason == policy.Paused:
 		return []apiv1.Node{advice("to lift the pause", c.resumeCommand(t)...)}
 	case t.Reason == policy.Protected && t.Gone == nil:
@@ -124,6 +137,16 @@ func (c Case) remedies(t *apiv1.Task) []apiv1.Node {
 		return orSkip(advice(purpose, "sexton", "approve", t.ID))
 	}
 	return nil
+}
+
+// pausedHere reports whether a pause on the task's own hub stops its rule, or the rule that implies it.
+func (c Case) pausedHere(t *apiv1.Task) bool {
+	pauses := c.Server.Hub.Brakes.Pauses
+	_, paused := pauses[apiv1.EveryRule]
+	for r := c.Rules.Get(t.Rule); r != nil && !paused; r = r.Parent {
+		_, paused = pauses[r.Name]
+	}
+	return paused
 }
 
 // resumeCommand lifts the pause that holds a task, which may be that of a hub where it makes changes.

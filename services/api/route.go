@@ -21,6 +21,8 @@ import (
 
 const ioTimeout = 10 * time.Second
 
+var errStopping = errors.New("the server is stopping")
+
 // route describes one operation. Build it with get, post or stream.
 type route struct {
 	path, summary string
@@ -99,6 +101,14 @@ func stream[Item any](rt route, handle func(*request) (func(send func(Item) erro
 		if err != nil && r.Context().Err() == nil {
 			slog.Warn("an answer was cut short", "path", r.URL.Path, "error", err)
 		}
+		if err != nil && r.Header.Get(apiv1.ExplainCutHeader) == "true" {
+			cause := cmp.Or(context.Cause(r.Context()), err)
+			if errors.Is(cause, context.Canceled) { // Or the client has gone, and reads nothing.
+				cause = errStopping
+			}
+			cut := apiv1.Cut{Problem: problemFor(cause)}
+			_ = errors.Join(control.SetWriteDeadline(time.Now().Add(time.Second)), encoder.Encode(cut), control.Flush())
+		}
 		if err != nil {
 			panic(http.ErrAbortHandler) // The status is sent; only a cut shows that more was due.
 		}
@@ -155,15 +165,12 @@ func (a *api) serve(rt route, w http.ResponseWriter, r *http.Request) error {
 		r = r.WithContext(bus.ForViewer(r.Context()))
 	}
 	if rt.streams {
-		ctx, stop := context.WithCancel(r.Context())
-		defer stop()
-		defer who.whenRevoked(stop)()
+		ctx, stop := context.WithCancelCause(r.Context())
+		defer stop(nil)
+		defer who.whenRevoked(func() { stop(errRightsChanged) })()
 		r = r.WithContext(ctx)
 		if who.person {
-			go func(r *http.Request) {
-				defer stop()
-				a.whileUnchanged(r, who)
-			}(r.Clone(ctx))
+			go func(r *http.Request) { stop(a.whileUnchanged(r, who)) }(r.Clone(ctx))
 		}
 	}
 	for name := range r.URL.Query() {
@@ -183,8 +190,8 @@ func (a *api) explainMissingTask(r *request, err error) error {
 		return err
 	}
 	id := cmp.Or(r.PathValue("id"), r.param("task"))
-	if viewing, refusal := r.caller.as(viewer); refusal == nil && id != "" {
-		record, missing := a.findTask(&request{Request: r.Request, caller: viewing}, id)
+	if id != "" {
+		record, missing := a.findTask(&request{Request: r.Request, caller: r.caller.viewing()}, id)
 		if missing == nil && !r.caller.sees(record.Hub) {
 			return r.caller.refusedOn(record.Hub)
 		}

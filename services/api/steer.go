@@ -51,11 +51,9 @@ type order struct {
 
 func (a *api) skipCommand(o order, body apiv1.Skip) (task.Expected, error) {
 	t := o.record
-	// A list that has shrunk refuses nothing, or a task that is busy deleting could not be stopped.
-	if body.Leaves != nil && !t.State.Ended() && len(a.unseen(o.caller, t.Hub, t.Rule, t.OtherHubs)) == 0 {
-		if now := a.remainsOf(o.Context(), t); now.Incomplete == "" && now.Count > *body.Leaves {
-			return task.Expected{}, fmt.Errorf("%w: a skip of task %s would leave %s, and not the %d that were shown; look again",
-				apiv1.ErrWrongState, t.ID, text.Count(now.Count, "object"), *body.Leaves)
+	if body.Leaves != nil && !t.State.Ended() && len(a.unseen(o.caller.viewing(), t.Hub, t.Rule, t.OtherHubs)) == 0 {
+		if err := body.Covers(a.remainsOf(o.Context(), t)); err != nil {
+			return task.Expected{}, fmt.Errorf("%w at task %s", err, t.ID)
 		}
 	}
 	skip := task.Skip{Actor: o.actor, Reason: reasonOf(body.Reason), RuleRemoved: o.situation.RuleRemoved}
@@ -84,7 +82,7 @@ func steer[Body any](a *api, verb apiv1.Verb, summary string, build func(order, 
 		if err != nil {
 			return nil, err
 		}
-		return a.shownTask(r.caller, t), nil
+		return a.shownTask(r.caller.viewing(), t), nil
 	})
 }
 
@@ -99,9 +97,14 @@ func (a *api) listApprovals(r *request) (list apiv1.Approvals, _ error) {
 	}
 	held, err := a.selectTasks(hubs, func(t *apiv1.Task) bool { return t.State == apiv1.Held && pass(t) })
 	list = apiv1.Approvals{Tasks: []string{}, Held: len(held)}
+	// Someone who is admin nowhere is told what an admin of their hubs could approve.
+	who := r.caller
+	if asAdmin, err := who.as(admin); err == nil {
+		who = asAdmin
+	}
 	for _, t := range slices.Backward(held) {
 		approval, refusal := t.Action(apiv1.VerbApprove, "", a.ruleSituation(t))
-		if refusal != nil || !approval.Wholesale || a.mayCause(r.caller, t.Hub, t.Rule, t.OtherHubs) != nil {
+		if refusal != nil || !approval.Wholesale || !who.sees(t.Hub) || a.mayCause(who, t.Hub, t.Rule, t.OtherHubs) != nil {
 			continue
 		}
 		list.Count++

@@ -64,6 +64,8 @@ rules:
 	b.count("dialog", 0)
 	b.press("main", owner.Name)
 
+	b.see(card("Why"), "Cause: 21 objects wait for finalizer "+lab.AgentFinalizer)
+
 	// The finalizer is only on blockers that the task does not list.
 	b.press(".heading", "Release "+late)
 	b.see("dialog", "off 10 objects?", addOns[21].String(), addOns[30].String())
@@ -90,6 +92,13 @@ rules:
 	b.confirm("Cancel")
 	b.press(".heading", "Skip")
 	b.see("dialog", "23 objects would stay behind")
+	newcomer.Remove()
+	newcomer = s.eu.Create(lab.Work, owner.Name+"/replacement")
+	b.press("dialog", "Skip the cleanup")
+	b.see("dialog [role=alert]", "was not shown", newcomer.String())
+	b.confirm("Cancel")
+	b.press(".heading", "Skip")
+	b.see("dialog", "23 objects would stay behind", newcomer.String())
 	s.CLI("pause", "--hub", "eu")
 	b.press("dialog", "Skip the cleanup")
 	b.see("dialog [role=alert]", "has changed since it was shown")
@@ -182,7 +191,7 @@ rules:
 	b.keys("t")
 	b.see("main", "an approval lets this task run")
 	b.press("main", "Review held tasks")
-	b.see("dialog", "Approve 4 tasks")
+	b.see("dialog", "Approve 4 tasks", "Plan as of", "also covers dependents that arrive later")
 	b.until(`(window.send = fetch, window.fetch = async (url, options) => {
 		if (url.endsWith("/approve")) await new Promise((resolve) => (window.proceed = resolve));
 		return send.call(window, url, options);

@@ -2,10 +2,10 @@
 // whose effect has changed since it was shown.
 
 import { get, post, taskPath } from "./api.js";
-import { ask } from "./dialog.js";
+import { ask, Shortfall } from "./dialog.js";
 import { h, render } from "./dom.js";
 import { refresh, toast } from "./nav.js";
-import { age, button, count, describe, more, number, object, plan, sentence, sum } from "./parts.js";
+import { age, button, clock, count, describe, more, number, object, plan, sentence, sum } from "./parts.js";
 import { maySteer } from "./session.js";
 import { worded } from "./words.js";
 
@@ -20,7 +20,7 @@ import { worded } from "./words.js";
  * @property {boolean} [idle]
  * @property {boolean} [wholesale]
  * @property {string} expect
- * @typedef {{id: string, hub: string, rule: string, state: string, owner: Blocker, actions?: Action[]} & Record<string, any>} Task
+ * @typedef {{id: string, hub: string, rule: string, state: string, owner: Blocker, actions?: Action[], refusal?: string, hidden?: boolean} & Record<string, any>} Task
  */
 
 const kinds = {
@@ -67,7 +67,9 @@ export function taskActions(task) {
 export function idleActions(task) {
   const byCause = Map.groupBy(actionsOf(task).filter((action) => action.idle), (action) => action.effect);
   const labels = (actions) => [...new Set(actions.map((action) => kinds[action.verb].label))].join(" or ");
-  return byCause.size > 0 && h("div.idle.muted", [...byCause].map(([effect, actions]) => h("p", `No ${labels(actions)} for now. ${effect}`)));
+  const lines = [...byCause].map(([effect, actions]) => `No ${labels(actions)} for now. ${effect}`);
+  if (task.refusal && maySteer(task.hub)) lines.unshift(`You may not approve, release, retry or run this task: ${task.refusal}.`);
+  return lines.length > 0 && h("div.idle.muted", lines.map((line) => h("p", line)));
 }
 
 const steer = (task, action, body) => post(`${taskPath(task.id)}/${action.verb}`, { ...body, expect: action.expect });
@@ -110,19 +112,20 @@ export const shortfall = ({ incomplete }) => Boolean(incomplete) && h("p.notice"
 // The list is a help, and no condition: a skip must work when the hub does not answer.
 function skip(task, action) {
   const place = h("div.remains", h("p.muted", "Looking for what would stay behind…"));
-  let leaves;
+  /** @type {{leaves?: number, shown?: string[]}} */
+  let covered = {};
   get(`${taskPath(task.id)}/remains`)
     .catch((error) => ({ items: [], count: 0, incomplete: error.message }))
     .then((remains) => {
-      if (!remains.incomplete) leaves = remains.count;
+      if (!remains.incomplete) covered = { leaves: remains.count, shown: remains.items.map((item) => item.uid ?? "") };
       render(place,
         shortfall(remains),
         remains.count > 0 && h("section.boxed", h("h3", `${count(remains.count, "object")} would stay behind`), objectList(remains.items, remains.count)),
-        leaves === 0 && h("p", "Nothing would stay behind."));
+        covered.leaves === 0 && h("p", "Nothing would stay behind."));
     });
   ask({
     title: `Skip ${describe(task.owner)}?`, verb: "Skip the cleanup", danger: true, body: [effect(action), place],
-    act: ({ reason }) => steer(task, action, { reason, leaves }).then(({ state }) => (state === "skipped" ? "The task is skipped." : "The skip is recorded.")),
+    act: ({ reason }) => steer(task, action, { reason, ...covered }).then(({ state }) => (state === "skipped" ? "The task is skipped." : "The skip is recorded.")),
   });
 }
 
@@ -137,6 +140,18 @@ function release(task, action) {
 
 const approvalOf = (task) => task.actions?.find((action) => action.verb === "approve");
 
+/**
+ * Names a task as the dialog did, by its owner and not by its ID.
+ * @param {{task: Task, error: import("./api.js").Problem}} failed
+ * @returns {HTMLElement}
+ */
+function failure({ task, error }) {
+  const why = worded(error.message).replace(/^not possible: /, "").replaceAll(`task ${task.id}`, "the task");
+  return h("li",
+    h("span", object(task.owner), h("span.muted", ` · ${task.hub} · ${task.rule}`)),
+    h("span", sentence(why), error.status === 0 ? ", so it may or may not have been approved." : "."));
+}
+
 function approve(tasks, note) {
   async function act({ reason: comment }, { signal, progress }) {
     const failures = [];
@@ -145,13 +160,13 @@ function approve(tasks, note) {
       if (signal.aborted) break;
       if (tasks.length > 1) progress(`Approving ${number(sent + 1)} of ${number(tasks.length)}…`);
       const { reason, message, ruleDigest } = task;
-      await steer(task, approvalOf(task), { reason, message, ruleDigest, comment }).catch((error) => failures.push(error));
+      await steer(task, approvalOf(task), { reason, message, ruleDigest, comment }).catch((error) => failures.push({ task, error }));
       sent++;
     }
     const approved = `approved ${count(sent - failures.length, "task")}`;
     const stopped = sent < tasks.length ? `, and stopped with ${number(tasks.length - sent)} still held` : "";
-    if (failures.length === tasks.length) throw failures[0];
-    if (failures.length) throw new Error(`${approved}${stopped}; ${number(failures.length)} failed: ${failures[0].message}`);
+    if (failures.length && tasks.length === 1) throw failures[0].error;
+    if (failures.length) throw new Shortfall(sentence(`${approved}${stopped}; ${number(failures.length)} failed`), h("section.boxed", h("ul.lines.failures", failures.map(failure))));
     return sentence(`${approved}${stopped}.`);
   }
   ask({
@@ -159,8 +174,10 @@ function approve(tasks, note) {
     verb: "Approve", stoppable: tasks.length > 1, act: tasks.length > 0 && act,
     body: [
       note && h("p.notice", note),
+      [...new Set(tasks.map((task) => approvalOf(task).effect))].map((said) => h("p", said)),
       tasks.map((task) =>
-        h("section.boxed", h("h3", object(task.owner), h("span.muted", ` · ${task.hub} · ${task.rule}`)), h("p.muted", worded(task.message), task.lastError && h("div", `Last error: ${task.lastError}`)),
+        h("section.boxed", h("h3", object(task.owner), h("span.muted", ` · ${task.hub} · ${task.rule}`)), h("p.muted", worded(task.message), task.lastError && h("div", `Last error: ${task.lastError}`),
+          task.planCount > 0 && h("div", "Plan as of ", clock(task.updatedAt))),
           caveats(approvalOf(task)),
           task.planCount ? plan(task) : h("p.none", "No plan is known: the task goes on past this hold."),
           task.undo && h(task.undo.extent === "full" ? "p.muted" : "p.notice", `This ${task.undo.message}.`))),
