@@ -34,7 +34,10 @@ type Hub struct {
 // Use starts a test's use of the cluster.
 func (c *Cluster) Use(t T) *Hub {
 	h := &Hub{Cluster: c, t: t}
-	h.created = []Object{h.Object(ConfigMap, "kube-system/sexton-brakes"), h.Object(ConfigMap, "kube-system/sexton-uninstalled")}
+	// A second name for the cluster keeps Sexton's ConfigMaps in "default".
+	for _, namespace := range []string{"kube-system/", "default/"} {
+		h.created = append(h.created, h.Object(ConfigMap, namespace+"sexton-brakes"), h.Object(ConfigMap, namespace+"sexton-uninstalled"))
+	}
 	t.Cleanup(h.removeCreated)
 	h.Gateway = newGateway(t, c)
 	return h

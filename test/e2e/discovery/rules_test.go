@@ -70,7 +70,7 @@ func TestARuleIsAppliedEditedAndBroken(t *testing.T) {
 }
 
 func TestKubectlExplainsARuleAndTheServerKeepsItsMistakes(t *testing.T) {
-	lab.Says(t, kubectl(t, "explain", "cleanuprules.spec.gc.targets"), "looseTie", "<boolean>", "another owner's objects")
+	lab.Says(t, kubectl(t, "explain", "cleanuprules.spec.gc.targets"), "looseTie", "<boolean>", "not tied to one owner")
 	r := allInOne(t, discovers)
 	for says, spec := range map[string]string{
 		"spec.watch.selector: has no value":  strings.Replace(tenants(), "]}", "], selector: }", 1),
