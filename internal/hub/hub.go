@@ -38,6 +38,7 @@ type Hub struct {
 	metadata    metadata.Interface
 	transport   *transport
 	types       sync.Map // Resource to *Type
+	discovering sync.Map // Resource to a channel that is closed afterwards
 	definitions sync.Map // Resource to *Shared[*Object]
 	providers   sync.Map // "plural.group" to Provider
 }

@@ -76,6 +76,24 @@ func (h *Hub) Resolve(ctx context.Context, resource Resource) (*Type, error) {
 	if cached, ok := h.types.Load(resource); ok {
 		return cached.(*Type), nil
 	}
+	// A burst asks for a type all at once. One caller finds it for all, but each makes sure of an absence itself.
+	done := make(chan struct{})
+	if other, waits := h.discovering.LoadOrStore(resource, done); !waits {
+		defer close(done)
+		defer h.discovering.Delete(resource)
+	} else {
+		select {
+		case <-other.(chan struct{}):
+		case <-time.After(writePatience):
+		}
+		if cached, ok := h.types.Load(resource); ok {
+			return cached.(*Type), nil
+		}
+	}
+	return h.resolve(ctx, resource)
+}
+
+func (h *Hub) resolve(ctx context.Context, resource Resource) (*Type, error) {
 	found, err := h.discover(ctx, resource)
 	if err != nil {
 		return nil, fmt.Errorf("discovering %s on hub %s: %w", resource, h.Name, err)

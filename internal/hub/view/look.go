@@ -75,15 +75,24 @@ func (l *Look) Lately() (_ []*hub.Object, told bool) {
 	return l.answer(), true
 }
 
-// EmptyAfter reports whether there were no objects at some time after at. It waits until ctx
-// ends, or for MaxLag, for others' work to show that the watch has got that far.
+// EmptyAfter reports whether there were no objects at some time after at. It gives others' work until
+// MaxLag after that to show that the watch has got so far, and then asks the hub.
 func (l *Look) EmptyAfter(ctx context.Context, at time.Time) bool {
 	f, v := l.feed, l.view
 	if v == nil {
 		return false
 	}
 	f.mu.Lock()
-	defer f.mu.Unlock()
 	occupied := func() bool { return v.dropped || len(l.answer()) > 0 }
-	return f.await(ctx, &f.advanced, MaxLag, func() bool { return f.currentAt.After(at) || occupied() }) && !occupied()
+	told := f.await(ctx, &f.advanced, time.Until(at.Add(MaxLag)), func() bool { return f.currentAt.After(at) || occupied() })
+	empty := !occupied()
+	f.mu.Unlock()
+	if told || !empty {
+		return empty
+	}
+	_, err := f.List(ctx, l.question, at, func(*hub.Object) error {
+		empty = false
+		return nil
+	})
+	return err == nil && empty
 }

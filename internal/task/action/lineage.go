@@ -135,6 +135,9 @@ func (l Lineages) at(key string, now time.Time) Lineage {
 
 // notBefore returns when an object may be deleted.
 func (l Lineages) notBefore(object *hub.Object, wave string, now time.Time) (at time.Time) {
+	if len(l) == 0 {
+		return at
+	}
 	k := kinOf(object, wave)
 	for _, key := range []string{k.own, k.maker} {
 		lineage := l.at(key, now)

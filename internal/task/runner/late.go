@@ -63,7 +63,7 @@ func (e *ending) nothingArrived(ctx context.Context, current *rule.Rule, owner e
 	if current.Digest != e.ruleDigest || !sameVars {
 		return false
 	}
-	ctx, cancel := context.WithDeadline(ctx, goneBy.Add(view.MaxLag))
+	ctx, cancel := context.WithDeadline(ctx, goneBy.Add(2*view.MaxLag))
 	defer cancel()
 	for _, look := range e.looks {
 		if !look.EmptyAfter(ctx, goneBy) {
