@@ -234,3 +234,24 @@ func TestManyScansOfLargeRecordsTakeTurns(t *testing.T) {
 		checkExpiring(t, b, Tasks.stream())
 	})
 }
+
+func TestANewConsumerBeginsWhereItIsToldAndAnOldOneGoesOn(t *testing.T) {
+	onBoth(t, func(t *testing.T, b *Bus) {
+		from := source{stream: events.Stream, subject: events.Filter{Hub: "eu"}.Subject()}
+		pending := func(worker string, at time.Time) uint64 {
+			consumer, err := b.durableConsumer(t.Context(), Consumer{Hub: "eu", Worker: worker, From: at}, from)
+			check(t, err)
+			return consumer.CachedInfo().NumPending
+		}
+		check(t, b.Publish(t.Context(), newEvent(events.ObjectDeleting, "before", 0)))
+		afterwards := time.Now().Add(clockSkew + time.Millisecond)
+		if old, fresh := pending("old", time.Time{}), pending("new", afterwards); old != 1 || fresh != 0 {
+			t.Errorf("from the start there are %d events, and from now %d", old, fresh)
+		}
+		check(t, b.Publish(t.Context(), newEvent(events.ObjectDeleting, "after", 0)))
+		later := afterwards.Add(time.Hour)
+		if old, fresh := pending("old", later), pending("new", later); old != 2 || fresh != 1 {
+			t.Errorf("opened again, the consumers have %d and %d events", old, fresh)
+		}
+	})
+}

@@ -36,6 +36,11 @@ func TestWhatReopensATask(t *testing.T) {
 		cause.Listed, cause.Finalized = true, finalized
 		return cause
 	}
+	checked := func(reopened int) Cause {
+		cause := deleted(20, true)
+		cause.NothingLeftAfter = &reopened
+		return cause
+	}
 	maintenance := Cause{Starts: true, Change: "first"}
 	began, ended := []Cause{deleting(10)}, []Cause{deleting(10), deleted(20, true)}
 
@@ -50,6 +55,9 @@ func TestWhatReopensATask(t *testing.T) {
 		"a repeated event":                      {before: ended, state: apiv1.Done, cause: deleted(20, true)},
 		"an event that was overtaken":           {before: ended, state: apiv1.Done, cause: deleting(10)},
 		"the end, for late arrivals":            {before: began, state: apiv1.Done, cause: deleted(20, true), reopens: true},
+		"the end, with nothing arrived":         {before: began, state: apiv1.Done, cause: checked(1)},
+		"the same, of an earlier attempt":       {before: began, state: apiv1.Done, cause: checked(0), reopens: true},
+		"the same, before the result is stored": {before: began, state: apiv1.Pending, cause: checked(1), reopens: true},
 		"the end, for another action":           {before: began, state: apiv1.Done, cause: deleted(20, false)},
 		"the end, for a dead task":              {before: began, state: apiv1.Dead, cause: deleted(20, true)},
 		"the end, after a person's skip":        {before: began, state: apiv1.Skipped, reason: "SkippedByOperator", cause: deleted(20, true)},

@@ -7,6 +7,7 @@
 package view
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"time"
@@ -28,6 +29,7 @@ const (
 // runs the watch tells it what happens.
 type Feed struct {
 	room *Room
+	list func(context.Context, Question, func(*hub.Object) error) (version string, _ error)
 
 	mu sync.Mutex
 	// on is the client of the open watch, or nil. Until the first has opened or failed, lists wait for it up to opensBy.
@@ -59,7 +61,7 @@ type scope struct{ namespace, name string }
 // NewFeed returns the feed of a watch that is about to be opened.
 func NewFeed(room *Room) *Feed {
 	return &Feed{
-		room: room, opensBy: time.Now().Add(patience), advanced: make(chan struct{}),
+		room: room, list: list, opensBy: time.Now().Add(patience), advanced: make(chan struct{}),
 		views: map[scope]sets.Set[*view]{}, shared: map[string]*view{},
 	}
 }

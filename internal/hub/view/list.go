@@ -39,7 +39,7 @@ func (q Question) listID() string {
 
 func (q Question) lookups() []expr.Key { return append(slices.Clip(q.Keys), expr.Failing) }
 
-func (q Question) list(ctx context.Context, visit func(*hub.Object) error) (version string, _ error) {
+func list(ctx context.Context, q Question, visit func(*hub.Object) error) (version string, _ error) {
 	if q.Detail == Copies {
 		return q.Kind.ListForCopies(ctx, q.Selection, visit)
 	}
@@ -51,7 +51,7 @@ func (q Question) list(ctx context.Context, visit func(*hub.Object) error) (vers
 func (f *Feed) List(ctx context.Context, q Question, since time.Time, visit func(*hub.Object) error) (*Look, error) {
 	look := &Look{feed: f, question: q}
 	if f == nil {
-		_, err := q.list(ctx, visit)
+		_, err := list(ctx, q, visit)
 		return look, err
 	}
 	f.mu.Lock()
@@ -72,10 +72,10 @@ func (f *Feed) List(ctx context.Context, q Question, since time.Time, visit func
 	f.mu.Unlock()
 
 	if look.view == nil {
-		_, err := q.list(ctx, visit)
+		_, err := f.list(ctx, q, visit)
 		return look, err
 	}
-	version, err := q.list(ctx, func(object *hub.Object) error {
+	version, err := f.list(ctx, q, func(object *hub.Object) error {
 		if wanted, err := f.fill(look.view, object); err != nil || !wanted {
 			return err
 		}

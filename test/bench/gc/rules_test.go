@@ -67,7 +67,7 @@ func BenchmarkWhereWaiting(b *testing.B) {
 		c.owner.Delete()
 	}
 	lab.Eventually(b, "every task to wait", func() bool { return len(s.Tasks("state=waiting")) == waiting })
-	r.settle(s)
+	time.Sleep(window) // Each task runs once more, within 15 s, for the changes that it has made itself.
 	lists := func() float64 {
 		return float64(len(r.Gateway.Requests(func(request lab.Request) bool {
 			return request.Is("GET", "/api/v1/configmaps") && !request.Query.Has("watch")
