@@ -21,8 +21,8 @@ func (s *Spec) run(ctx context.Context, a *action.Attempt) (action.Outcome, erro
 	return outcome, s.report(ctx, a, outcome, err)
 }
 
-// collect deletes the first wave that still has objects, and lists again from the
-// top. So a wave starts only when fresh lists show every earlier one gone, even
+// collect deletes the first wave that still has objects, and looks again from the
+// top. So a wave starts only when every earlier one is known to be gone, even
 // if an earlier one has gained an object meanwhile.
 func (s *Spec) collect(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
 	copiedAhead := map[*hub.Hub]bool{}

@@ -69,14 +69,14 @@ func (l *Look) Lately() (_ []*hub.Object, told bool) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if v.dropped || time.Since(f.currentAt) > MaxLag {
+	if v.dropped || f.doubted || time.Since(f.currentAt) > MaxLag {
 		return nil, false
 	}
 	return l.answer(), true
 }
 
 // EmptyAfter reports whether there were no objects at some time after at. It gives others' work until
-// MaxLag after that to show that the watch has got so far, and then asks the hub.
+// MaxLag after that to show that the watch has got so far, and then asks the hub, unless the list is a shared one.
 func (l *Look) EmptyAfter(ctx context.Context, at time.Time) bool {
 	f, v := l.feed, l.view
 	if v == nil {
@@ -87,8 +87,8 @@ func (l *Look) EmptyAfter(ctx context.Context, at time.Time) bool {
 	told := f.await(ctx, &f.advanced, time.Until(at.Add(MaxLag)), func() bool { return f.currentAt.After(at) || occupied() })
 	empty := !occupied()
 	f.mu.Unlock()
-	if told || !empty {
-		return empty
+	if told || !empty || v.Index != nil {
+		return told && empty
 	}
 	_, err := f.List(ctx, l.question, at, func(*hub.Object) error {
 		empty = false

@@ -35,6 +35,7 @@ func TestAnIndexHidesNoObjectThatIsSelectedOrFails(t *testing.T) {
 		`object.spec.tenant == owner.name && timestamp(object.spec.ends) < now`: "045",
 		`object.spec.tenant == owner.name || object.spec.key == owner.uid`:      "0345",
 		`object.spec.tenant == owner.name || object.spec.team == "team"`:        "no index",
+		`object.spec.tenants["*"] == owner.name`:                                "no index",
 		`object.spec.tenant.startsWith(owner.name)`:                             "no index",
 		`object.?spec.?tenant.orValue("acme") == owner.name`:                    "no index",
 		`object.spec.tenant == owner.fields.unknown`:                            "no keys",

@@ -245,7 +245,7 @@ func (r roots) pathOf(e ast.Expr) ([]string, bool) {
 	}
 	path, isPath := r.pathOf(operand)
 	key, ok := stringLiteral(index)
-	return append(path, key), isPath && ok
+	return append(path, key), isPath && ok && key != everyItem
 }
 
 // isEmpty reports whether e is "" or [].

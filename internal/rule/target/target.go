@@ -42,7 +42,9 @@ type Target struct {
 	severalHubs bool
 	// reads is what decides on one of its objects.
 	reads hub.Basis
-	index *expr.Index
+	// index and mayTrail are those of its query.
+	index    *expr.Index
+	mayTrail bool
 }
 
 // List is a rule's targets, in order.
@@ -60,9 +62,9 @@ func (l List) Check(r *rule.Rule, at yamlfile.Place) {
 		})
 		t.check(r)
 		t.noteReads(r)
-		// What is kept decides whether a Namespace goes, so such a rule shares no list with an earlier task.
+		// What is kept decides whether a Namespace goes, so such a rule goes by no list that may be behind.
 		if !slices.ContainsFunc(l, func(other *Target) bool { return other.Resource.HoldsObjects() }) {
-			t.index = t.Where.Index()
+			t.index, t.mayTrail = t.Where.Index(), true
 		}
 	}
 }
@@ -184,7 +186,7 @@ func (t *Target) find(
 	ctx context.Context, a *action.Attempt, query action.Query, pass func(*hub.Object) bool,
 ) ([]*hub.Object, error) {
 	query.Hub, query.Resource, query.Steered, query.Reads = t.Hub, t.Resource, t.steered(), t.reads
-	query.Foreground, query.Index = t.Propagation == foreground, t.index
+	query.Foreground, query.Index, query.MayTrail = t.Propagation == foreground, t.index, t.mayTrail
 	query.Content = slices.ContainsFunc(t.siblings, func(other *Target) bool { return other.Where.NeedsContent() })
 	kind, err := a.Resolve(ctx, query)
 	var found []*hub.Object

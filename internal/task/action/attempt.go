@@ -124,6 +124,8 @@ type Query struct {
 	Where func(*hub.Object) (bool, error)
 	// Index, if set, is that of a condition which every object that passes Where fulfils.
 	Index *expr.Index
+	// MayTrail lets a watch that is up to view.MaxLag behind say that an empty selection is still so.
+	MayTrail bool
 
 	forCopies bool
 

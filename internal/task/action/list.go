@@ -55,7 +55,7 @@ func (a *Attempt) List(ctx context.Context, query Query) ([]*hub.Object, error) 
 	}
 	id := fmt.Sprint(interest, question.Detail, question.Index)
 	before := a.looks[id]
-	if objects, told := a.lookAgain(ctx, question, before); told {
+	if objects, told := a.lookAgain(ctx, question, before, query.MayTrail); told {
 		now.Look, err = before.Look, view.Each(objects, visit)
 	} else {
 		now.Look, err = a.feed(interest).List(ctx, question, a.sharedSince(before), visit)
@@ -96,17 +96,19 @@ func (a *Attempt) feed(interest Interest) *view.Feed {
 
 // lookAgain answers a question that the attempt has asked before, if that takes no consistent list. Such a
 // list would wait up to 100 ms for the server's cache to hear of writes to other types.
-func (a *Attempt) lookAgain(ctx context.Context, question view.Question, before *look) (_ []*hub.Object, told bool) {
+func (a *Attempt) lookAgain(
+	ctx context.Context, question view.Question, before *look, mayTrail bool,
+) (_ []*hub.Object, told bool) {
 	switch {
 	case before == nil:
 		return nil, false
 	case before.empty:
 		// Its turn is over. All that is asked now is whether it has gained a newcomer.
-		if objects, told := before.Lately(); told {
+		if objects, told := before.Lately(); told && mayTrail {
 			return objects, true
 		}
 		return nil, question.Index == nil && question.Kind.SeemsEmpty(ctx, question.Selection)
-	case a.Guard.DryRun:
+	case a.Guard.DryRun && mayTrail:
 		return before.Lately()
 	case before.unproven != a.Guard.Unproven():
 		return nil, false

@@ -37,6 +37,10 @@ func (r *run) noteEnding(result task.Result) {
 		r.claimed.DryRun || r.current.Live == nil || r.unfinished.Load() < burst {
 		return
 	}
+	// A follower's check for late arrivals must find this task due already.
+	if len(r.state.Rules.On(r.hub.Name).Following(r.rule.Name)) > 0 {
+		return
+	}
 	looks, allEmpty := r.current.EmptyLooks()
 	if !allEmpty || len(looks) == 0 {
 		return

@@ -44,8 +44,9 @@ func (r *run) readOwner(ctx context.Context) (*action.Attempt, policy.OwnerFacts
 }
 
 // causedBy returns a time at which the owner was already as the attempt has found it: being deleted, or gone.
+// The rules in "after" had ended by then too.
 func (r *run) causedBy() time.Time {
-	if r.claimed.Deleting && (r.claimed.Gone == nil) == (r.current.Live != nil) {
+	if r.claimed.Deleting && (r.claimed.Gone == nil) == (r.current.Live != nil) && len(r.rule.After) == 0 {
 		return r.newsAt
 	}
 	return r.ownerReadAt

@@ -26,6 +26,8 @@ import (
 const (
 	// Past maxInterests, a task is woken by any object of the further types.
 	maxInterests = 32
+	// Past maxPassed changes of others' objects during its attempt, a task is woken to be sure.
+	maxPassed = 10_000
 	// pacedRate paces the waking of all tasks, so that it does not crowd out new ones.
 	pacedRate = 50
 	// unwatchedRecheck is the timer of a wait while its watch is broken.
@@ -69,6 +71,8 @@ type waiter struct {
 	pause    time.Duration
 	// blockers holds the UIDs that have yet to be deleted.
 	blockers sets.Set[string]
+	// named holds those that the task's record names, which is all that another replica knows.
+	named sets.Set[string]
 	// wakePending is set when the task should be woken, and cleared when it is.
 	wakePending bool
 	paused      bool
@@ -76,6 +80,8 @@ type waiter struct {
 	// While an attempt runs, changes are only noted.
 	running, missed bool
 	deleted         sets.Set[string]
+	// passed holds the objects whose changes did not seem to concern it. One may have been a blocker until then.
+	passed sets.Set[string]
 }
 
 func newWaker(ctx context.Context, m *manager.Manager, b *bus.Bus) *waker {
@@ -185,7 +191,9 @@ func (w *waker) begin(t *task.Record) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.forget(t.ID)
-	w.waiters[t.ID] = &waiter{address: address{t.Hub, t.Worker, t.ID}, running: true, deleted: sets.New[string]()}
+	w.waiters[t.ID] = &waiter{
+		address: address{t.Hub, t.Worker, t.ID}, running: true, deleted: sets.New[string](), passed: sets.New[string](),
+	}
 }
 
 // watch adds an interest to a running attempt. It is called before the read, so
@@ -225,6 +233,7 @@ func (w *waker) end(t *task.Record, revision uint64, blockers []events.Blocker) 
 		if !ran.deleted.Has(blocker.UID) {
 			s.blockers.Insert(blocker.UID)
 		}
+		ran.wakePending = ran.wakePending || ran.passed.Has(blocker.UID)
 	}
 	switch {
 	case ran.missed || len(blockers) > 0 && len(s.blockers) == 0:
@@ -243,7 +252,10 @@ func (w *waker) remember(t *task.Record, revision uint64) *waiter {
 		paused: t.Reason == policy.Paused,
 		pause:  min(max(5*t.Took, 500*time.Millisecond), 15*time.Second),
 	}
-	w.waiters[t.ID] = s
+	w.waiters[t.ID], s.named = s, sets.New[string]()
+	for _, blocker := range t.Blockers {
+		s.named.Insert(blocker.UID)
+	}
 	for _, interest := range s.interests {
 		w.watchFor(interest).add(s, interest)
 	}

@@ -16,9 +16,9 @@ func TestOnlyItsOwnObjectsConcernATaskWithKeys(t *testing.T) {
 		tenant           string
 		blocks, concerns bool
 	}{{"acme", false, true}, {"globex", false, false}, {"", false, false}, {"globex", true, true}} {
-		s := &waiter{running: true, blockers: sets.New[string]()}
+		s := &waiter{running: true, named: sets.New[string](), passed: sets.New[string]()}
 		if c.blocks {
-			s.blockers.Insert("uid")
+			s.named.Insert("uid")
 		}
 		f := &typeWatch{listeners: map[scope]map[*waiter][]action.Interest{}}
 		f.add(s, action.Interest{Keys: []expr.Key{{Path: "data\ntenant", Value: "acme"}}, Content: true})
@@ -26,7 +26,7 @@ func TestOnlyItsOwnObjectsConcernATaskWithKeys(t *testing.T) {
 			ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: "b", UID: "uid"},
 			Content:    map[string]any{"data": map[string]any{"tenant": c.tenant}},
 		}, false)
-		if s.wakePending != c.concerns {
+		if s.wakePending != c.concerns || s.passed.Has("uid") == c.concerns {
 			t.Errorf("%+v: woken %t", c, s.wakePending)
 		}
 	}
