@@ -75,15 +75,13 @@ export const receipt = (r) =>
 
 export const plan = (task) => h("ul.lines", (task.plan ?? []).map(receipt), more(task.plan?.length ?? 0, task.planCount));
 
-export const taskRow = (task) => notedTaskRow(task);
-
 /**
- * Is taskRow with a line that says why the task is listed.
+ * Makes a task's row in a list. The note is a line that says why the task is listed.
  * @param {object} task
  * @param {Node | string | Array} [note]
  * @returns {HTMLElement}
  */
-export const notedTaskRow = (task, note) =>
+export const taskRow = (task, note) =>
   h("li", { "data-key": task.id },
     h("a.row.task", { href: taskLink(task.id) },
       h("span.state", badge(stateOf(task))),

@@ -5,7 +5,7 @@ import { get, Log, pageSize } from "./api.js";
 import { h } from "./dom.js";
 import { matches } from "./events.js";
 import { link } from "./nav.js";
-import { count, empty, filters, heading, notedTaskRow, number, pager, searchField, searchProgress } from "./parts.js";
+import { count, empty, filters, heading, number, pager, searchField, searchProgress, taskRow } from "./parts.js";
 
 // maxByDependent bounds the tasks that a search finds through their receipts.
 const maxByDependent = 100;
@@ -94,7 +94,7 @@ export function tasksPage(query) {
       paged && pager("header", position, turns),
       searching() && searchProgress(receipts),
       cut && h("p.searching", { "data-key": "cut" }, h("span", "So many dependents match that older tasks may be missing here. Type more of the name, or ", eventsLink("search the events"), ".")),
-      items.length ? h("ul.rows", { "data-key": "rows" }, items.map((task) => notedTaskRow(task, note(task)))) : !searching() && !cut && nothing(),
+      items.length ? h("ul.rows", { "data-key": "rows" }, items.map((task) => taskRow(task, note(task)))) : !searching() && !cut && nothing(),
       paged && items.length > 0 && pager("footer", position, turns));
   }
 
