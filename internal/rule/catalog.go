@@ -51,9 +51,9 @@ type Kind[Spec any] struct {
 type AnyKind interface{ of(worker string) kind }
 
 type kind struct {
-	worker, key, defaults string
-	needsCredentials      bool
-	schema                func() *yamlfile.Schema
+	key, defaults    string
+	needsCredentials bool
+	schema           func() *yamlfile.Schema
 	// decode reads the section, and returns the function that builds the rule's action.
 	decode func(at yamlfile.Place) (build func(*Rule))
 }
@@ -70,7 +70,7 @@ func (k Kind[Spec]) of(worker string) kind {
 		}
 	}
 	return kind{
-		worker: worker, key: k.Key, defaults: k.Defaults, needsCredentials: k.NeedsCredentials, decode: decode,
+		key: k.Key, defaults: k.Defaults, needsCredentials: k.NeedsCredentials, decode: decode,
 		schema: func() *yamlfile.Schema { return yamlfile.SchemaOf[Spec](k.Doc) },
 	}
 }
