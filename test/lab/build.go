@@ -71,15 +71,21 @@ func UseBinary(t T, binary string) {
 
 // once runs a build while holding a lock, as several test packages may ask at once.
 func once(dir, program string, args ...string) error {
-	if err := os.MkdirAll(dir, 0o750); err != nil {
-		return err
-	}
-	lock := flock.New(filepath.Join(dir, ".lock"))
-	if err := lock.Lock(); err != nil {
+	lock, err := lockFolder(dir)
+	if err != nil {
 		return err
 	}
 	defer lock.Close()
 	return build(program, args...)
+}
+
+// lockFolder makes a folder if need be, and waits until no other process has it locked.
+func lockFolder(dir string) (*flock.Flock, error) {
+	if err := os.MkdirAll(dir, 0o750); err != nil {
+		return nil, err
+	}
+	lock := flock.New(filepath.Join(dir, ".lock"))
+	return lock, lock.Lock()
 }
 
 func build(program string, args ...string) error {

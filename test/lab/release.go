@@ -8,8 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-
-	"github.com/gofrs/flock"
 )
 
 // Build is one version of Sexton: the folder of its source, and the binary made from that.
@@ -29,11 +27,8 @@ func BuildRelease(commit string) (Build, error) {
 		return Build{}, err
 	}
 	dir := filepath.Join(cache, "sexton", "release-"+commit)
-	if err := os.MkdirAll(dir, 0o750); err != nil {
-		return Build{}, err
-	}
-	lock := flock.New(filepath.Join(dir, ".lock"))
-	if err := lock.Lock(); err != nil {
+	lock, err := lockFolder(dir)
+	if err != nil {
 		return Build{}, err
 	}
 	defer lock.Close()
