@@ -31,6 +31,13 @@ var (
 	Node      = Kind{Version: "v1", Plural: "nodes", Kind: "Node"}
 	CRD       = Kind{Group: "apiextensions.k8s.io", Version: "v1", Plural: "customresourcedefinitions", Kind: "CustomResourceDefinition"}
 
+	Claim = Kind{
+		Version: "v1", Plural: "persistentvolumeclaims", Kind: "PersistentVolumeClaim", Namespaced: true,
+		Base: "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}",
+	}
+
+	Role               = Kind{Group: "rbac.authorization.k8s.io", Version: "v1", Plural: "roles", Kind: "Role", Namespaced: true}
+	RoleBinding        = Kind{Group: "rbac.authorization.k8s.io", Version: "v1", Plural: "rolebindings", Kind: "RoleBinding", Namespaced: true}
 	ClusterRole        = Kind{Group: "rbac.authorization.k8s.io", Version: "v1", Plural: "clusterroles", Kind: "ClusterRole"}
 	ClusterRoleBinding = Kind{Group: "rbac.authorization.k8s.io", Version: "v1", Plural: "clusterrolebindings", Kind: "ClusterRoleBinding"}
 )

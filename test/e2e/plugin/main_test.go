@@ -46,7 +46,6 @@ func administrator(t *testing.T) user {
 // tenant returns a user whose context names a namespace, and who has no rights but these
 // rules within it.
 func tenant(t *testing.T, h *lab.Hub, namespace, rules string) user {
-	const rbac = "rbac.authorization.k8s.io"
 	name := "owner-of-" + namespace
 	account, err := cluster.Env.AddUser(envtest.User{Name: name}, nil)
 	lab.Check(t, err)
@@ -54,10 +53,8 @@ func tenant(t *testing.T, h *lab.Hub, namespace, rules string) user {
 	lab.Check(t, err)
 	u := newUser(t, lab.WriteFile(t, "kubeconfig", string(kubeconfig)))
 	u.edit(func(c *clientcmdapi.Config) { c.Contexts[c.CurrentContext].Namespace = namespace })
-	role := lab.Kind{Group: rbac, Version: "v1", Plural: "roles", Kind: "Role", Namespaced: true}
-	binding := lab.Kind{Group: rbac, Version: "v1", Plural: "rolebindings", Kind: "RoleBinding", Namespaced: true}
-	h.Create(role, namespace+"/owner", "rules: "+rules)
-	h.Create(binding, namespace+"/owner", fmt.Sprintf("{roleRef: {kind: Role, name: owner}, subjects: [{kind: User, name: %s}]}", name))
+	h.Create(lab.Role, namespace+"/owner", "rules: "+rules)
+	h.Create(lab.RoleBinding, namespace+"/owner", fmt.Sprintf("{roleRef: {kind: Role, name: owner}, subjects: [{kind: User, name: %s}]}", name))
 	lab.Eventually(t, "the role to apply", func() bool {
 		_, err := lab.RunBinary(u.binary, u.env, "plan", "app/none")
 		return strings.Contains(err.Error(), "does not exist")

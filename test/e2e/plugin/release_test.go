@@ -166,8 +166,7 @@ func TestWhatMustNotBeFreedIsRefused(t *testing.T) {
 func TestKubernetesOwnFinalizerStaysWhileItsReasonExists(t *testing.T) {
 	t.Parallel()
 	h, u, namespace := cluster.Use(t), administrator(t), lab.Name("claims")
-	claim := h.Create(lab.Kind{Version: "v1", Plural: "persistentvolumeclaims", Kind: "PersistentVolumeClaim", Namespaced: true},
-		namespace+"/data", "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}")
+	claim := h.Create(lab.Claim, namespace+"/data")
 	pod := h.Create(lab.Kind{Version: "v1", Plural: "pods", Kind: "Pod", Namespaced: true}, namespace+"/db",
 		"spec: {nodeName: n1, terminationGracePeriodSeconds: 0, containers: [{name: db, image: db}], volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]}")
 	claim.Delete()

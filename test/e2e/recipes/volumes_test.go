@@ -8,16 +8,10 @@ import (
 	"github.com/sexton-hq/sexton/test/lab"
 )
 
-var (
-	claim = lab.Kind{
-		Version: "v1", Plural: "persistentvolumeclaims", Kind: "PersistentVolumeClaim", Namespaced: true,
-		Base: "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}",
-	}
-	volume = lab.Kind{
-		Version: "v1", Plural: "persistentvolumes", Kind: "PersistentVolume",
-		Base: "spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, local: {path: /data}}",
-	}
-)
+var volume = lab.Kind{
+	Version: "v1", Plural: "persistentvolumes", Kind: "PersistentVolume",
+	Base: "spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, local: {path: /data}}",
+}
 
 const hostnameLabel = "kubernetes.io/hostname"
 
@@ -48,10 +42,10 @@ func testLocalVolumes(t *testing.T, h *lab.Hub, r recipe) {
 	rebooted, renamed := h.Create(lab.Node, "node-4"), h.Create(lab.Node, "node-5")
 	h.Create(lab.Node, "node-2")
 
-	oldClaim, oldVolume := h.Create(claim, "es/data-0", selected("node-0")), h.Create(volume, "pv-0", on("node-0"))
+	oldClaim, oldVolume := h.Create(lab.Claim, "es/data-0", selected("node-0")), h.Create(volume, "pv-0", on("node-0"))
 	claims := []lab.Object{
-		h.Create(claim, "es/data-1", selected("node-1")),
-		h.Create(claim, "es/data-3", selected(labelled.Name), bound),
+		h.Create(lab.Claim, "es/data-1", selected("node-1")),
+		h.Create(lab.Claim, "es/data-3", selected(labelled.Name), bound),
 	}
 	volumes := []lab.Object{
 		h.Create(volume, "pv-1", on("node-1")),
@@ -59,13 +53,13 @@ func testLocalVolumes(t *testing.T, h *lab.Hub, r recipe) {
   persistentVolumeReclaimPolicy: Delete, claimRef: {namespace: es, name: data-3}}`),
 	}
 	kept := []lab.Object{
-		h.Create(claim, "es/data-2", selected("node-2")), h.Create(volume, "pv-2", on("node-2")),
-		h.Create(claim, "es/data-4", selected("node-4"), bound), h.Create(volume, "pv-4", on("node-4")),
-		h.Create(claim, "es/data-5", selected("node-5"), bound), h.Create(volume, "pv-5", on("node-5")),
-		h.Create(claim, "es/network", selected("node-1"), "spec: {storageClassName: ssd, volumeName: network}"),
-		h.Create(claim, "es/being-provisioned", selected("node-1"), "spec: {storageClassName: ssd}"),
-		h.Create(claim, "es/bound-without-class", selected("node-1"), "spec: {volumeName: network}"),
-		h.Create(claim, "es/unannotated", bound),
+		h.Create(lab.Claim, "es/data-2", selected("node-2")), h.Create(volume, "pv-2", on("node-2")),
+		h.Create(lab.Claim, "es/data-4", selected("node-4"), bound), h.Create(volume, "pv-4", on("node-4")),
+		h.Create(lab.Claim, "es/data-5", selected("node-5"), bound), h.Create(volume, "pv-5", on("node-5")),
+		h.Create(lab.Claim, "es/network", selected("node-1"), "spec: {storageClassName: ssd, volumeName: network}"),
+		h.Create(lab.Claim, "es/being-provisioned", selected("node-1"), "spec: {storageClassName: ssd}"),
+		h.Create(lab.Claim, "es/bound-without-class", selected("node-1"), "spec: {volumeName: network}"),
+		h.Create(lab.Claim, "es/unannotated", bound),
 		h.Create(volume, "network", on("node-1"), "spec: {local: null, csi: {driver: disks.example.com, volumeHandle: a}}"),
 		h.Create(volume, "other-class", on("node-1"), "spec: {storageClassName: san}"),
 		h.Create(volume, "retained", on("node-1"), "spec: {claimRef: {namespace: es, name: archive}}"),

@@ -136,10 +136,8 @@ func TestARestartWithManyLargeTasksHurtsNothing(t *testing.T) {
 }
 
 func TestANameOf4100BytesHurtsNothing(t *testing.T) {
-	binding := lab.Kind{
-		Group: "rbac.authorization.k8s.io", Version: "v1", Plural: "rolebindings", Kind: "RoleBinding", Namespaced: true,
-		Base: "roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: none}",
-	}
+	binding := lab.RoleBinding
+	binding.Base = "roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: none}"
 	h, namespace, long := cluster.Use(t), lab.Name("long"), strings.Repeat("n", 4099)
 	s := h.Run(`rules:
   - name: bindings

@@ -64,27 +64,24 @@ func TestAnOwnerWithTooManyLabelsIsCleanedUp(t *testing.T) {
 }
 
 // A role's name may have any length, and almost any character.
-var (
-	role      = lab.Kind{Group: "rbac.authorization.k8s.io", Version: "v1", Plural: "roles", Kind: "Role", Namespaced: true}
-	rolesRule = fmt.Sprintf(`rules:
+var rolesRule = fmt.Sprintf(`rules:
   - name: roles
     watch: {resources: [%s]}
     gc: {targets: [{resource: %s, namespace: "${owner.name}"}]}
-`, lab.Tenant, role)
-)
+`, lab.Tenant, lab.Role)
 
 func TestDependentsWithVeryLongNamesAreCleanedUp(t *testing.T) {
 	h := cluster.Use(t)
 	s := h.Run(rolesRule)
 	owner := h.Create(lab.Tenant, lab.Name("long"))
 	lengths := []int{200_000, 7000}
-	roles := h.CreateMany(role, 200, func(i int) (string, []string) {
+	roles := h.CreateMany(lab.Role, 200, func(i int) (string, []string) {
 		return fmt.Sprint(owner.Name, "/", i, strings.Repeat("x", lengths[min(i, 1)])), nil
 	})
 	owner.Delete()
 
 	task := s.WaitTask(owner, apiv1.Done, "")
-	if left := h.List(role, owner.Name); len(left) > 0 || len(s.Receipts(owner)) != len(roles) {
+	if left := h.List(lab.Role, owner.Name); len(left) > 0 || len(s.Receipts(owner)) != len(roles) {
 		t.Errorf("%d roles are left, and %d of %d have a receipt", len(left), len(s.Receipts(owner)), len(roles))
 	}
 	lab.Says(t, s.CLI("why", task.ID), "done")
@@ -97,7 +94,7 @@ func TestControlCharactersDoNotSpoilAList(t *testing.T) {
 	h := cluster.Use(t)
 	s := h.Run(rolesRule)
 	owner := h.Create(lab.Tenant, lab.Name("odd"))
-	h.Create(role, owner.Name+"/a\x7fb\u009bc\x1b[2Jd", lab.Finalizers(blocking))
+	h.Create(lab.Role, owner.Name+"/a\x7fb\u009bc\x1b[2Jd", lab.Finalizers(blocking))
 	owner.Delete()
 	id := s.WaitTask(owner, apiv1.Waiting, "ResourceRemaining").ID
 

@@ -12,7 +12,7 @@ import (
 
 func TestAClaimWaitsForItsPod(t *testing.T) {
 	h, u := use(t)
-	scratch, data := h.Create(claim, "batch/scratch"), h.Create(claim, "batch/data")
+	scratch, data := h.Create(lab.Claim, "batch/scratch"), h.Create(lab.Claim, "batch/data")
 	h.Create(pod, "batch/report-x7k2p", podOn("lost-node", "scratch")).Patch("status: {phase: Succeeded}", "status")
 	h.Create(pod, "batch/postgres-0", podOn("lost-node", "data")).Patch("status: {phase: Running}", "status")
 	scratch.Delete()
@@ -38,7 +38,7 @@ func TestAVolumeIsFollowedThroughItsClaimToAGracePeriod(t *testing.T) {
 	h, u := use(t)
 	h.Create(lab.Node, "worker").Patch("status: {conditions: [{type: Ready, status: 'True'}]}", "status")
 	disk := h.Create(volume, "disk", "spec: {storageClassName: disks}")
-	bound := h.Create(claim, "store/db", "spec: {storageClassName: disks, volumeName: disk}")
+	bound := h.Create(lab.Claim, "store/db", "spec: {storageClassName: disks, volumeName: disk}")
 	waitBound(bound)
 	database := h.Create(pod, "store/db-0", podOn("worker", "db"), "spec: {terminationGracePeriodSeconds: 3600}")
 	disk.Delete()
@@ -108,7 +108,7 @@ func TestAVolumeInUseKeepsItsDriversFinalizers(t *testing.T) {
 	h, u := use(t)
 	const attacher = "external-attacher/disks-example-com"
 	disk := h.Create(volume, "attached", "spec: {storageClassName: attached}", lab.Finalizers(attacher))
-	bound := h.Create(claim, "ledger/db", "spec: {storageClassName: attached, volumeName: attached}")
+	bound := h.Create(lab.Claim, "ledger/db", "spec: {storageClassName: attached, volumeName: attached}")
 	waitBound(bound)
 	h.Create(pod, "ledger/db-0", podOn("worker", "db"))
 	disk.Delete()

@@ -64,8 +64,8 @@ func TestAUserOfOneNamespaceGetsAnAnswerAndCommandsThatWork(t *testing.T) {
 	h, u := use(t)
 	app := h.Create(lab.App, "team/shop", lab.Held)
 	app.Delete()
-	h.Create(role, "team/edit", `rules: [{apiGroups: ["", example.com], resources: ["*"], verbs: ["*"]}]`)
-	h.Create(roleBinding, "team/edit", `{roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: edit},
+	h.Create(lab.Role, "team/edit", `rules: [{apiGroups: ["", example.com], resources: ["*"], verbs: ["*"]}]`)
+	h.Create(lab.RoleBinding, "team/edit", `{roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: edit},
   subjects: [{kind: User, name: dev}]}`)
 	lab.Eventually(t, "the role to be in force", func() bool {
 		_, err := u.try("kubectl get apps.example.com -n team --as dev")

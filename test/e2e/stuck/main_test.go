@@ -21,11 +21,7 @@ var (
 	service    = lab.Kind{Version: "v1", Plural: "services", Kind: "Service", Namespaced: true}
 	deployment = lab.Kind{Group: "apps", Version: "v1", Plural: "deployments", Kind: "Deployment", Namespaced: true}
 	lease      = lab.Kind{Group: "coordination.k8s.io", Version: "v1", Plural: "leases", Kind: "Lease", Namespaced: true}
-	claim      = lab.Kind{
-		Version: "v1", Plural: "persistentvolumeclaims", Kind: "PersistentVolumeClaim", Namespaced: true,
-		Base: "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}",
-	}
-	volume = lab.Kind{
+	volume     = lab.Kind{
 		Version: "v1", Plural: "persistentvolumes", Kind: "PersistentVolume",
 		Base: "spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, hostPath: {path: /data}}",
 	}
@@ -34,8 +30,6 @@ var (
 		Group: "admissionregistration.k8s.io", Version: "v1", Plural: "validatingwebhookconfigurations",
 		Kind: "ValidatingWebhookConfiguration",
 	}
-	role        = lab.Kind{Group: "rbac.authorization.k8s.io", Version: "v1", Plural: "roles", Kind: "Role", Namespaced: true}
-	roleBinding = lab.Kind{Group: role.Group, Version: "v1", Plural: "rolebindings", Kind: "RoleBinding", Namespaced: true}
 
 	repository  = custom("source.toolkit.fluxcd.io", "gitrepositories", "GitRepository")
 	application = custom("argoproj.io", "applications", "Application")

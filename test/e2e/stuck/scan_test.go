@@ -41,7 +41,7 @@ func TestScanSweepsEveryTypeAndGroupsByCause(t *testing.T) {
 		app.Delete()
 	}
 	h.Object(lab.Namespace, "team-0").Delete()
-	h.Create(claim, "batch/data").Delete()
+	h.Create(lab.Claim, "batch/data").Delete()
 	h.Create(pod, "batch/postgres-0", podOn("node-1", "data"))
 	h.Create(validating, "mesh", webhookFor("mesh", lab.Secret))
 	h.Create(lab.ConfigMap, "forced/left", lab.Held)
