@@ -28,9 +28,7 @@ func installationsWarned(hub apiv1.HubStatus) bool {
 
 func TestTwoInstallationsWarnAndKeepEachOthersPause(t *testing.T) {
 	t.Parallel()
-	h, namespace := cluster.Use(t), lab.Name("sexton")
-	h.Abandon() // The copy of the brakes in kube-system is other tests'.
-	h.Create(lab.Namespace, namespace)
+	h, namespace := useWithOwnNamespace(t)
 	waitCopy := func(what string, passes func(merged string) bool) {
 		h.Object(lab.ConfigMap, namespace+"/sexton-brakes").WaitFor(what, func(u *unstructured.Unstructured) bool {
 			merged, _, _ := unstructured.NestedString(u.Object, "data", "brakes.json")
@@ -85,9 +83,7 @@ func TestTwoInstallationsWarnAndKeepEachOthersPause(t *testing.T) {
 
 func TestInstallationsThatShareAFinalizerLeaveEachOthers(t *testing.T) {
 	t.Parallel()
-	h, namespace := cluster.Use(t), lab.Name("sexton")
-	h.Abandon() // The copy of the brakes in kube-system is other tests'.
-	h.Create(lab.Namespace, namespace)
+	h, namespace := useWithOwnNamespace(t)
 	const finalizer = "sexton.dev/shared"
 	run := func(selector string) *lab.Sexton {
 		return h.Run(installationsConfig(h, namespace, selector, "finalizer: "+finalizer+","))

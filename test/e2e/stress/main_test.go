@@ -11,3 +11,11 @@ import (
 var cluster *lab.Cluster
 
 func TestMain(m *testing.M) { lab.Main(m, &cluster, lab.Tenant, lab.App) }
+
+// useWithOwnNamespace is cluster.Use for a parallel test, with a namespace for Sexton's own ConfigMaps.
+func useWithOwnNamespace(t *testing.T) (h *lab.Hub, namespace string) {
+	h, namespace = cluster.Use(t), lab.Name("sexton")
+	h.Abandon() // The copy of the brakes in kube-system is other tests'.
+	h.Create(lab.Namespace, namespace)
+	return h, namespace
+}

@@ -15,9 +15,7 @@ import (
 
 func TestAWorkerThatIsNotRunningShows(t *testing.T) {
 	t.Parallel()
-	h, namespace := cluster.Use(t), lab.Name("sexton")
-	h.Abandon() // The copy of the brakes in kube-system is other tests'.
-	h.Create(lab.Namespace, namespace)
+	h, namespace := useWithOwnNamespace(t)
 	config := lab.StartNATS(t).Config() + fmt.Sprintf(`hubs: [{name: eu, kubeconfig: %s, namespace: %s}]
 notifications: [{name: ops, %s}]
 rules: [{name: tenants, watch: {resources: [tenants.example.com], selector: workers=missing},
@@ -60,9 +58,7 @@ rules: [{name: tenants, watch: {resources: [tenants.example.com], selector: work
 
 func TestADryRunOnTheWatcherAloneShows(t *testing.T) {
 	t.Parallel()
-	h, namespace := cluster.Use(t), lab.Name("sexton")
-	h.Abandon() // The copy of the brakes in kube-system is other tests'.
-	h.Create(lab.Namespace, namespace)
+	h, namespace := useWithOwnNamespace(t)
 	config := lab.StartNATS(t).Config() + installationsConfig(h, namespace, "planned", "")
 	api, watcher := lab.NewSexton(t, config, "api"), lab.NewSexton(t, config, "watcher", "--dry-run")
 	h.Grant(lab.Roles(t, "--config", api.ConfigFile)...)
