@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -111,7 +110,7 @@ func approve(
 		}
 		shown[t.ID] = steering(action, reason, !yes)
 		say(out, "%s  %s  %s  %s: %s", t.ID, t.Hub, t.Rule, t.Owner, t.Message)
-		printList(out, "Plan as of "+t.UpdatedAt.Local().Format(time.DateTime+" MST"), t.Plan, t.PlanCount, describeReceipt)
+		printList(out, "Plan as of "+t.UpdatedAt.Local().Format(zonedTime), t.Plan, t.PlanCount, describeReceipt)
 		if t.LastError != "" {
 			say(out, "Last error: %s", t.LastError)
 		}

@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/url"
 	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -13,8 +12,6 @@ import (
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
 )
-
-const zonedTime = time.DateTime + " MST"
 
 // searchEvents prints what a search finds, newest first, and asks page by page until the log is through.
 func searchEvents(cmd *cobra.Command, client *apiv1.Client, query url.Values, output *format) error {

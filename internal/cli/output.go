@@ -8,11 +8,15 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sexton-hq/sexton/internal/text"
 )
+
+// zonedTime is the layout of a time with its zone.
+const zonedTime = time.DateTime + " MST"
 
 // format is the value of -o. Empty is for people.
 type format struct {
