@@ -127,13 +127,8 @@ func (g *Guard) ReplaceStatus(ctx context.Context, object *hub.Object, status js
 	})
 }
 
-// ApplyConfigMap reports a value in a ConfigMap of Sexton's own. It uses an apply,
-// since the right to create can then be limited to that one name.
-func (g *Guard) ApplyConfigMap(ctx context.Context, h *hub.Hub, name, key, value string) error {
-	return g.ApplyConfigMapData(ctx, h, name, map[string]string{key: value})
-}
-
-// ApplyConfigMapData is ApplyConfigMap for several values, which take the place of all that were applied before.
-func (g *Guard) ApplyConfigMapData(ctx context.Context, h *hub.Hub, name string, data map[string]string) error {
+// ApplyConfigMap reports values in a ConfigMap of Sexton's own, in place of all that were applied before. It
+// uses an apply, since the right to create can then be limited to that one name.
+func (g *Guard) ApplyConfigMap(ctx context.Context, h *hub.Hub, name string, data map[string]string) error {
 	return g.applyConfigMap(ctx, h, ownConfigMap(name, data), hub.FieldManager)
 }

@@ -51,7 +51,7 @@ func mark(ctx context.Context, g *guard.Guard, h *hub.Hub, rules []string, reaso
 		line += ": " + reason
 	}
 	history := append(slices.Collect(strings.Lines(data[historyKey])), text.Clip(text.Printable(line), maxLine)+"\n")
-	return g.ApplyConfigMapData(ctx, h, ConfigMap, map[string]string{
+	return g.ApplyConfigMap(ctx, h, ConfigMap, map[string]string{
 		dataKey: strings.Join(marked, "\n"), historyKey: strings.Join(history[max(len(history)-maxHistory, 0):], ""),
 	})
 }

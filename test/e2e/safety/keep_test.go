@@ -19,10 +19,6 @@ import (
 )
 
 var (
-	claimKind = lab.Kind{
-		Version: "v1", Plural: "persistentvolumeclaims", Kind: "PersistentVolumeClaim", Namespaced: true,
-		Base: "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}",
-	}
 	podKind = lab.Kind{
 		Version: "v1", Plural: "pods", Kind: "Pod", Namespaced: true,
 		Base: "spec: {nodeName: node, terminationGracePeriodSeconds: 0, containers: [{name: a, image: a}]}",
@@ -293,7 +289,7 @@ func TestRule11KubernetesOwnFinalizerWaitsWhileItsReasonExists(t *testing.T) {
 			h := cluster.Use(t)
 			s := h.Run(tenantRule(action))
 			owner := h.Create(lab.Tenant, lab.Name("tenant"), lab.Held)
-			used, unused := h.Create(claimKind, owner.Name+"/used"), h.Create(claimKind, owner.Name+"/unused")
+			used, unused := h.Create(lab.Claim, owner.Name+"/used"), h.Create(lab.Claim, owner.Name+"/unused")
 			pod := h.Create(podKind, owner.Name+"/db", "spec: {volumes: [{name: v, persistentVolumeClaim: {claimName: used}}]}")
 			used.Delete()
 			unused.Delete()
