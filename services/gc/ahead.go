@@ -23,12 +23,18 @@ func ownedAhead(
 ) ([]*hub.Object, error) {
 	found, failures := make([][]*hub.Object, len(later)), make([]error, len(later))
 	var reading sync.WaitGroup
+	var asides []*action.Attempt
 	for i, t := range later {
 		if cmp.Or(t.Hub, a.Hub.Name) == wave[0].Type.Hub.Name {
-			reading.Go(func() { found[i], failures[i] = t.Find(ctx, a.Aside()) })
+			aside := a.Aside()
+			asides = append(asides, aside)
+			reading.Go(func() { found[i], failures[i] = t.Find(ctx, aside) })
 		}
 	}
 	reading.Wait()
+	for _, aside := range asides {
+		a.Adopt(aside)
+	}
 	inWave := sets.New[types.UID]()
 	for _, object := range wave {
 		inWave.Insert(object.UID)

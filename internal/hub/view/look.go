@@ -61,18 +61,20 @@ func (l *Look) After(ctx context.Context, deleted []types.UID) (_ []*hub.Object,
 	return l.answer(), true
 }
 
-// Lately returns the objects as they were at most MaxLag ago, and most likely as they are.
-func (l *Look) Lately() (_ []*hub.Object, told bool) {
+// Lately returns the objects as they were at most MaxLag ago, and most likely as they are. To say
+// that there are none takes a watch that has shown itself to be alive; a recent list is not enough.
+func (l *Look) Lately() (objects []*hub.Object, told bool) {
 	f, v := l.feed, l.view
 	if v == nil {
 		return nil, false
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if v.dropped || f.doubted || time.Since(f.currentAt) > MaxLag {
+	if v.dropped || f.doubted {
 		return nil, false
 	}
-	return l.answer(), true
+	objects = l.answer()
+	return objects, time.Since(f.currentAt) <= MaxLag || len(objects) > 0 && time.Since(v.asked) <= MaxLag
 }
 
 // EmptyAfter reports whether there were no objects at some time after at. It gives others' work until

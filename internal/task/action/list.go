@@ -20,6 +20,8 @@ type look struct {
 	alive []types.UID
 	// unproven is what the guard's count of that name was.
 	unproven int
+	// ahead says that the answer was for an attempt's Aside, before the objects had their turn.
+	ahead bool
 }
 
 // List returns the objects that exist now, and has the task woken when they
@@ -100,7 +102,7 @@ func (a *Attempt) lookAgain(
 	ctx context.Context, question view.Question, before *look, mayTrail bool,
 ) (_ []*hub.Object, told bool) {
 	switch {
-	case before == nil:
+	case before == nil || before.ahead && !mayTrail:
 		return nil, false
 	case before.empty:
 		// Its turn is over. All that is asked now is whether it has gained a newcomer.
@@ -108,7 +110,7 @@ func (a *Attempt) lookAgain(
 			return objects, true
 		}
 		return nil, question.Index == nil && question.Kind.SeemsEmpty(ctx, question.Selection)
-	case a.Guard.DryRun && mayTrail:
+	case before.ahead || a.Guard.DryRun && mayTrail:
 		return before.Lately()
 	case before.unproven != a.Guard.Unproven():
 		return nil, false
@@ -124,6 +126,15 @@ func (a *Attempt) sharedSince(before *look) time.Time {
 		return lately
 	}
 	return slices.MaxFunc([]time.Time{lately, a.Since, a.Guard.ChangedAt()}, time.Time.Compare)
+}
+
+// Adopt keeps the lists in which an Aside has found objects, so that those need no second list when their turn comes.
+func (a *Attempt) Adopt(aside *Attempt) {
+	for id, l := range aside.looks {
+		if a.looks != nil && a.looks[id] == nil && !l.empty {
+			l.ahead, a.looks[id] = true, l
+		}
+	}
 }
 
 // EmptyLooks returns all that the attempt has listed, if none of it had an object in the end.

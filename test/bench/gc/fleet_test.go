@@ -14,25 +14,28 @@ import (
 )
 
 // BenchmarkDiscoveredHubs cleans up on one hub, alone and beside 100 that are discovered. Of those, 90
-// are names for a second, empty API server, each with its own connection, and 10 refuse connections.
+// are disguises of a second, empty API server, and 10 refuse connections.
 func BenchmarkDiscoveredHubs(b *testing.B) {
 	const hubs, down = 100, 10
 	r, others := newRig(b), lab.NewCluster(b, lab.OCM...).Use(b)
-	others.Grant(lab.Roles(b, "--preset", "ocm")...)
 	content, err := os.ReadFile(others.DirectKubeconfig())
 	lab.Check(b, err)
 	refusing := regexp.MustCompile(`127\.0\.0\.1:\d+`).ReplaceAllString(string(content), lab.UnusedAddress())
-	kubeconfigs := map[bool]string{false: others.DirectKubeconfig(), true: lab.WriteFile(b, "down", refusing)}
 	r.Create(lab.Namespace, "hubs")
 
 	figures := inTurns(b, func(note func(string, float64)) {
-		s := r.startWith("hubs: [{name: own}]\ndiscover: {hubs: {namespace: hubs}}\n" + config)
+		kubeconfigs := slices.Repeat([]string{lab.WriteFile(b, "down", refusing)}, down)
+		for len(kubeconfigs) < hubs {
+			kubeconfigs = append(kubeconfigs, others.Disguise())
+		}
+		s := r.startWith("hubs: [{name: own}]\ndiscover: {hubs: {namespace: hubs}}\n" +
+			"rules: [{preset: ocm, budget: none, hubs: [own], hubSelector: sexton.dev/hub}]")
 		defer s.Stop()
 		note("alone-ms", median(r.held(15, usual), r.cleanUp).Seconds()*1000)
 		alone := residentMB(s)
 		secrets := r.CreateMany(lab.Secret, hubs, func(i int) (string, []string) {
 			name := fmt.Sprint("hub-", i)
-			return "hubs/" + name, []string{lab.Label(discover.HubLabel, name), lab.Kubeconfig(b, "kubeconfig", kubeconfigs[i < down])}
+			return "hubs/" + name, []string{lab.Label(discover.HubLabel, name), lab.Kubeconfig(b, "kubeconfig", kubeconfigs[i])}
 		})
 		lab.EventuallyWithin(b, 2*time.Minute, "the hubs to be up", func() bool {
 			time.Sleep(time.Second)
