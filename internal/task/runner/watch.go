@@ -146,11 +146,12 @@ func (w *waker) deliver(f *typeWatch, object *hub.Object, deleted bool) {
 	for _, at := range slices.Compact(scopes) {
 		for s, interests := range f.listeners[at] {
 			// A blocker counts even if it has lost the labels or the keys that selected it.
-			if s.blockers.Has(uid) || s.named.Has(uid) || slices.ContainsFunc(interests, selects) {
+			switch {
+			case s.blockers.Has(uid) || s.named.Has(uid) || slices.ContainsFunc(interests, selects):
 				w.changed(s, uid, deleted)
-			} else if s.running && len(s.passed) < maxPassed {
+			case s.running && len(s.passed) < maxPassed:
 				s.passed.Insert(uid)
-			} else if s.running {
+			case s.running:
 				s.wakePending = true
 			}
 		}
