@@ -250,8 +250,8 @@ func TestANewConsumerBeginsWhereItIsToldAndAnOldOneGoesOn(t *testing.T) {
 		}
 		check(t, b.Publish(t.Context(), newEvent(events.ObjectDeleting, "after", 0)))
 		later := afterwards.Add(time.Hour)
-		if old, fresh := pending("old", later), pending("new", later); old != 2 || fresh != 1 {
-			t.Errorf("opened again, the consumers have %d and %d events", old, fresh)
-		}
+		eventually(t, "each consumer to go on where it was", func() bool {
+			return pending("old", later) == 2 && pending("new", later) == 1
+		})
 	})
 }
