@@ -185,6 +185,8 @@ func TestEveryAnswerWasTrueAfterItsQuestionHoweverTheWatchTrails(t *testing.T) {
 			}
 			running.Wait()
 			time.Sleep(2 * linger)
+			s.Feed.mu.Lock()
+			defer s.Feed.mu.Unlock()
 			if used := s.room.used.Load(); used != 0 || len(s.views)+len(s.shared) > 0 {
 				t.Errorf("seed %d: %d bytes and %d scopes are left", seed, used, len(s.views))
 			}

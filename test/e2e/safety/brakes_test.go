@@ -105,13 +105,15 @@ func TestRule16APauseHoldsUnderEveryNameOfItsCluster(t *testing.T) {
 		return data
 	}
 	expectSays(t, s.CLI("status"), "Hub eu is the same cluster as us")
-	s.CLI("pause", "--hub", "eu")
-	data := expectHeld()
-	s.CLI("resume", "--hub", "eu")
-	if said := s.CLI("status"); strings.Contains(said, "is paused") {
-		t.Fatalf("one name is still paused:\n%s", said)
+	for range 2 { // Just after the start, the second name may still get the pause as a new hub does.
+		s.CLI("pause", "--hub", "eu")
+		data := expectHeld()
+		s.CLI("resume", "--hub", "eu")
+		if said := s.CLI("status"); strings.Contains(said, "is paused") {
+			t.Fatalf("one name is still paused:\n%s", said)
+		}
+		data.WaitGone()
 	}
-	data.WaitGone()
 
 	// A name that is added later starts paused.
 	s.CLI("pause", "--hub", "eu")
