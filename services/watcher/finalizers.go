@@ -132,7 +132,7 @@ func (l ledger) Commit(ctx context.Context, made []events.Receipt) error {
 	}, l.rule.Name, made[0].Target.UID, made[0].Time.Format(time.RFC3339Nano))
 	for {
 		err := l.bus.PublishOrDefer(ctx, event)
-		l.health.Set("event log", err)
+		l.health.Met("event log", err)
 		if err == nil {
 			return nil
 		}

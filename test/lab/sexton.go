@@ -141,11 +141,17 @@ func (s *Sexton) Launch() {
 // WaitReady waits until /readyz passes.
 func (s *Sexton) WaitReady() {
 	s.t.Helper()
+	status, problems := 0, ""
+	defer func() {
+		if status != http.StatusOK {
+			s.t.Logf("/readyz of sexton %s at %s: %d %s", s.Args[0], s.URL, status, problems)
+		}
+	}()
 	Eventually(s.t, "sexton to be ready", func() bool {
 		if isClosed(s.exited) {
 			s.t.Fatalf("sexton exited")
 		}
-		status, _ := s.Fetch("/readyz")
+		status, problems = s.Fetch("/readyz")
 		return status == http.StatusOK
 	})
 }

@@ -114,7 +114,7 @@ func (r *run) announce(ctx context.Context, t *task.Record) error {
 		// Whoever asks to hear of stuck tasks does not listen to every failure.
 		err = r.Bus.Publish(ctx, t.Event(events.TaskStuck, t.WaitingSince.String()))
 	}
-	r.Health.Set("event log", err)
+	r.Health.Met("event log", err)
 	if err != nil {
 		return err
 	}
