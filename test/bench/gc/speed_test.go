@@ -10,7 +10,7 @@ import (
 )
 
 // BenchmarkManyClusters has the floor and Sexton take turns on one server. With 100 clusters, Sexton with
-// snapshots and Kubernetes' own collector take theirs too.
+// snapshots, its writes alone and Kubernetes' own collector take theirs too.
 func BenchmarkManyClusters(b *testing.B) {
 	for _, count := range []int{100, 1000} {
 		b.Run(fmt.Sprint(count), func(b *testing.B) {
@@ -24,10 +24,11 @@ func BenchmarkManyClusters(b *testing.B) {
 				r.burst(r.startWith(withoutSnapshots), count, "", note)
 				if count == 100 {
 					r.burst(r.start(), count, "snapshots-", note)
+					note("writes-s", r.writesAlone(count).Seconds())
 					note("collector-s", r.collector(count).Seconds())
 				}
 			})
-			for _, who := range []string{"", "snapshots-", "collector-"} {
+			for _, who := range []string{"", "snapshots-", "writes-", "collector-"} {
 				if took, ran := figures[who+"s"]; ran {
 					figures[who+"x-floor"] = took / figures["floor-s"]
 				}
