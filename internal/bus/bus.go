@@ -141,7 +141,7 @@ func (b *Bus) ProcessID() string {
 	return processID
 }
 
-// Handover returns how long to leave work that another process may have begun to it.
+// Handover returns how long to wait for another process to finish work that it may have begun.
 func (b *Bus) Handover() time.Duration {
 	if b.IsEmbedded() {
 		return 0

@@ -147,6 +147,8 @@ func (b *Bus) pull(
 // clockSkew is how far the bus's clock may be behind ours without a new consumer missing its first message.
 const clockSkew = 5 * time.Second
 
+func durableName(hub, worker string) string { return worker + "_" + events.EncodeToken(hub) }
+
 func (b *Bus) durableConsumer(ctx context.Context, to Consumer, from source) (jetstream.Consumer, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -154,7 +156,7 @@ func (b *Bus) durableConsumer(ctx context.Context, to Consumer, from source) (je
 	// business. MaxAckPending counts delayed messages, so any limit would let
 	// waiting tasks block new ones.
 	settings := jetstream.ConsumerConfig{
-		Durable: to.Worker + "_" + events.EncodeToken(to.Hub), FilterSubject: from.subject,
+		Durable: durableName(to.Hub, to.Worker), FilterSubject: from.subject,
 		AckPolicy: jetstream.AckExplicitPolicy, AckWait: AckWait, MaxAckPending: -1,
 	}
 	if !to.From.IsZero() {

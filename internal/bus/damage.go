@@ -74,7 +74,8 @@ const reportedFor = 3 * 24 * time.Hour
 // Mended forgets the damage. A report of it, if there is one, is kept for a few days.
 func (b *Bus) Mended(report string) error {
 	return b.embedded.folder.change(func(l *ledger) {
-		if l.Damage = nil; report != "" {
+		l.Damage = nil
+		if report != "" {
 			l.Report, l.ReportedAt = report, time.Now().UTC()
 		}
 	})
@@ -98,7 +99,7 @@ func (b *Bus) LogWholeSince(ctx context.Context) (time.Time, error) {
 	if err != nil {
 		return time.Time{}, err
 	}
-	deferred, err := NewTable[events.Event](b, State).Keys(ctx, "*.deferred.>")
+	deferred, err := NewTable[events.Event](b, State).Keys(ctx, allDeferred)
 	since, state := b.embedded.folder.read().LogDamagedAt, log.CachedInfo().State
 	switch expired := state.FirstSeq > 1; {
 	case len(deferred) > 0, !b.usageOf(Log).holds(storedOverhead), expired && state.Msgs == 0:

@@ -16,6 +16,9 @@ import (
 // deferredShare is how much of the state bucket deferred events may fill. The brakes live there too.
 const deferredShare = 0.25
 
+// allDeferred is the filter for the deferred events of every hub.
+const allDeferred = "*.deferred.>"
+
 // PublishOrDefer is Publish for an event whose cause must not wait for a full log. Such an
 // event is kept in the state bucket, and PublishDeferred logs it once there is room.
 func (b *Bus) PublishOrDefer(ctx context.Context, event events.Event) error {
@@ -47,7 +50,7 @@ func (b *Bus) PublishDeferred(ctx context.Context, served func() []string) {
 			hubs.Insert(events.EncodeToken(name))
 		}
 		table := NewTable[events.Event](b, State)
-		keys, err := table.Keys(ctx, "*.deferred.>")
+		keys, err := table.Keys(ctx, allDeferred)
 		if err != nil {
 			return // The bus is away, which has a report of its own.
 		}

@@ -95,8 +95,8 @@ func (e *embedded) explain(stream string, err error) error {
 
 var errDamaged = fmt.Errorf("%w: the data folder has a damaged file, and is being mended", ErrUnavailable)
 
-// monitor ends the process's work when the store has failed. The server does not recover from
-// that by itself, and a restart loses nothing that it acknowledged.
+// monitor renews the seal, and returns errDamaged when it finds damage. It also ends the process's work when the
+// store has failed. The server does not recover from that by itself, and a restart loses nothing that it acknowledged.
 func (e *embedded) monitor(ctx context.Context) error {
 	ticker, sealing, scrubbing := time.NewTicker(250*time.Millisecond), time.NewTicker(time.Second), time.NewTicker(time.Hour)
 	for {
@@ -126,8 +126,7 @@ func (e *embedded) failure() error {
 	if e == nil || e.failed.Load() == nil {
 		return nil
 	}
-	return fmt.Errorf("cannot write to the data folder %s: %s; make room or repair it, then start again",
-		e.folder.dir, *e.failed.Load())
+	return e.folder.unwritable(errors.New(*e.failed.Load()))
 }
 
 func (e *embedded) stop() {

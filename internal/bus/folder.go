@@ -124,9 +124,13 @@ func (f *folder) change(edit func(*ledger)) error {
 		err = datadir.Write(f.dir, ledgerFile, string(encoded))
 	}
 	if err != nil {
-		return fmt.Errorf("cannot write to the data folder %s: %w; make room or repair it, then start again", f.dir, err)
+		return f.unwritable(err)
 	}
 	return nil
+}
+
+func (f *folder) unwritable(cause error) error {
+	return fmt.Errorf("cannot write to the data folder %s: %w; make room or repair it, then start again", f.dir, cause)
 }
 
 func (f *folder) read() ledger {

@@ -18,7 +18,7 @@ func (b *Bus) Pulled(ctx context.Context, hub, worker string) bool {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	for _, stream := range []string{events.Stream, queueStream} {
-		consumer, err := b.js.Consumer(ctx, stream, worker+"_"+events.EncodeToken(hub))
+		consumer, err := b.js.Consumer(ctx, stream, durableName(hub, worker))
 		if err == nil && consumer.CachedInfo().NumWaiting > 0 {
 			return true
 		}

@@ -109,8 +109,8 @@ func recent(stream string, b block) bool {
 }
 
 // check returns what has happened to the blocks that no writing explains. It reads those that toRead
-// asks for. If the server has run on since the seal was taken, the
-// older blocks, which it may have rewritten, are doubtful.
+// asks for. If the server has run on since the seal was taken, the older blocks, which it may have
+// rewritten, are doubtful.
 func (s seal) check(dataDir string, ranOn bool, toRead func(stream string, b block) bool) Damage {
 	damage, newest := Damage{}, newestBlocks(dataDir)
 	for name, was := range s {

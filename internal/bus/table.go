@@ -145,8 +145,8 @@ func (t Table[T]) Put(ctx context.Context, row *Row[T]) (err error) {
 	}
 	ack, err := t.bus.publish(ctx, msg, options...)
 	// The second code is a cluster's answer while an earlier write is under way.
-	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok &&
-		(refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || refusal.ErrorCode == 10164) {
+	code := apiError(err).ErrorCode
+	if code == jetstream.JSErrCodeStreamWrongLastSequence || code == jetstream.JSErrCodeStreamWrongLastSequenceConstant {
 		return ErrConflict
 	}
 	if overflowed(err) {
@@ -204,7 +204,7 @@ func (t Table[T]) DeleteAll(ctx context.Context, filter string) (int, error) {
 	return len(keys), nil
 }
 
-// Delete deletes a record, whatever it holds.
+// Delete deletes a record at whatever revision it has. It fails on one that it cannot read.
 func (t Table[T]) Delete(ctx context.Context, key string) error {
 	_, err := t.Update(ctx, key, func(row *Row[T]) (bool, error) {
 		row.Value = nil

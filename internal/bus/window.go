@@ -47,9 +47,11 @@ func (p *pager) backwards(ctx context.Context, first, end uint64) error {
 		width = max(narrowest, min(uint64(float64(end-start)*growth), top))
 		end, long = start, float64(w.read.messages)*growth > longRead
 		for _, entry := range slices.Backward(w.found) {
-			if w.cut = w.cut || p.isFull(); !p.isFull() {
-				p.take(entry)
+			if p.isFull() {
+				w.cut = true
+				break
 			}
+			p.take(entry)
 		}
 		if w.cut {
 			end = p.page.Entries[len(p.page.Entries)-1].Position
@@ -81,7 +83,8 @@ func (p *pager) window(ctx context.Context, start, end uint64, long, mayBeLate b
 	room, held := p.room(), 0
 	err := p.each(ctx, start, end, long, func(position uint64, data []byte) bool {
 		full := w.read.messages >= room.messages || w.read.bytes >= room.bytes
-		if w.read.add(data); w.read.messages > 1 && (full || mayBeLate && p.isLate()) {
+		w.read.add(data)
+		if w.read.messages > 1 && (full || mayBeLate && p.isLate()) {
 			w.stoppedAt = position
 			return false
 		}

@@ -38,7 +38,7 @@ func ReadManifests(paths []string) (rules []Rule, _ error) {
 	seen := map[string]bool{}
 	for _, root := range paths {
 		before := len(rules) + len(problems)
-		// The slash has a link to a folder followed.
+		// The slash makes WalkDir follow a link to a folder.
 		if info, err := os.Stat(root); err == nil && info.IsDir() {
 			root += string(filepath.Separator)
 		}
@@ -57,7 +57,8 @@ func ReadManifests(paths []string) (rules []Rule, _ error) {
 			for _, document := range documents {
 				for _, manifest := range objectsIn(document) {
 					r, err := ruleIn(manifest.Apart(), seen)
-					if problems = appendError(problems, err); r != nil {
+					problems = appendError(problems, err)
+					if r != nil {
 						rules = append(rules, *r)
 					}
 				}

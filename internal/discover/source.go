@@ -79,7 +79,8 @@ func (s *Source) SetFile(file *config.Config) error {
 	defer s.applying.Unlock()
 	s.file = file
 	spec := file.Spec
-	if spec.Unlisted = s.Manager.Current().Unlisted; spec.Unlisted == nil && s.where.On() {
+	spec.Unlisted = s.Manager.Current().Unlisted
+	if spec.Unlisted == nil && s.where.On() {
 		found, from := s.found()
 		s.put(Resolve(file, found), from)
 		return nil
@@ -179,8 +180,10 @@ func follow[T any](
 			},
 			Changed: func(object *hub.Object, deleted bool) {
 				s.change(func() {
-					if (*into)[object.Name] = read(object); deleted {
+					if deleted {
 						delete(*into, object.Name)
+					} else {
+						(*into)[object.Name] = read(object)
 					}
 				})
 			},
@@ -209,9 +212,10 @@ func (s *Source) trouble() (listed bool, _ error) {
 		}
 	}
 	listed = s.rules != nil && s.secrets != nil
-	if slices.Sort(causes); len(causes) == 0 {
+	if len(causes) == 0 {
 		return listed, nil
 	}
+	slices.Sort(causes)
 	return listed, errors.New(strings.Join(slices.Compact(causes), "; "))
 }
 

@@ -8,7 +8,6 @@ import (
 	"io"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kubejson "k8s.io/apimachinery/pkg/util/json"
 )
@@ -70,7 +69,7 @@ func (o *Object) Copy(ctx context.Context) (_ json.RawMessage, resourceVersion s
 	}
 	// The server's cache may answer, once it has seen this version.
 	found, _, err := t.storedPage(ctx, o.Namespace, metav1.ListOptions{
-		FieldSelector:   fields.OneTermEqualSelector("metadata.name", o.Name).String(),
+		FieldSelector:   nameSelector(o.Name),
 		ResourceVersion: o.ResourceVersion, ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan,
 	}, maxCopy)
 	if err != nil {
@@ -96,8 +95,8 @@ func (o *Object) Relist(ctx context.Context) (current *Object, _ error) {
 	return current, err
 }
 
-// storedPage reads a page of at most limit bytes. Only
-// the metadata is decoded, which is why it does without the dynamic client.
+// storedPage reads a page of at most limit bytes. Only the metadata is decoded, which is why it
+// does without the dynamic client.
 func (t *Type) storedPage(
 	ctx context.Context, namespace string, options metav1.ListOptions, limit int,
 ) (objects []*Object, list metav1.ListMeta, _ error) {

@@ -10,7 +10,7 @@ import (
 // ReadManagedFields returns who wrote which of an object's fields, which an Object does not keep.
 // It lists, as whoever found the object has the right to.
 func (o *Object) ReadManagedFields(ctx context.Context) ([]metav1.ManagedFieldsEntry, error) {
-	options := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", o.Name).String()}
+	options := metav1.ListOptions{FieldSelector: nameSelector(o.Name)}
 	list, err := o.Type.Hub.metadata.Resource(o.Type.at(o.Type.stored)).Namespace(o.Namespace).List(ctx, options)
 	if err != nil {
 		return nil, o.Type.explain(ctx, "listing", err)

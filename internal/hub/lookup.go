@@ -25,7 +25,7 @@ func (t *Type) Lookup(ctx context.Context, namespace, name string) ([]*Object, e
 			return nil, err
 		}
 		return []*Object{object}, nil
-	case t.Version != t.stored:
+	case t.IsConverted():
 		return t.AsStored().Lookup(ctx, namespace, name)
 	}
 	return nil, err

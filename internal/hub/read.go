@@ -117,9 +117,13 @@ func (s Selection) options() (metav1.ListOptions, error) {
 	}
 	options := metav1.ListOptions{Limit: PageSize, LabelSelector: selector.String()}
 	if s.Name != "" {
-		options.FieldSelector = fields.OneTermEqualSelector("metadata.name", s.Name).String()
+		options.FieldSelector = nameSelector(s.Name)
 	}
 	return options, nil
+}
+
+func nameSelector(name string) string {
+	return fields.OneTermEqualSelector("metadata.name", name).String()
 }
 
 // List visits the selected objects as they are now, a page at a time, and returns
@@ -141,13 +145,7 @@ func (t *Type) listFrom(
 		if err != nil {
 			return "", t.explain(ctx, "listing", err)
 		}
-		err = meta.EachListItem(page, func(item runtime.Object) error {
-			object, err := t.Wrap(item)
-			if err != nil {
-				return err
-			}
-			return visit(object)
-		})
+		err = t.visitPage(page, visit)
 		options.Continue = page.GetContinue()
 		if err != nil || options.Continue == "" {
 			return page.GetResourceVersion(), err
@@ -200,6 +198,17 @@ func (t *Type) page(ctx context.Context, namespace string, content bool, options
 		return t.Hub.dynamic.Resource(t.at(t.Version)).Namespace(namespace).List(ctx, options)
 	}
 	return t.Hub.metadata.Resource(t.at(t.stored)).Namespace(namespace).List(ctx, options)
+}
+
+// visitPage visits a page's objects up to the first error.
+func (t *Type) visitPage(listed page, visit func(*Object) error) error {
+	return meta.EachListItem(listed, func(item runtime.Object) error {
+		object, err := t.Wrap(item)
+		if err != nil {
+			return err
+		}
+		return visit(object)
+	})
 }
 
 // OwnData reads one of Sexton's own ConfigMaps. Its resourceVersion is "" if it does not exist.

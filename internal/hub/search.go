@@ -123,9 +123,7 @@ func (h *Hub) Contents(ctx context.Context, wanted func(group string) bool) ([]R
 func (h *Hub) search(
 	ctx context.Context, wanted func(group string) bool, matches func(metav1.APIResource) bool,
 ) (found []Resource, _ error) {
-	client := h.discovery
-	client.wanted = wanted
-	_, lists, err := discovery.ServerGroupsAndResourcesWithContext(ctx, client)
+	lists, err := h.discoverGroups(ctx, wanted)
 	for _, list := range lists {
 		group := schema.FromAPIVersionAndKind(list.GroupVersion, "").Group
 		for _, api := range list.APIResources {
@@ -135,10 +133,18 @@ func (h *Hub) search(
 			}
 		}
 	}
+	return found, err
+}
+
+// discoverGroups returns the types of each version of the wanted groups. With an error the answer is partial.
+func (h *Hub) discoverGroups(ctx context.Context, wanted func(group string) bool) ([]*metav1.APIResourceList, error) {
+	client := h.discovery
+	client.wanted = wanted
+	_, lists, err := discovery.ServerGroupsAndResourcesWithContext(ctx, client)
 	if err != nil {
-		return found, fmt.Errorf("discovering the API groups of hub %s: %w", h.Name, err)
+		return lists, fmt.Errorf("discovering the API groups of hub %s: %w", h.Name, err)
 	}
-	return found, nil
+	return lists, nil
 }
 
 var errNoDocument = errors.New("the server gave no discovery document")

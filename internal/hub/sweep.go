@@ -2,17 +2,13 @@ package hub
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/discovery"
 )
 
 // sweepWidth is how many types a sweep lists at once.
@@ -57,9 +53,7 @@ func (u Unreads) Failed() (resources []Resource) {
 // Listable returns every type that can be listed. With an error the answer is partial:
 // it still has the types of every group that could be discovered.
 func (h *Hub) Listable(ctx context.Context) (types []*Type, _ error) {
-	client := h.discovery
-	client.wanted = func(string) bool { return true }
-	_, lists, err := discovery.ServerGroupsAndResourcesWithContext(ctx, client)
+	lists, err := h.discoverGroups(ctx, func(string) bool { return true })
 	known := map[Resource]*Type{}
 	for _, list := range lists {
 		in := schema.FromAPIVersionAndKind(list.GroupVersion, "").GroupVersion()
@@ -80,10 +74,7 @@ func (h *Hub) Listable(ctx context.Context) (types []*Type, _ error) {
 			}
 		}
 	}
-	if err != nil {
-		return types, fmt.Errorf("discovering the API groups of hub %s: %w", h.Name, err)
-	}
-	return types, nil
+	return types, err
 }
 
 // Sweep visits the metadata of the selected objects of every type but Events, one at a
@@ -144,13 +135,7 @@ func (t *Type) listCached(ctx context.Context, selection Selection, visit func(*
 	if err != nil {
 		return t.explain(ctx, "listing", err)
 	}
-	return meta.EachListItem(page, func(item runtime.Object) error {
-		object, err := t.Wrap(item)
-		if err != nil {
-			return err
-		}
-		return visit(object)
-	})
+	return t.visitPage(page, visit)
 }
 
 func sweep(

@@ -69,7 +69,9 @@ type rightsChecks struct {
 func (c *rightsChecks) set(key rightsKey, check *rightsCheck) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if delete(c.latest, key); check != nil {
+	if check == nil {
+		delete(c.latest, key)
+	} else {
 		c.latest[key] = *check
 	}
 }
@@ -92,7 +94,8 @@ func (c *rightsChecks) report(rules rule.Set, hubName string) (report ObjectsRep
 	return report
 }
 
-// rightsJobs need no client to start, so a hub that cannot be opened counts as asked.
+// rightsJobs returns a job for each CleanupRule on a hub. They need no client to start, so a hub that
+// cannot be opened is reported as Unasked, and its rules do not stay unchecked.
 func (p *process) rightsJobs(state *manager.State, hubName string) (jobs []manager.Job) {
 	for _, r := range state.Rules.On(hubName).Objects() {
 		key, rules := rightsKey{hubName, r.Name}, state.Rules.WithImplied(r)
