@@ -14,12 +14,13 @@ import (
 	"github.com/sexton-hq/sexton/internal/task/action"
 )
 
-// Input is something that happens to a task. The inputs come from three sides:
+// Input is something that happens to a task. The inputs come from four sides:
 //
 //   - the hub: Cause;
 //   - a person or an outside system: Submit, and the commands Retry, RunNow, Skip, Approve, Release,
 //     Revive and Undo;
-//   - a worker: Claim, Rest, Progress, Save, Abandon, Result and OwnerChecked.
+//   - a worker: Claim, Rest, Progress, Save, Abandon, Result and OwnerChecked;
+//   - the repair of a damaged data folder: Rebuild.
 type Input interface {
 	apply(r *Record, now time.Time) error
 }
@@ -56,7 +57,8 @@ type Cause struct {
 	Gone        *inventory.Gone
 	// LateArrivals has Gone reopen a task that is done.
 	LateArrivals bool
-	// NothingLeftAfter, if set, spares the task that if its count of Reopened is still this one.
+	// NothingLeftAfter, if set, says that nothing has arrived since the attempt that had this count of
+	// Reopened. Gone does not reopen a task that is done and still has that count.
 	NothingLeftAfter *int
 	// LostAt, if set, is when the store lost tasks of which nothing is known.
 	LostAt time.Time

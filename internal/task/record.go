@@ -172,6 +172,9 @@ func (r *Record) Due() bool {
 	return r.Reopened > r.Handled || !r.State.Ended() && r.State != apiv1.Dead
 }
 
+// Unfinished reports whether the task has yet to end, or will run again. A dead task is unfinished.
+func (r *Record) Unfinished() bool { return r.Due() || !r.State.Ended() }
+
 // DelayEnd returns when a delay of this length ends for the task, or the zero time if none applies.
 func (r *Record) DelayEnd(delay time.Duration) time.Time {
 	if delay == 0 || r.RunNowBy != "" {

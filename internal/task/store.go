@@ -72,7 +72,7 @@ func (s *Store) apply(row *Row, input Input, now time.Time) (changed bool, _ err
 // skipped, is also remembered for as long as the owner lives, or the next complete list
 // would start it afresh.
 func (s *Store) lifetime(r *Record) time.Duration {
-	if r == nil || !r.State.Ended() || r.Due() {
+	if r == nil || r.Unfinished() {
 		return 0
 	}
 	worked := r.State == apiv1.Done && r.Request == nil && !r.DryRun

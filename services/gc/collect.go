@@ -61,14 +61,14 @@ func (s *Spec) collect(ctx context.Context, a *action.Attempt) (action.Outcome, 
 
 // firstRemaining returns the objects of the first target that has any, and the targets after that.
 func (s *Spec) firstRemaining(ctx context.Context, a *action.Attempt) ([]*hub.Object, target.List, error) {
-	for i, target := range s.Targets {
+	for i, t := range s.Targets {
 		// What a later target must leave alone would go with its Namespace, so that is found first.
-		if target.Resource.HoldsObjects() {
+		if t.Resource.HoldsObjects() {
 			if err := findKept(ctx, a, s.Targets[i+1:]); err != nil {
 				return nil, nil, err
 			}
 		}
-		if found, err := target.Find(ctx, a); err != nil || len(found) > 0 {
+		if found, err := t.Find(ctx, a); err != nil || len(found) > 0 {
 			return found, s.Targets[i+1:], err
 		}
 	}

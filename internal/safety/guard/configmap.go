@@ -12,6 +12,12 @@ import (
 	"github.com/sexton-hq/sexton/internal/safety/policy"
 )
 
+// ApplyConfigMap reports values in a ConfigMap of Sexton's own, in place of all that were applied before. It
+// uses an apply, since the right to create can then be limited to that one name.
+func (g *Guard) ApplyConfigMap(ctx context.Context, h *hub.Hub, name string, data map[string]string) error {
+	return g.applyConfigMap(ctx, h, ownConfigMap(name, data), hub.FieldManager)
+}
+
 // ReplaceConfigMap is ApplyConfigMap for one that has several writers. It fails with a conflict unless
 // the ConfigMap is at this resourceVersion, or with "" is missing.
 func (g *Guard) ReplaceConfigMap(

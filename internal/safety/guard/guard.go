@@ -1,6 +1,5 @@
-// Package guard makes every change to a hub or another system. A Guard asks
-// policy, applies the dry run and the brakes,
-// confirms the owner, and has the receipts written.
+// Package guard makes every change to a hub or another system. A Guard asks policy, applies the
+// dry run and the brakes, confirms the owner, and has the receipts written.
 package guard
 
 import (
@@ -66,6 +65,21 @@ type Ledger interface {
 	Begin(ctx context.Context, intended []events.Receipt) error
 	// Commit records what became of the batch.
 	Commit(ctx context.Context, made []events.Receipt) error
+}
+
+// LedgerFunc is a Ledger that refuses nothing, and is given the receipts of each batch.
+type LedgerFunc func(made []events.Receipt)
+
+// Admit implements Ledger.
+func (LedgerFunc) Admit(context.Context, []events.Receipt, bool) error { return nil }
+
+// Begin implements Ledger.
+func (LedgerFunc) Begin(context.Context, []events.Receipt) error { return nil }
+
+// Commit implements Ledger.
+func (f LedgerFunc) Commit(_ context.Context, made []events.Receipt) error {
+	f(made)
+	return nil
 }
 
 // HeldError is a refusal that only a person can lift.

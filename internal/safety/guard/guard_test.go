@@ -23,16 +23,11 @@ import (
 	"github.com/sexton-hq/sexton/internal/safety/policy"
 )
 
-// book is a ledger that keeps the receipts.
-type book struct{ made []events.Receipt }
-
-func (*book) Admit(context.Context, []events.Receipt, bool) error { return nil }
-
-func (*book) Begin(context.Context, []events.Receipt) error { return nil }
-
-func (b *book) Commit(_ context.Context, made []events.Receipt) error {
-	b.made = append(b.made, made...)
-	return nil
+// apply makes one change, and returns its receipts.
+func apply(t *testing.T, change Change) (made []events.Receipt, err error) {
+	g := &Guard{Ledger: LedgerFunc(func(receipts []events.Receipt) { made = receipts })}
+	_, err = g.Apply(t.Context(), change)
+	return made, err
 }
 
 func TestOnlyAChangeThatMayHaveBeenMadeLeavesAReceipt(t *testing.T) {
@@ -49,10 +44,9 @@ func TestOnlyAChangeThatMayHaveBeenMadeLeavesAReceipt(t *testing.T) {
 		"the line was cut":   {&net.OpError{Err: syscall.ECONNRESET}, unconfirmed},
 		"the answer is late": {context.DeadlineExceeded, unconfirmed},
 	} {
-		ledger := &book{}
-		_, _ = (&Guard{Ledger: ledger}).Apply(t.Context(), Change{Do: func(context.Context) error { return c.result }})
+		made, _ := apply(t, Change{Do: func(context.Context) error { return c.result }})
 		got := none
-		for _, receipt := range ledger.made {
+		for _, receipt := range made {
 			got = map[bool]string{false: confirmed, true: unconfirmed}[receipt.Unconfirmed]
 		}
 		if got != c.want {
@@ -71,10 +65,9 @@ func TestAnActionThatForgetsToAskPolicyIsRefused(t *testing.T) {
 		"patching one":                Patch(protected, "stamp", "", nil),
 		"forcing a live object":       ForceFinalizer(live, "example.com/agent"),
 	} {
-		ledger := &book{}
-		_, err := (&Guard{Ledger: ledger}).Apply(t.Context(), change)
-		if err == nil || !strings.Contains(err.Error(), "refused: ") || len(ledger.made) > 0 {
-			t.Errorf("%s: %v, with the receipts %v", name, err, ledger.made)
+		made, err := apply(t, change)
+		if err == nil || !strings.Contains(err.Error(), "refused: ") || len(made) > 0 {
+			t.Errorf("%s: %v, with the receipts %v", name, err, made)
 		}
 	}
 }

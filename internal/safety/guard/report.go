@@ -126,9 +126,3 @@ func (g *Guard) ReplaceStatus(ctx context.Context, object *hub.Object, status js
 		return err
 	})
 }
-
-// ApplyConfigMap reports values in a ConfigMap of Sexton's own, in place of all that were applied before. It
-// uses an apply, since the right to create can then be limited to that one name.
-func (g *Guard) ApplyConfigMap(ctx context.Context, h *hub.Hub, name string, data map[string]string) error {
-	return g.applyConfigMap(ctx, h, ownConfigMap(name, data), hub.FieldManager)
-}

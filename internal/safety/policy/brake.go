@@ -20,8 +20,7 @@ type StopFacts struct {
 
 // TakesOverStop reports whether a rule is stopped because it may be the stopped one, renamed.
 func TakesOverStop(f StopFacts) bool {
-	sameType := slices.ContainsFunc(f.Watches, func(kind string) bool { return slices.Contains(f.Stopped, kind) })
-	return f.RuleGone && sameType && !slices.Contains(f.Beside, f.Rule)
+	return f.RuleGone && shareAType(f.Watches, f.Stopped) && !slices.Contains(f.Beside, f.Rule)
 }
 
 // BudgetFacts is what is known about a rule's budget in its period, and about a task that asks for some.

@@ -27,8 +27,12 @@ func Overlap(a, b Scope) string {
 
 // SharesFinalizer reports whether two rules that have no owner in common put one finalizer on one type.
 func SharesFinalizer(a, b Scope) bool {
-	sameType := slices.ContainsFunc(a.Resources, func(resource string) bool { return slices.Contains(b.Resources, resource) })
-	return sameType && a.Finalizer != "" && a.Finalizer == b.Finalizer && exclusive(a.Selector, b.Selector)
+	sameFinalizer := a.Finalizer != "" && a.Finalizer == b.Finalizer
+	return shareAType(a.Resources, b.Resources) && sameFinalizer && exclusive(a.Selector, b.Selector)
+}
+
+func shareAType(a, b []string) bool {
+	return slices.ContainsFunc(a, func(resource string) bool { return slices.Contains(b, resource) })
 }
 
 // IsTheirs reports whether the finalizer of our rule, on an object with these labels, stands for the work of theirs.

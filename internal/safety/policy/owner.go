@@ -126,7 +126,8 @@ type DeletedRuleFacts struct {
 	RuleDeletedAt, TaskCreatedAt time.Time
 	// OwnerDeletedAt is zero for an owner whose deletion has not begun.
 	OwnerDeletedAt time.Time
-	// Guarded says that the owner still has the rule's finalizer, and Followed that another rule waits for this one.
+	// Guarded says that the owner still has the rule's finalizer, or that the task is under way.
+	// Followed says that another rule waits for this one.
 	Guarded, Followed bool
 }
 

@@ -117,8 +117,8 @@ func (a applying) try(ctx context.Context, shown *hub.Object, around surrounding
 	if !exact {
 		object.RestOn(finalizers.PauseReads())
 	}
-	var made receipts
-	g := &guard.Guard{Ledger: &made}
+	var made []events.Receipt
+	g := &guard.Guard{Ledger: guard.LedgerFunc(func(receipts []events.Receipt) { made = receipts })}
 	_, err = g.Apply(ctx, guard.ForceFinalizerSaying(object, a.Finalizer, a.warning))
 	switch {
 	case err != nil && len(made) > 0:
@@ -131,16 +131,4 @@ func (a applying) try(ctx context.Context, shown *hub.Object, around surrounding
 		outcome.Removed, outcome.Remaining = true, remaining
 	}
 	return outcome
-}
-
-// receipts is the ledger of one change.
-type receipts []events.Receipt
-
-func (*receipts) Admit(context.Context, []events.Receipt, bool) error { return nil }
-
-func (*receipts) Begin(context.Context, []events.Receipt) error { return nil }
-
-func (r *receipts) Commit(_ context.Context, made []events.Receipt) error {
-	*r = made
-	return nil
 }

@@ -78,10 +78,10 @@ func (r Request) sort(finding *Finding, object *hub.Object) {
 	}
 }
 
-// Apply stops the watcher, and removes the finalizers until fresh lists show none
+// Apply tells the watcher to add the finalizers no more, and removes them until fresh lists show none
 // left to remove. It hands each batch's receipts to record.
 func (r Request) Apply(ctx context.Context, record func([]events.Receipt)) error {
-	g := &guard.Guard{Parallel: r.Hub.MaxInFlight, Ledger: ledger(record)}
+	g := &guard.Guard{Parallel: r.Hub.MaxInFlight, Ledger: guard.LedgerFunc(record)}
 	var names []string
 	for _, rule := range slices.Concat(r.Rules, r.Leftovers) {
 		names = append(names, rule.Name)
@@ -110,15 +110,4 @@ func (r Request) Apply(ctx context.Context, record func([]events.Receipt)) error
 		}
 	}
 	return errors.New("the finalizers keep coming back, so something else adds them")
-}
-
-type ledger func([]events.Receipt)
-
-func (ledger) Admit(context.Context, []events.Receipt, bool) error { return nil }
-
-func (ledger) Begin(context.Context, []events.Receipt) error { return nil }
-
-func (l ledger) Commit(_ context.Context, made []events.Receipt) error {
-	l(made)
-	return nil
 }

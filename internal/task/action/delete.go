@@ -27,7 +27,7 @@ const (
 // changingRecheck is how soon a dependent that keeps changing is tried again at the latest.
 const changingRecheck = 15 * time.Second
 
-// Delete is the guard's, for objects of one hub, but backs off from those that something keeps re-creating.
+// Delete is Guard.Delete for objects of one hub, but backs off from those that something keeps re-creating.
 // wave is any name for this step of the work. If it has left objects for later, putOff is the wait for them.
 func (a *Attempt) Delete(
 	ctx context.Context, wave string, objects []*hub.Object,

@@ -18,7 +18,7 @@ type look struct {
 	// empty says that the answer had nothing. alive holds what the action was given of it, unless that was terminating.
 	empty bool
 	alive []types.UID
-	// unproven is what the guard's count of that name was.
+	// unproven is what Guard.Unproven returned just before the answer.
 	unproven int
 	// ahead says that the answer was for an attempt's Aside, before the objects had their turn.
 	ahead bool

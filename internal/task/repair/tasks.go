@@ -128,14 +128,14 @@ func (r *repair) wasDryRun(ctx context.Context, s task.Subject) bool {
 // rebuild returns what the history adds to a record, which is nil if it is lost, and may be an
 // earlier version if it is not. deleted is when the owner's deletion began, if it has.
 func (h *history) rebuild(cause task.Cause, stored *task.Record, deleted, wholeSince time.Time) task.Rebuild {
-	called := slices.MaxFunc([]time.Time{h.calledAt, deleted}, time.Time.Compare)
+	called := latest(h.calledAt, deleted)
 	rebuild := task.Rebuild{Cause: cause, CreatedAt: h.firstAt, Changes: h.changes, OtherHubs: h.otherHubs}
 	// Only what came after the record is news, and the log must lack none of that.
-	news, known := called, slices.MaxFunc([]time.Time{deleted, h.pendingAt}, time.Time.Compare)
+	news, known := called, latest(deleted, h.pendingAt)
 	if stored == nil {
 		rebuild.Change = h.change
 	} else {
-		news, known = slices.MaxFunc([]time.Time{called, stored.UpdatedAt}, time.Time.Compare), stored.UpdatedAt
+		news, known = latest(called, stored.UpdatedAt), stored.UpdatedAt
 	}
 
 	facts := policy.RebuildFacts{LogWhole: !known.Before(wholeSince)}
@@ -156,6 +156,8 @@ func (h *history) rebuild(cause task.Cause, stored *task.Record, deleted, wholeS
 	rebuild.Gate = policy.Rebuild(facts)
 	return rebuild
 }
+
+func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
 
 func (r *repair) count(t *task.Record) {
 	held := t.Due() && t.Gate != nil && t.Gate.Reason == policy.Rebuilt

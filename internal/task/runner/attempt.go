@@ -208,13 +208,10 @@ func (r *run) planApproved(ctx context.Context, reason string) {
 func (r *run) plan(ctx context.Context, approval policy.Approval) ([]events.Receipt, error) {
 	a, facts := r.current, r.facts
 	facts.Approval, facts.DelayedUntil = approval, time.Time{}
-	preview := &action.Attempt{
-		Task: a.Task, Rule: a.Rule, Hub: a.Hub, Guard: &guard.Guard{DryRun: true}, Approval: approval,
-		Owner: a.Owner, Live: a.Live, Fence: a.Fence, Inferred: a.Inferred, FoundDeleting: a.FoundDeleting,
-		Remembered: a.Remembered, GoneOwners: a.GoneOwners,
-		Feed: a.Feed, Since: slices.MaxFunc([]time.Time{a.Since, a.Guard.ChangedAt()}, time.Time.Compare),
-		Runtime: &action.Scratch{Hubs: r.OtherHub, Watched: r.Watch, Memory: r.saved},
-	}
+	preview := a.Aside()
+	preview.Approval, preview.KeepsCopies = approval, false
+	preview.Since = slices.MaxFunc([]time.Time{a.Since, a.Guard.ChangedAt()}, time.Time.Compare)
+	preview.Runtime = &action.Scratch{Hubs: r.OtherHub, Watched: r.Watch, Memory: r.saved}
 	_, err := preview.Plan(ctx, facts)
 	return preview.Guard.Plan(), err
 }

@@ -41,7 +41,7 @@ func (r *run) catchUp(ctx context.Context) error {
 func (r *run) abandon(ctx context.Context) bus.Reply {
 	// If this fails, the lease runs out.
 	_, _ = r.store(ctx, time.Now(), func(p task.Progress) task.Input { return task.Abandon{Progress: p} })
-	r.waker.end(&task.Record{ID: r.claimed.ID}, 0, nil)
+	r.waker.abandon(r.claimed.ID)
 	return bus.Delay(0)
 }
 
@@ -81,7 +81,7 @@ func (r *run) finish(ctx context.Context, outcome action.Outcome, failure error)
 	r.noteEnding(result)
 	stored, err := r.store(ctx, now, input)
 	if err != nil {
-		r.waker.end(&task.Record{ID: r.claimed.ID}, 0, nil)
+		r.waker.abandon(r.claimed.ID)
 		return bus.Failed(fmt.Errorf("recording task %s: %w", r.claimed.ID, err))
 	}
 	sooner := r.waker.end(stored, r.row.Revision, outcome.Blockers)

@@ -105,7 +105,7 @@ func (r *runner) anyUnfinished(ctx context.Context, rules rule.Set, ownerUID str
 		if err != nil {
 			return false, err
 		}
-		if t := row.Value; t != nil && (t.Due() || !t.State.Ended()) {
+		if t := row.Value; t != nil && t.Unfinished() {
 			return true, nil
 		}
 	}

@@ -27,7 +27,7 @@ type ending struct {
 	looks      []*view.Look
 	ruleDigest string
 	owner      events.Object
-	// handled is the task's count of that name after the attempt.
+	// handled is the task's Handled after the attempt.
 	handled int
 }
 

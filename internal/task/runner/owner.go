@@ -245,7 +245,7 @@ func (r *run) predecessors(ctx context.Context, holder inventory.Holder) (found 
 			return nil, err
 		}
 		if other := row.Value; other != nil {
-			p.HasTask, p.Unfinished = true, other.Due() || !other.State.Ended()
+			p.HasTask, p.Unfinished = true, other.Unfinished()
 			// A wait that has no clock running is one that is meant to last.
 			p.Delayed = other.State == apiv1.Waiting && other.WaitingSince.IsZero() &&
 				(other.Reason == policy.Delayed || other.Reason == policy.After)

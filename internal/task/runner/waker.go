@@ -246,6 +246,13 @@ func (w *waker) end(t *task.Record, revision uint64, blockers []events.Blocker) 
 	return never
 }
 
+// abandon is end for an attempt whose result was not stored, so the task waits for nothing.
+func (w *waker) abandon(id string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.forget(id)
+}
+
 func (w *waker) remember(t *task.Record, revision uint64) *waiter {
 	s := &waiter{
 		address: address{t.Hub, t.Worker, t.ID}, interests: t.Interests, revision: revision, seenAt: time.Now(),
