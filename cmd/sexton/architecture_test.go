@@ -8,11 +8,8 @@ import (
 )
 
 func TestTheArchitecturePageNamesRealFunctions(t *testing.T) {
-	page, err := os.ReadFile("../../docs/architecture.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	steps := regexp.MustCompile("(?m)^\\| \\d+ \\| `(\\S+)` \\| `(\\w+)` ").FindAllStringSubmatch(string(page), -1)
+	page := readFile(t, "../../docs/architecture.md")
+	steps := regexp.MustCompile("(?m)^\\| \\d+ \\| `(\\S+)` \\| `(\\w+)` ").FindAllStringSubmatch(page, -1)
 	if len(steps) == 0 {
 		t.Fatal("the page follows no deletion through the code")
 	}

@@ -3,9 +3,7 @@ package main
 // The configuration is tested here because only here is every worker's part of it known.
 
 import (
-	"bytes"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -167,16 +165,12 @@ func manualPages() []string {
 func TestEveryConfigurationInTheDocsLoads(t *testing.T) {
 	loaded := 0
 	for _, page := range manualPages() {
-		content, err := os.ReadFile(page)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for _, block := range regexp.MustCompile("(?s)```yaml\n(version: 1\n.*?)```").FindAllSubmatch(content, -1) {
-			if bytes.Contains(block[1], []byte("stamp:")) {
+		for _, block := range regexp.MustCompile("(?s)```yaml\n(version: 1\n.*?)```").FindAllStringSubmatch(readFile(t, page), -1) {
+			if strings.Contains(block[1], "stamp:") {
 				continue // The example worker is not in this build. Its own test runs this rule.
 			}
 			loaded++
-			if _, err := config.Parse(block[1], config.Source{File: page}, parts.Catalog()); err != nil {
+			if _, err := config.Parse([]byte(block[1]), config.Source{File: page}, parts.Catalog()); err != nil {
 				t.Error(err)
 			}
 		}

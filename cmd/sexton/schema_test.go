@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"encoding/json"
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -33,7 +32,8 @@ func TestEveryKeyHasADescription(t *testing.T) {
 	var check func(path string, s *yamlfile.Schema)
 	check = func(path string, s *yamlfile.Schema) {
 		for key, property := range s.Properties {
-			if check(path+"."+key, property); property.Description == "" {
+			check(path+"."+key, property)
+			if property.Description == "" {
 				t.Errorf("%s.%s has no doc tag", path, key)
 			}
 		}
@@ -49,9 +49,8 @@ func TestTheSchemasTakeTheDocsExamplesAndRefuseMistakes(t *testing.T) {
 	file, manifest := validator(t, parts.Catalog().Schema()), validator(t, discover.ManifestSchema(parts.Catalog().Catalog))
 	examples := []string{discovering, clean, shown(t, clean)}
 	for _, page := range manualPages() {
-		content, _ := os.ReadFile(page)
-		for _, block := range regexp.MustCompile("(?s)```yaml\n((?:version: 1|apiVersion: sexton.dev).*?)```").FindAllSubmatch(content, -1) {
-			examples = append(examples, string(block[1]))
+		for _, block := range regexp.MustCompile("(?s)```yaml\n((?:version: 1|apiVersion: sexton.dev).*?)```").FindAllStringSubmatch(readFile(t, page), -1) {
+			examples = append(examples, block[1])
 		}
 	}
 	for _, example := range examples {

@@ -67,36 +67,29 @@ func Get[Answer any](ctx context.Context, c *Client, path string, query url.Valu
 
 // Post sends a document and reads the answer.
 func Post[Answer, Request any](ctx context.Context, c *Client, path string, request Request) (Answer, error) {
-	return decode[Answer](post(ctx, c, path, request))
+	encoded, err := json.Marshal(request)
+	if err != nil {
+		var none Answer
+		return none, fmt.Errorf("encoding the request: %w", err)
+	}
+	return decode[Answer](c.send(ctx, http.MethodPost, path, nil, encoded))
 }
 
 // GetEach reads a stream of documents, one to a line.
 func GetEach[Item any](ctx context.Context, c *Client, path string, query url.Values, visit func(Item) error) error {
-	body, err := c.send(ctx, http.MethodGet, path, query, nil)
-	if err != nil {
-		return err
-	}
-	return each(body, visit)
+	return each(ctx, c, http.MethodGet, path, query, visit)
 }
 
 // PostEach is GetEach for a request that changes something.
 func PostEach[Item any](ctx context.Context, c *Client, path string, query url.Values, visit func(Item) error) error {
-	body, err := c.send(ctx, http.MethodPost, path, query, nil)
+	return each(ctx, c, http.MethodPost, path, query, visit)
+}
+
+func each[Item any](ctx context.Context, c *Client, method, path string, query url.Values, visit func(Item) error) error {
+	body, err := c.send(ctx, method, path, query, nil)
 	if err != nil {
 		return err
 	}
-	return each(body, visit)
-}
-
-func post[Request any](ctx context.Context, c *Client, path string, request Request) (io.ReadCloser, error) {
-	encoded, err := json.Marshal(request)
-	if err != nil {
-		return nil, fmt.Errorf("encoding the request: %w", err)
-	}
-	return c.send(ctx, http.MethodPost, path, nil, encoded)
-}
-
-func each[Item any](body io.ReadCloser, visit func(Item) error) error {
 	defer body.Close()
 	for decoder := json.NewDecoder(body); ; {
 		var line json.RawMessage

@@ -177,7 +177,7 @@ func (b Brake) String() string {
 // Stop is one pause, or one open breaker.
 type Stop struct {
 	Since time.Time `json:"since"`
-	// By names the token that paused. It is empty for a breaker.
+	// By names the token or person that paused. It is empty for a breaker.
 	By     string `json:"by,omitempty"`
 	Reason string `json:"reason,omitempty"`
 	// EveryHub marks a pause that also covers the hubs that are added while it lasts.

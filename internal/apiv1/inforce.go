@@ -8,7 +8,7 @@ type Rule struct {
 	Name string `json:"name"`
 	// Source is "file" or "CleanupRule".
 	Source string `json:"source"`
-	// InForce says that some version of it runs. Generation is then that of a CleanupRule's.
+	// InForce says that some version of it runs. For a CleanupRule, Generation says which.
 	InForce    bool     `json:"inForce"`
 	Generation int64    `json:"generation,omitempty"`
 	Preset     string   `json:"preset,omitempty"`

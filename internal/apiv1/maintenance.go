@@ -60,7 +60,7 @@ type Request struct {
 	Digest string `json:"digest"`
 }
 
-// Origin is a maintenance request, and the name of the token that made it.
+// Origin is a maintenance request, and the name of the token or person that made it.
 type Origin struct {
 	events.Request
 	Actor string `json:"actor"`

@@ -56,7 +56,7 @@ type Task struct {
 	Followers []string `json:"followers,omitempty"`
 	// Finalizer is the one that the task's rule holds on the owner. A list leaves it out.
 	Finalizer string `json:"finalizer,omitempty"`
-	// SkippedBy names the token that had the task skipped.
+	// SkippedBy names the token or person that had the task skipped.
 	SkippedBy string `json:"skippedBy,omitempty"`
 	// UndoneBy is set as well if it was stopped for an undo.
 	UndoneBy string `json:"undoneBy,omitempty"`
@@ -73,7 +73,7 @@ type Task struct {
 	Refusal string `json:"refusal,omitempty"`
 	// Hidden says that its details are left out, as its rule reaches a hub that the caller may not see.
 	Hidden bool `json:"hidden,omitempty"`
-	// ApprovedBy names the token that approved it. No budget applies from then on.
+	// ApprovedBy names the token or person that approved it. No budget applies from then on.
 	ApprovedBy string    `json:"approvedBy,omitempty"`
 	CreatedAt  time.Time `json:"createdAt"`
 }

@@ -109,7 +109,7 @@ func approve(
 			continue // It has moved on since the list.
 		}
 		shown[t.ID] = steering(action, reason, !yes)
-		say(out, "%s  %s  %s  %s: %s", t.ID, t.Hub, t.Rule, t.Owner, t.Message)
+		printTaskLine(out, t, t.Message)
 		printList(out, "Plan as of "+t.UpdatedAt.Local().Format(zonedTime), t.Plan, t.PlanCount, describeReceipt)
 		if t.LastError != "" {
 			say(out, "Last error: %s", t.LastError)

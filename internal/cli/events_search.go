@@ -4,10 +4,8 @@ import (
 	"fmt"
 	"io"
 	"net/url"
-	"os"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
@@ -16,12 +14,11 @@ import (
 // searchEvents prints what a search finds, newest first, and asks page by page until the log is through.
 func searchEvents(cmd *cobra.Command, client *apiv1.Client, query url.Values, output *format) error {
 	notes, found, progress := cmd.ErrOrStderr(), 0, ""
-	file, isFile := notes.(*os.File)
-	onTerminal := isFile && term.IsTerminal(int(file.Fd()))
+	onTerminal := isTerminal(notes)
 	for {
 		page, err := apiv1.Get[apiv1.EventPage](cmd.Context(), client, "/v1/events/search", query)
 		if onTerminal && progress != "" {
-			fmt.Fprint(notes, "\r\x1b[K")
+			fmt.Fprint(notes, freshLine)
 		}
 		if err != nil && progress != "" {
 			return fmt.Errorf("the search ended early, after %s: %w", progress, err)
@@ -35,7 +32,8 @@ func searchEvents(cmd *cobra.Command, client *apiv1.Client, query url.Values, ou
 				return err
 			}
 		}
-		if found += len(page.Items); page.Continue == "" {
+		found += len(page.Items)
+		if page.Continue == "" {
 			if found == 0 {
 				say(notes, "Nothing matches %q. The search is complete, and covered %d of the log's events.",
 					query.Get("find"), page.Total)

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/sexton-hq/sexton/internal/text"
 )
@@ -77,6 +79,14 @@ func show[T any](cmd *cobra.Command, f *format, document T, forPeople func(io.Wr
 // say prints one line. Text from outside cannot act on the terminal through it.
 func say(out io.Writer, format string, args ...any) {
 	fmt.Fprintln(out, text.Printable(asCalled(fmt.Sprintf(format, args...))))
+}
+
+// freshLine wipes a terminal's current line, and returns to its start.
+const freshLine = "\r\x1b[K"
+
+func isTerminal(out io.Writer) bool {
+	file, isFile := out.(*os.File)
+	return isFile && term.IsTerminal(int(file.Fd()))
 }
 
 // table prints aligned columns, as safely as say.

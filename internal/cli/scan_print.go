@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"os"
 	"strings"
-
-	"golang.org/x/term"
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/inspect"
@@ -16,17 +13,15 @@ import (
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
-// maxGroupsShown bounds the causes, and the missing owners, that people are shown. -o json has all.
+// maxGroupsShown bounds the causes, the obstacles and the strays that people are shown. -o json has all.
 const maxGroupsShown = 30
 
 // showProgress returns a function that keeps one line up to date, and one that wipes it.
 // They print only to a terminal.
 func showProgress(out io.Writer, hubName string) (update func(listed, types, objects int), wipe func()) {
-	file, isFile := out.(*os.File)
-	if !isFile || !term.IsTerminal(int(file.Fd())) {
+	if !isTerminal(out) {
 		return nil, func() {}
 	}
-	const freshLine = "\r\x1b[K"
 	update = func(listed, types, objects int) {
 		fmt.Fprintf(out, "%sScanning hub %s: %d of %d types, %s", freshLine, text.Printable(hubName), listed, types,
 			text.Count(objects, "object"))

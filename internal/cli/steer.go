@@ -80,7 +80,7 @@ func skipCommand() *cobra.Command {
 		listing, cancel := context.WithTimeout(cmd.Context(), remainsPatience)
 		defer cancel()
 		for i, t := range tasks {
-			say(out, "%s  %s  %s  %s: %s", t.ID, t.Hub, t.Rule, t.Owner, t.Message)
+			printTaskLine(out, t.Task, t.Message)
 			printEffect(out, t.action)
 			left, err := apiv1.Get[apiv1.Remains](listing, client, taskPath(t.ID)+"/remains", nil)
 			if err != nil && listing.Err() != nil {

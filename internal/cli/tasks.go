@@ -112,6 +112,11 @@ func stateOf(t *apiv1.Task) string {
 	return string(t.State) + mark(t.Stuck, "stuck") + mark(t.DryRun, "dry run")
 }
 
+// printTaskLine names a task that a command is about to ask about.
+func printTaskLine(out io.Writer, t *apiv1.Task, message string) {
+	say(out, "%s  %s  %s  %s: %s", t.ID, t.Hub, t.Rule, t.Owner, message)
+}
+
 func printTasks(out io.Writer, tasks []*apiv1.Task) {
 	table := newTable(out, "ID", "HUB", "RULE", "OWNER", "STATE", "AGE", "REASON", "MESSAGE")
 	defer table.end()

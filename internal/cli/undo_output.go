@@ -33,7 +33,7 @@ func printItems(out io.Writer, title string, items []*undo.Item, describe func(*
 
 func printUndoPlan(out io.Writer, plan *undo.Plan) {
 	for _, t := range plan.Tasks {
-		say(out, "%s  %s  %s  %s: %s", t.ID, t.Hub, t.Rule, t.Owner, undoMessage(&t.Task))
+		printTaskLine(out, &t.Task, undoMessage(&t.Task))
 		if t.Cause != nil {
 			say(out, "  It is undone too, as task %s deleted its owner.", t.Cause.ID)
 		}

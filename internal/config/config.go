@@ -1,6 +1,6 @@
 // Package config reads and checks Sexton's one YAML file: the settings of a process,
-// and the specs of its rules and hubs. Nothing at run time reads it; the manager is
-// given what it compiles to.
+// and the specs of its rules and hubs. The manager is given what those compile to, and
+// the running parts take their rules and hubs from there.
 package config
 
 import (

@@ -68,6 +68,7 @@ func (s Source) parse(content []byte) (yamlfile.Place, error) {
 // Bare returns a configuration with the default hub and no rules, for a command
 // that is given nothing but a kubeconfig.
 func Bare() *Config {
-	only := hub.Settings{Name: DefaultHub, MaxInFlight: 8, Namespace: "kube-system"}
+	only := NewHub(DefaultHub)
+	only.MaxInFlight = 8
 	return &Config{Spec: manager.Spec{Hubs: []hub.Settings{only}}}
 }

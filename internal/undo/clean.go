@@ -30,7 +30,7 @@ func (i *Item) clean(ownStatus bool, removed []string, now time.Time) {
 	i.dropExpiry(now)
 	i.dropTriggers()
 	// With this mark, the owner's next deletion would be taken for a move.
-	i.drop("metadata", "annotations", "clusterctl.cluster.x-k8s.io/delete-for-move")
+	i.drop("metadata", "annotations", policy.MoveMarker)
 	switch i.Resource {
 	case namespaces:
 		i.drop("spec")

@@ -25,7 +25,6 @@ func Decode[T any](at Place, into *T, alsoKnown ...string) {
 // decode fills value from the node here. The YAML library's own decoder names
 // neither a key's path nor a near match, gives no line for an UnmarshalText error,
 // reads 2.5 as 2 and a blank value as an empty one, and knows nothing of Path.
-// Keys in alsoKnown are decoded by the caller, and only suggested here.
 func (p Place) decode(value reflect.Value, alsoKnown ...string) {
 	node := p.node
 	unmarshaler, isText := reflect.TypeAssert[encoding.TextUnmarshaler](value.Addr())

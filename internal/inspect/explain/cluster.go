@@ -16,7 +16,6 @@ import (
 
 var (
 	nodes       = hub.Resource{Plural: "nodes"}
-	secrets     = hub.Resource{Plural: "secrets"}
 	endpoints   = hub.Resource{Group: "discovery.k8s.io", Plural: "endpointslices"}
 	leases      = hub.Resource{Group: "coordination.k8s.io", Plural: "leases"}
 	deployments = hub.Resource{Group: "apps", Plural: "deployments"}
@@ -115,7 +114,7 @@ func (c *Cluster) find(ctx context.Context, resource hub.Resource, namespace, na
 // whole returns the object with its content if that can be read, or nil if it is gone.
 // What Secrets and ConfigMaps hold explains nothing, so it is not read.
 func (c *Cluster) whole(ctx context.Context, object *hub.Object) *hub.Object {
-	if object.Content != nil || is(object, secrets) || is(object, hub.ConfigMaps) {
+	if object.Content != nil || is(object, hub.Secrets) || is(object, hub.ConfigMaps) {
 		return object
 	}
 	found, err := object.Type.Named(ctx, object.Namespace, object.Name)

@@ -3,7 +3,6 @@ package explain
 import (
 	"cmp"
 	"context"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -96,7 +95,7 @@ const PauseCause = "the end of its pause"
 
 // IsSextons reports whether the object itself shows that a finalizer is for one of Sexton's rules.
 func IsSextons(object *hub.Object, finalizer string) bool {
-	return strings.HasPrefix(finalizer, "sexton.dev/") || object.Added(finalizer)
+	return policy.IsOwn(finalizer, object.Added(finalizer))
 }
 
 // SextonsCause is what an object with such a finalizer waits for.

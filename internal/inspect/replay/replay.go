@@ -32,7 +32,7 @@ type Replay struct {
 	Skipped map[string][]*apiv1.Task
 	// Allowed returns why the caller may not run a rule, or nil.
 	Allowed func(rule string) error
-	// Actor names the token that opens the tasks. Without one, nothing is changed.
+	// Actor names the token or person that opens the tasks. Without one, nothing is changed.
 	Actor string
 	// Reason is why they are opened.
 	Reason string

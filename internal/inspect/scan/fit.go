@@ -1,5 +1,3 @@
-// Package scan finds what is wrong on a hub today: objects that are stuck
-// terminating, and dependents whose owner no longer exists. It only reads.
 package scan
 
 import (

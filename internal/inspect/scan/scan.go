@@ -1,3 +1,5 @@
+// Package scan finds what is wrong on a hub today: objects that are stuck terminating, objects whose
+// owner or Namespace is gone, and APIs and webhooks that would block a deletion. It only reads.
 package scan
 
 import (

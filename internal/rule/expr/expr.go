@@ -129,6 +129,11 @@ func (p program) IsSet() bool { return p.Program != nil }
 // Source returns the expression as it was written.
 func (p program) Source() string { return p.source }
 
+// identifiers returns each mention of a variable.
+func (p program) identifiers() []ast.NavigableExpr {
+	return ast.MatchDescendants(ast.NavigateAST(p.tree), ast.KindMatcher(ast.IdentKind))
+}
+
 // Condition is a boolean expression over "owner", "object" and "now". The zero value
 // is unset, and true for everything.
 type Condition struct{ program }
@@ -168,7 +173,7 @@ func (p program) NeedsContent() bool {
 	if !p.IsSet() {
 		return false
 	}
-	for _, ident := range ast.MatchDescendants(ast.NavigateAST(p.tree), ast.KindMatcher(ast.IdentKind)) {
+	for _, ident := range p.identifiers() {
 		if ident.AsIdent() != "object" {
 			continue
 		}

@@ -1,4 +1,4 @@
-package expr_test
+package expr
 
 import (
 	"strings"
@@ -6,10 +6,9 @@ import (
 	"time"
 
 	"github.com/sexton-hq/sexton/events"
-	"github.com/sexton-hq/sexton/internal/rule/expr"
 )
 
-func condition(t *testing.T, source string) (c expr.Condition) {
+func conditionOf(t *testing.T, source string) (c Condition) {
 	t.Helper()
 	if err := c.UnmarshalText([]byte(source)); err != nil {
 		t.Fatal(err)
@@ -18,15 +17,15 @@ func condition(t *testing.T, source string) (c expr.Condition) {
 }
 
 func TestOnlyEqualityTiesACondition(t *testing.T) {
-	const name, none = expr.TieName, expr.Tie(0)
-	for source, want := range map[string]expr.Tie{
+	const name, none = TieName, Tie(0)
+	for source, want := range map[string]Tie{
 		`object.spec.tenant == owner.name`:                                            name,
 		`owner.name + "-db" == object.metadata.name`:                                  name,
 		`object.metadata.labels[?"t"].orValue("") == owner.name`:                      name,
 		`owner.name in object.spec.tenants`:                                           name,
-		`object.spec.a == owner.name && object.spec.b == owner.namespace`:             name | expr.TieNamespace,
+		`object.spec.a == owner.name && object.spec.b == owner.namespace`:             name | TieNamespace,
 		`object.spec.a == owner.name || object.spec.b == owner.name`:                  name,
-		`object.metadata.ownerReferences.exists(r, r.uid == owner.uid)`:               expr.TieUID,
+		`object.metadata.ownerReferences.exists(r, r.uid == owner.uid)`:               TieUID,
 		`object.spec.tenant != owner.name`:                                            none,
 		`!(object.spec.tenant == owner.name)`:                                         none,
 		`object.spec.a == owner.name || object.spec.b == owner.fields.b`:              name,
@@ -40,25 +39,25 @@ func TestOnlyEqualityTiesACondition(t *testing.T) {
 		`["prod"].exists(n, n == owner.name)`:                                         none,
 		`object.metadata.ownerReferences.exists(r, ["a"].exists(n, n == owner.name))`: none,
 	} {
-		if got := condition(t, source).Tie(); got != want {
+		if got := conditionOf(t, source).Tie(); got != want {
 			t.Errorf("%s is tied to %03b, want %03b", source, got, want)
 		}
 	}
 }
 
 func TestTemplates(t *testing.T) {
-	owner := expr.Owner{Hub: "eu", Object: events.Object{
+	owner := Owner{Hub: "eu", Object: events.Object{
 		Ref: events.Ref{Kind: "Tenant", Name: "a,b=c"}, Labels: map[string]string{"empty": "", "}": "brace"},
 	}}
 	for _, c := range []struct {
 		source, want, problem string
-		tie                   expr.Tie
+		tie                   Tie
 	}{
 		{source: "plain $ {}", want: "plain $ {}"},
-		{source: "${owner.hub}-${owner.name}!", want: "eu-a,b=c!", tie: expr.TieHub | expr.TieName},
+		{source: "${owner.hub}-${owner.name}!", want: "eu-a,b=c!", tie: TieHub | TieName},
 		{source: `${owner.labels["}"]}`, want: "brace"},
 		{source: `${true ? "x" : owner.name}`, want: "x"},
-		{source: "x-${owner.namespace}", problem: "yields nothing", tie: expr.TieNamespace},
+		{source: "x-${owner.namespace}", problem: "yields nothing", tie: TieNamespace},
 		{source: "${owner.labels.empty}", problem: "yields nothing"},
 		{source: "${owner.annotations.missing}", problem: "yields nothing"},
 		{source: "${owner.name", problem: "without its"},
@@ -66,7 +65,7 @@ func TestTemplates(t *testing.T) {
 		{source: "${object.metadata.name}", problem: "undeclared"},
 		{source: "${1}", problem: "not a string"},
 	} {
-		var template expr.Template
+		var template Template
 		got, err := "", template.UnmarshalText([]byte(c.source))
 		if err == nil {
 			got, err = template.Render(owner)
@@ -78,14 +77,14 @@ func TestTemplates(t *testing.T) {
 }
 
 func TestAMissingFieldIsAnErrorAndNotFalse(t *testing.T) {
-	if _, err := condition(t, `object.sepc.tenant == owner.name`).Holds(expr.Owner{}, map[string]any{}, time.Time{}); err == nil || !strings.Contains(err.Error(), "sepc") {
+	if _, err := conditionOf(t, `object.sepc.tenant == owner.name`).Holds(Owner{}, map[string]any{}, time.Time{}); err == nil || !strings.Contains(err.Error(), "sepc") {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestOnlyMetadataIsReadWhenThatIsEnough(t *testing.T) {
 	for source, want := range map[string]bool{`object.metadata.name == "a"`: false, `has(object.spec)`: true, `object["spec"] == 1`: true} {
-		if got := condition(t, source).NeedsContent(); got != want {
+		if got := conditionOf(t, source).NeedsContent(); got != want {
 			t.Errorf("%s needs content: %t", source, got)
 		}
 	}

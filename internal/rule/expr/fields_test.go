@@ -50,10 +50,7 @@ func TestAnEmptyFieldNamesAndEqualsNothing(t *testing.T) {
 		`object.prefix == "x-" + owner.fields.none`:                          false,
 		`object.blank == owner.fields.none || object.a == owner.fields.some`: true,
 	} {
-		var condition Condition
-		if err := condition.UnmarshalText([]byte(source)); err != nil {
-			t.Fatal(err)
-		}
+		condition := conditionOf(t, source)
 		got, err := condition.Holds(owner, map[string]any{"blank": "", "prefix": "x-", "a": "a"}, time.Time{})
 		if got != want || err != nil || condition.Tie() != TieField {
 			t.Errorf("%s gives %t and %v, with the tie %b", source, got, err, condition.Tie())
@@ -84,10 +81,7 @@ func TestBranchesCoverEveryWayThroughACondition(t *testing.T) {
 		`object.?l.orValue(["a"]).exists(i, i == owner.name)`:                   "[[]]",
 		`object.a == owner.name && timestamp(object.t) < now - duration("1h")`:  "[[[a]]]",
 	} {
-		var condition Condition
-		if err := condition.UnmarshalText([]byte(source)); err != nil {
-			t.Fatal(err)
-		}
+		condition := conditionOf(t, source)
 		var branches [][][]string
 		for _, branch := range condition.Branches() {
 			paths := [][]string{}
@@ -103,10 +97,7 @@ func TestBranchesCoverEveryWayThroughACondition(t *testing.T) {
 }
 
 func TestNowIsTheGivenTime(t *testing.T) {
-	var condition Condition
-	if err := condition.UnmarshalText([]byte(`timestamp(object.at) < now - duration("1h")`)); err != nil {
-		t.Fatal(err)
-	}
+	condition := conditionOf(t, `timestamp(object.at) < now - duration("1h")`)
 	at := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
 	for later, want := range map[time.Duration]bool{time.Hour: false, time.Hour + time.Second: true} {
 		if got, err := condition.Holds(Owner{}, map[string]any{"at": at.Format(time.RFC3339)}, at.Add(later)); got != want || err != nil {

@@ -40,10 +40,7 @@ func TestAnIndexHidesNoObjectThatIsSelectedOrFails(t *testing.T) {
 		`object.?spec.?tenant.orValue("acme") == owner.name`:                    "no index",
 		`object.spec.tenant == owner.fields.unknown`:                            "no keys",
 	} {
-		var condition Condition
-		if err := condition.UnmarshalText([]byte(source)); err != nil {
-			t.Fatal(err)
-		}
+		condition := conditionOf(t, source)
 		index, got := condition.Index(), ""
 		if index == nil {
 			got = "no index"

@@ -14,13 +14,16 @@ type Read struct {
 	Presence bool
 }
 
+// roots gives the path for which each variable stands.
+type roots map[string][]string
+
 var (
-	ownerRoots = map[string][]string{
+	ownerRoots = roots{
 		"owner.labels": {"metadata", "labels"}, "owner.annotations": {"metadata", "annotations"},
 		FieldsRoot: {FieldsRoot},
 	}
-	objectRoots = map[string][]string{"object": nil}
-	fieldRoots  = map[string][]string{FieldsRoot: nil}
+	objectRoots = roots{"object": nil}
+	fieldRoots  = roots{FieldsRoot: nil}
 )
 
 // OwnerReads returns what the template reads of the owner, less what never changes.
@@ -38,15 +41,15 @@ func (c Condition) OwnerReads() []Read { return c.reads(ownerRoots) }
 func (p program) ObjectReads() []Read { return p.reads(objectRoots) }
 
 // ReadsNow reports whether the condition's result may change with the time alone.
-func (c Condition) ReadsNow() bool { return len(c.reads(map[string][]string{"now": nil})) > 0 }
+func (c Condition) ReadsNow() bool { return len(c.reads(roots{"now": nil})) > 0 }
 
 // reads errs on the side of too much: it follows a variable only through keys that are written out.
-func (p program) reads(roots map[string][]string) (reads []Read) {
+func (p program) reads(from roots) (reads []Read) {
 	if p.tree == nil {
 		return nil
 	}
-	for _, ident := range ast.MatchDescendants(ast.NavigateAST(p.tree), ast.KindMatcher(ast.IdentKind)) {
-		root, wanted := roots[ident.AsIdent()]
+	for _, ident := range p.identifiers() {
+		root, wanted := from[ident.AsIdent()]
 		if !wanted {
 			continue
 		}

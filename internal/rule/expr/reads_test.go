@@ -1,15 +1,13 @@
-package expr_test
+package expr
 
 import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/sexton-hq/sexton/internal/rule/expr"
 )
 
 // paths writes "?" after a presence, and "*" for the whole object.
-func paths(reads []expr.Read) string {
+func paths(reads []Read) string {
 	var all []string
 	for _, read := range reads {
 		path := strings.Join(read.Path, "/")
@@ -40,7 +38,7 @@ func TestWhatAConditionReadsIsNeverTooLittle(t *testing.T) {
 		`[object].exists(o, o.spec.a == 1)`:                              {"*", ""},
 		`size(object) > size(owner.annotations)`:                         {"*", "metadata/annotations"},
 	} {
-		c := condition(t, source)
+		c := conditionOf(t, source)
 		if got := [2]string{paths(c.ObjectReads()), paths(c.OwnerReads())}; got != want {
 			t.Errorf("%s reads %q, want %q", source, got, want)
 		}

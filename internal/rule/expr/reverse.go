@@ -165,11 +165,6 @@ func (e Equation) Values(object map[string]any) (values []string) {
 	return values
 }
 
-// roots gives the path of each variable that stands for a part of the object.
-type roots map[string][]string
-
-var objectRoot = roots{"object": nil}
-
 // maxBranches bounds the ways through a condition that are told apart.
 const maxBranches = 16
 
@@ -179,7 +174,7 @@ func (c Condition) Branches() [][]Equation {
 	if !c.IsSet() {
 		return [][]Equation{nil}
 	}
-	return objectRoot.branches(c.tree.Expr())
+	return objectRoots.branches(c.tree.Expr())
 }
 
 func (r roots) branches(e ast.Expr) (branches [][]Equation) {
@@ -263,7 +258,7 @@ func (c Condition) ReadsOnly(metadata ...string) bool {
 	if c.NeedsContent() {
 		return false
 	}
-	for _, ident := range ast.MatchDescendants(ast.NavigateAST(c.tree), ast.KindMatcher(ast.IdentKind)) {
+	for _, ident := range c.identifiers() {
 		if ident.AsIdent() != "object" {
 			continue
 		}
@@ -272,7 +267,7 @@ func (c Condition) ReadsOnly(metadata ...string) bool {
 		if !ok {
 			return false
 		}
-		path, _ := objectRoot.pathOf(field) // It is whole for has() too.
+		path, _ := objectRoots.pathOf(field) // It is whole for has() too.
 		if len(path) != 2 || !slices.Contains(metadata, path[1]) {
 			return false
 		}

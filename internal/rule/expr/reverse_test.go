@@ -45,10 +45,7 @@ func TestWhatAConditionEquatesAndReads(t *testing.T) {
 		{`has(object.metadata.finalizers)`, "[]", false},
 		{`size(object.metadata) > 1`, "[]", false},
 	} {
-		var condition Condition
-		if err := condition.UnmarshalText([]byte(c.source)); err != nil {
-			t.Fatal(err)
-		}
+		condition := conditionOf(t, c.source)
 		var paths [][]string
 		for _, equation := range condition.Branches()[0] {
 			paths = append(paths, equation.Path)
