@@ -54,9 +54,6 @@ type api struct {
 
 	unreported unreported
 	removed    removedHubs
-	// identifyOther, if set during the start, names the caller of a request that has
-	// no Authorization header. It returns errUnknownCaller if there is none.
-	identifyOther func(*http.Request) (caller, error)
 }
 
 func start(ctx context.Context, shared process.Shared) (manager.Plan, error) {
@@ -72,9 +69,7 @@ func start(ctx context.Context, shared process.Shared) (manager.Plan, error) {
 		codes: rate.NewLimiter(codesPerSecond, 5*codesPerSecond), failedLogins: rate.NewLimiter(1, 20),
 	}
 	a.Metrics.MustRegister(taskCollector{a}, statusCollector{a}, snapshotCollector{a})
-	for _, route := range a.routes() {
-		a.Mux.Handle(route.method+" "+route.path, a.handler(route))
-	}
+	a.mount(a.routes())
 	a.Mux.Handle("/v1/", a.handler(route{role: viewer, serve: a.noRoute}))
 	a.startConsole()
 	if !a.Manager.Limited() { // Otherwise it may not read other hubs' keys.

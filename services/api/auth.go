@@ -129,8 +129,8 @@ func bearerToken(r *http.Request) string {
 
 // identify names the caller. Static tokens come first, so they depend on no hub.
 func (a *api) identify(r *http.Request) (caller, error) {
-	if r.Header.Get("Authorization") == "" && a.identifyOther != nil {
-		return a.identifyOther(r)
+	if r.Header.Get("Authorization") == "" {
+		return a.identifySession(r)
 	}
 	token := bearerToken(r)
 	if who, known := a.tokens.lookup(keyOf(token)); known {

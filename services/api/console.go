@@ -31,11 +31,8 @@ var consoleTypes = map[string]string{
 // startConsole serves the console. Its files hold no data, so they need no token.
 // The routes under /console/api/ are its own, and no part of the versioned API.
 func (a *api) startConsole() {
-	a.identifyOther = a.identifySession
-	for _, route := range slices.Concat(a.sessionRoutes(), a.consoleRoutes()) {
-		a.Mux.Handle(route.method+" "+route.path, a.handler(route))
-	}
-	a.Mux.Handle("GET /{$}", http.RedirectHandler("/console/", http.StatusFound))
+	a.mount(slices.Concat(a.sessionRoutes(), a.consoleRoutes()))
+	a.Mux.Handle("GET /{$}", http.RedirectHandler(consolePath, http.StatusFound))
 	for _, page := range []string{"{$}", "tasks", "tasks/{id}", "events", "rules", "hubs", "stuck"} {
 		a.Mux.HandleFunc("GET /console/"+page, func(w http.ResponseWriter, r *http.Request) {
 			serveConsoleFile(w, r, "index.html")

@@ -56,7 +56,7 @@ func (a *api) activity(r *request) ([]activityBar, error) {
 			bar.Done++
 		case t.State == apiv1.Skipped:
 			bar.Skipped++
-		case t.State == apiv1.Held || t.State == apiv1.Dead || t.Stuck:
+		case needOf(t) != "":
 			bar.NeedsAttention++
 		default:
 			bar.Open++

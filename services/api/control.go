@@ -44,7 +44,7 @@ func (a *api) pause(r *request, scope apiv1.Scope) (apiv1.Status, error) {
 		return apiv1.Status{}, err
 	}
 	pause := brake.Pause{
-		Since: time.Now().UTC(), By: r.caller.name, Reason: text.Clip(scope.Reason, maxReason),
+		Since: time.Now().UTC(), By: r.caller.name, Reason: reasonOf(scope.Reason),
 		EveryHub: scope.Hub == "" && len(r.caller.hubs) == 0 && len(state.Served) == len(state.Hubs),
 	}
 	// It goes on past a hub that fails.
@@ -108,9 +108,12 @@ func (a *api) pauseHub(r *request, hubName string, scope apiv1.Scope, pause brak
 
 const maxReason = 500
 
+// reasonOf bounds the reason that a person has given.
+func reasonOf(given string) string { return text.Clip(given, maxReason) }
+
 // operatorData says who has asked for something on a hub, and why.
 func operatorData(r *request, hubName string, scope apiv1.Scope) events.Data {
-	data := events.Data{Hub: hubName, Actor: r.caller.name, Detail: text.Clip(scope.Reason, maxReason)}
+	data := events.Data{Hub: hubName, Actor: r.caller.name, Detail: reasonOf(scope.Reason)}
 	if scope.Rule != "" {
 		data.Task = &events.Task{Rule: scope.Rule}
 	}

@@ -112,7 +112,7 @@ func (a *api) checkRequest(r *request, body apiv1.MaintenanceRequest) (string, e
 // earlierRequest returns the request that has this key, on any hub, or nil. A key
 // lasts for the log's retention after its latest use.
 func (a *api) earlierRequest(r *request, key string) (*apiv1.Task, error) {
-	hubs, _ := a.hubsFor(r, "") // Only a named hub is refused.
+	hubs, _ := a.hubsFor(r, "") // checkRequest has already let this caller in.
 	for _, name := range hubs {
 		earlier, err := a.Tasks.Retain(r.Context(), name, requests.ID(name, r.caller.name, key))
 		if err != nil {

@@ -65,7 +65,7 @@ func (a *api) loginCookie(settings *oidcSettings) browserCookie {
 
 // noticeCookie carries a failure to the sign-in page. In the address, any link could put words there.
 func (a *api) noticeCookie() browserCookie {
-	return browserCookie{name: a.cookieName("sexton_notice"), path: "/console/api/sign-in", lifetime: time.Minute}
+	return browserCookie{name: a.cookieName("sexton_notice"), path: signInPath, lifetime: time.Minute}
 }
 
 func setJSON[T any](w http.ResponseWriter, cookie browserCookie, value T) {

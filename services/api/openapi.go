@@ -174,7 +174,7 @@ func schemaName(t reflect.Type) string {
 
 // publishedNames keeps the names under which generated clients know these schemas.
 var publishedNames = map[string]string{
-	"apiv1.Task": "task.Task", "apiv1.Request": "task.Request", "apiv1.Origin": "apiv1.Origin",
+	"apiv1.Task": "task.Task", "apiv1.Request": "task.Request",
 	"apiv1.Gone": "inventory.Gone", "apiv1.Watch": "inventory.Checkpoint", "apiv1.Leftover": "inventory.Hold",
 	"apiv1.Brakes": "brake.State", "apiv1.Stop": "brake.Stop", "apiv1.DeadLetter": "bus.DeadLetter",
 }

@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"maps"
 	"net/http"
@@ -197,7 +196,7 @@ func (a *api) logReplay(r *request, hubs []string) error {
 	data := events.Data{Actor: r.caller.name, Detail: detail}
 	for _, hubName := range hubs {
 		data.Hub = hubName
-		if err := a.Bus.Publish(r.Context(), events.New(events.OperatorReplay, data, rand.Text())); err != nil {
+		if err := a.logOperator(r, events.OperatorReplay, data); err != nil {
 			return err
 		}
 	}

@@ -124,6 +124,12 @@ func writeJSON[Answer any](w http.ResponseWriter, status int, answer Answer) {
 	_ = json.NewEncoder(w).Encode(answer) // The client has gone.
 }
 
+func (a *api) mount(routes []route) {
+	for _, rt := range routes {
+		a.Mux.Handle(rt.method+" "+rt.path, a.handler(rt))
+	}
+}
+
 func (a *api) handler(rt route) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")

@@ -37,7 +37,8 @@ func TestASearchTakesWhatPeopleSeeAndType(t *testing.T) {
 				t.Fatal(err)
 			}
 			if s.matchesEvent(event.Data) {
-				if got++; !s.skim(encoded) {
+				got++
+				if !s.skim(encoded) {
 					t.Errorf("%q: skimming loses %s", typed, event.Type)
 				}
 			}

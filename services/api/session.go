@@ -16,6 +16,7 @@ import (
 
 const (
 	sessionPath = "/console/api/session"
+	signInPath  = "/console/api/sign-in"
 	// sessionCookie starts the cookie's name. Replicas of release 2c2487b know the cookie by this alone.
 	sessionCookie   = "sexton_session"
 	sessionLifetime = 12 * time.Hour
@@ -141,7 +142,7 @@ func (a *api) sessionRoutes() []route {
 		{method: http.MethodPost, path: sessionPath, serve: signIn},
 		// Whoever has lost their role, or whose hub is away, can still sign out.
 		{method: http.MethodDelete, path: sessionPath, public: true, serve: a.signOut},
-		{method: http.MethodGet, path: "/console/api/sign-in", public: true, serve: a.signInPage},
+		{method: http.MethodGet, path: signInPath, public: true, serve: a.signInPage},
 		{method: http.MethodGet, path: loginPath, public: true, serve: a.login},
 		{method: http.MethodGet, path: callbackPath, public: true, serve: a.callback},
 	}

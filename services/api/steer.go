@@ -7,7 +7,6 @@ import (
 
 	"github.com/sexton-hq/sexton/internal/apiv1"
 	"github.com/sexton-hq/sexton/internal/task"
-	"github.com/sexton-hq/sexton/internal/text"
 )
 
 // maxApprovals bounds one wholesale approval to what a person can look through.
@@ -37,9 +36,6 @@ func (a *api) steerRoutes() []route {
 			}),
 	}
 }
-
-// reasonOf bounds the reason that a person has given.
-func reasonOf(given string) string { return text.Clip(given, maxReason) }
 
 // order is a request to steer a task, once its caller has been found to be allowed to.
 type order struct {

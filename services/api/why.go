@@ -19,8 +19,7 @@ import (
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
-// hubPatience is how long an explanation waits for a hub, before it goes by the
-// tasks alone.
+// hubPatience is how long a request waits for a hub. An explanation then goes by the tasks alone.
 const hubPatience = 15 * time.Second
 
 func (a *api) whyRoutes() []route {

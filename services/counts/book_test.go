@@ -51,7 +51,8 @@ func (w *world) pass(period time.Duration) {
 			}
 			w.writes[key.Name]++
 			w.written(key, next)
-			if w.store(key.Name, next.right[ready]); w.afterWrite != nil {
+			w.store(key.Name, next.right[ready])
+			if w.afterWrite != nil {
 				w.afterWrite(key.Name)
 			}
 		}
@@ -62,7 +63,8 @@ func TestARolloutCoalescesAtAnyPace(t *testing.T) {
 	for _, perTick := range []int{10, 50, 1000} {
 		w := newWorld(writeAnnotation, 1000)
 		for i := range 20_000 {
-			if w.deploy(fmt.Sprint(i % 1000)); i%perTick == 0 {
+			w.deploy(fmt.Sprint(i % 1000))
+			if i%perTick == 0 {
 				w.pass(tick)
 			}
 		}
@@ -112,7 +114,8 @@ func TestARivalIsNeverFoughtForLong(t *testing.T) {
 		w.store("0", 150)
 		w.pass(forgiveAfter)
 		w.deploy("0")
-		if w.pass(2*settle + tick); w.stored("0") != 151 {
+		w.pass(2*settle + tick)
+		if w.stored("0") != 151 {
 			t.Errorf("%s: it is not written again after the rival has come round", write)
 		}
 	}
@@ -123,7 +126,8 @@ func TestAReplicaThatHearsSoonerIsNoRival(t *testing.T) {
 	w.store("0", 1)
 	w.deploy("0")
 	w.deploy("0")
-	if w.pass(maxDelay); len(w.waits) > 0 || w.stored("0") != 2 {
+	w.pass(maxDelay)
+	if len(w.waits) > 0 || w.stored("0") != 2 {
 		t.Errorf("it has %d, after the waits %v", w.stored("0"), w.waits)
 	}
 }

@@ -11,7 +11,8 @@ import (
 	"github.com/sexton-hq/sexton/internal/text"
 )
 
-// failingRecheck is how soon a failure is tried again while deadlines are ahead.
+// failingRecheck is how soon a failure is tried again while deadlines are ahead, and how soon an
+// object that is in use is checked again.
 const failingRecheck = 15 * time.Second
 
 // outcome says where the pass leaves the task.

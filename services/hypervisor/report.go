@@ -52,8 +52,7 @@ func (d *decommission) report(ctx context.Context, outcome action.Outcome, failu
 	return d.setCondition(ctx, offboarding, outcome.Reason+": "+outcome.Message)
 }
 
-// withdraw undoes nothing: only a person knows
-// whether the host is fit for servers again.
+// withdraw undoes nothing: only a person knows whether the host is fit for servers again.
 func (s *Spec) withdraw(ctx context.Context, a *action.Attempt) (action.Outcome, error) {
 	d, err := s.begin(a)
 	if err != nil {

@@ -133,9 +133,8 @@ func (p *proxy) timeout(header http.Header) time.Duration {
 
 // scrape passes on the client's choice of formats, and nothing else of its request.
 func (p *proxy) scrape(ctx context.Context, asked http.Header) (_ exposition, contentType string, _ error) {
-	upstream := p.upstream
 	header := http.Header{"Accept": asked["Accept"], timeoutHeader: asked[timeoutHeader]}
-	response, err := upstream.request(ctx, http.MethodGet, "", header)
+	response, err := p.upstream.request(ctx, http.MethodGet, "", header)
 	if err != nil {
 		return nil, "", err
 	}
@@ -147,7 +146,7 @@ func (p *proxy) scrape(ctx context.Context, asked http.Header) (_ exposition, co
 		scraped, err = p.spec.parse(contentType, body)
 	}
 	if err != nil {
-		return nil, "", fmt.Errorf("reading the answer of %s: %w", upstream, err)
+		return nil, "", fmt.Errorf("reading the answer of %s: %w", p.upstream, err)
 	}
 	return scraped, contentType, nil
 }

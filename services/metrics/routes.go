@@ -58,7 +58,8 @@ func (p *proxies) route(w http.ResponseWriter, r *http.Request) {
 	p.mu.Lock()
 	found, needsHub := p.byName[name][hubName], false
 	for _, candidate := range p.byName[name] {
-		if needsHub = candidate.perHub; hubName == "" && !needsHub {
+		needsHub = candidate.perHub
+		if hubName == "" && !needsHub {
 			found = candidate
 		}
 	}

@@ -56,7 +56,8 @@ up 1`
 	var body, want string
 	for line := range strings.Lines(marked) {
 		line, goes := strings.CutPrefix(line, "-")
-		if body += line; !goes {
+		body += line
+		if !goes {
 			want += line
 		}
 	}

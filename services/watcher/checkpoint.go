@@ -67,8 +67,9 @@ func (t *tracker) writeCheckpoints(ctx context.Context) {
 			}
 			listing = listing || seen.listed
 		})
-		// A CleanupRule's status waits for this.
-		if ticker.Reset(checkpointEvery); !listing {
+		ticker.Reset(checkpointEvery)
+		// A CleanupRule's status waits for the versions.
+		if !listing {
 			written.Versions = versions
 		} else if versions != "" {
 			ticker.Reset(listingCheckpointEvery)

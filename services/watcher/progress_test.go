@@ -41,7 +41,8 @@ func TestTheCheckpointWaitsForTheWatch(t *testing.T) {
 		reached string
 		want    time.Time
 	}{{"9", at(0)}, {"20", at(30)}, {"opaque", at(30)}, {"31", at(45)}} {
-		if p.reach(step.reached); !p.checkpoint().Equal(step.want) {
+		p.reach(step.reached)
+		if !p.checkpoint().Equal(step.want) {
 			t.Errorf("at version %s the checkpoint is %v, want %v", step.reached, p.checkpoint(), step.want)
 		}
 	}

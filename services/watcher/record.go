@@ -191,7 +191,8 @@ func (t *tracker) openUnmatched(ctx context.Context, entry *inventory.Entry, see
 			continue
 		}
 		anothers, unknown := t.brakes.IsAnothers(ctx, t.hub, r, entry.Object.Labels)
-		if err = errors.Join(err, unknown); unknown == nil && !anothers {
+		err = errors.Join(err, unknown)
+		if unknown == nil && !anothers {
 			err = errors.Join(err, t.tasks.Open(ctx, task.Cause{
 				Subject: task.Subject{Hub: t.hub.Name, Rule: r.Ref(), Owner: entry.Object},
 				Starts:  true, Listed: true, Finalized: own,

@@ -101,7 +101,8 @@ func (w *watcher) findCarriers(ctx context.Context, h *hub.Hub, former *rule.Rul
 	var unread error
 	taskOf := func(ruleName, uid string) *apiv1.Task {
 		row, err := w.tasks.Read(ctx, h.Name, task.ID(h.Name, events.Rule{Name: ruleName}, uid))
-		if unread = cmp.Or(unread, err); row.Value == nil {
+		unread = cmp.Or(unread, err)
+		if row.Value == nil {
 			return nil
 		}
 		return row.Value.View()

@@ -34,7 +34,8 @@ func (c *counts) follow(ctx context.Context, store *task.Store, hubName string, 
 		tasks, totals := map[string]unique.Handle[counted]{}, map[counted]int{}
 		read := func(id string, row task.Row) {
 			if before, known := tasks[id]; known {
-				if totals[before.Value()]--; totals[before.Value()] == 0 {
+				totals[before.Value()]--
+				if totals[before.Value()] == 0 {
 					delete(totals, before.Value())
 				}
 				delete(tasks, id)

@@ -60,7 +60,8 @@ func (k *Keeper) dependents(ctx context.Context, known *facts, verdict manager.R
 				unfinished++
 			}
 		})
-		if waitsFor = appendTasks(waitsFor, unfinished, verdict.Name); err != nil {
+		waitsFor = appendTasks(waitsFor, unfinished, verdict.Name)
+		if err != nil {
 			waitsFor = append(waitsFor, "the tasks of hub "+name+" to be read: "+err.Error())
 		}
 	}

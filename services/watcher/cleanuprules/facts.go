@@ -52,7 +52,8 @@ func (f *facts) hub(ctx context.Context, name string) hubFacts {
 	found.checkpoints = map[string]inventory.Checkpoint{}
 	for _, resource := range f.state.Rules.On(name).Objects().WithTasks().Resources() {
 		row, failure := f.inventory.Checkpoints.Get(ctx, inventory.CheckpointKey(name, resource.String()))
-		if err = cmp.Or(err, failure); row.Value != nil && time.Since(row.Value.WrittenAt) <= process.Silence {
+		err = cmp.Or(err, failure)
+		if row.Value != nil && time.Since(row.Value.WrittenAt) <= process.Silence {
 			found.checkpoints[resource.String()] = *row.Value
 		}
 	}
