@@ -23,7 +23,7 @@ func (b *Brakes) Refresh(ctx context.Context, h *hub.Hub) error {
 		_, err := b.Read(ctx, h.Name)
 		return err
 	}
-	// This also records the hub's cluster, before Inherit looks for other names of it.
+	// This also records the hub's cluster, before missedBy looks for other names of it.
 	if err := b.inventory.Verify(ctx, h); err != nil {
 		return err
 	}
@@ -32,14 +32,11 @@ func (b *Brakes) Refresh(ctx context.Context, h *hub.Hub) error {
 		return fmt.Errorf("reading the hub's brakes: %w", err)
 	}
 	b.noteOthers(h.Name, copied)
-	_, err = b.change(ctx, h.Name, func(r *record) (bool, error) {
-		store := copied.restore(r, b.self) || !r.Restored
-		r.Restored = true
-		return store, nil
-	})
-	if err == nil {
-		err = b.Inherit(ctx, h.Name)
+	missed, err := b.missedBy(ctx, h.Name)
+	if err != nil {
+		return err
 	}
+	_, err = b.change(ctx, h.Name, func(r *record) (bool, error) { return r.catchUp(copied, missed, b.self), nil })
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.restored[h.Name] = b.restored[h.Name] || err == nil

@@ -19,41 +19,64 @@ type peer struct {
 // A pause of every hub is kept with each and not once for all, because a part's permissions may
 // be limited to its hubs' keys, and because that way it has a copy on the hubs.
 func (b *Brakes) Inherit(ctx context.Context, hub string) error {
-	peers, err := b.peers.Since(time.Now(), func() (map[string]peer, error) { return b.readPeers(ctx) })
-	if err != nil {
+	missed, err := b.missedBy(ctx, hub)
+	if err != nil || len(missed) == 0 {
 		return err
 	}
-	missed := map[string][]Pause{}
-	from := map[string]Stop{}
+	_, err = b.change(ctx, hub, func(r *record) (bool, error) {
+		r.inherit(missed)
+		return false, nil
+	})
+	return err
+}
+
+// peerPause is a pause of another hub, with the stop that it is part of.
+type peerPause struct {
+	Pause
+	rule string
+	stop Stop
+}
+
+// missedBy returns the pauses of other hubs that are meant for this one too.
+func (b *Brakes) missedBy(ctx context.Context, hub string) (missed []peerPause, _ error) {
+	peers, err := b.peers.Since(time.Now(), func() (map[string]peer, error) { return b.readPeers(ctx) })
 	for name, other := range peers {
 		twin := name != hub && other.cluster != "" && other.cluster == peers[hub].cluster
 		for rule, stop := range other.pauses {
 			for _, pause := range stop.pauses() {
 				if pause.EveryHub || twin {
-					missed[rule], from[rule] = append(missed[rule], pause), stop
+					missed = append(missed, peerPause{Pause: pause, rule: rule, stop: stop})
 				}
 			}
 		}
 	}
-	if len(missed) == 0 {
-		return nil
-	}
-	_, err = b.change(ctx, hub, func(r *record) (bool, error) {
-		for rule, pauses := range missed {
-			for _, pause := range pauses {
-				if !pause.Since.After(r.ChangedAt) {
-					continue
-				}
-				stop, found := r.Pauses[rule]
-				if !found { // The rule may be gone, and then only this tells which one takes its place.
-					stop.Resources, stop.Beside, stop.Adopted = from[rule].Resources, from[rule].Beside, from[rule].Adopted
-				}
-				r.Pauses[rule] = stop.with(pause)
-			}
+	return missed, err
+}
+
+// inherit takes in the pauses that are newer than the record.
+func (r *record) inherit(missed []peerPause) {
+	for _, p := range missed {
+		if !p.Since.After(r.ChangedAt) {
+			continue
 		}
-		return false, nil
-	})
-	return err
+		stop, found := r.Pauses[p.rule]
+		if !found { // The rule may be gone, and then only this tells which one takes its place.
+			stop.Resources, stop.Beside, stop.Adopted = p.stop.Resources, p.stop.Beside, p.stop.Adopted
+		}
+		r.Pauses[p.rule] = stop.with(p.Pause)
+	}
+}
+
+// catchUp takes in the hub's copy and the pauses that it has missed, and reports whether to store the record.
+func (r *record) catchUp(copied *hubCopy, missed []peerPause, self string) (store bool) {
+	if !r.Restored {
+		// The copy on a hub that is new to this bus is another's. However recent it is, it has lifted no pause that was set here.
+		r.inherit(slices.DeleteFunc(slices.Clone(missed), func(p peerPause) bool { return p.stop.Adopted }))
+	}
+	store = copied.restore(r, self) || !r.Restored
+	r.Restored = true
+	r.inherit(missed)
+	return store
 }
 
 func (b *Brakes) readPeers(ctx context.Context) (map[string]peer, error) {
