@@ -120,6 +120,22 @@ func TestATypeIsAbsentOnlyWhenThatIsConfirmed(t *testing.T) {
 	}
 }
 
+func TestAProviderThatCouldNotBeReadIsAskedForAgain(t *testing.T) {
+	answers := map[string]string{crdPath + "clusters.b.io": "500"}
+	h := discoveryHub(t, answers)
+	for range 2 {
+		if _, err := h.Resolve(t.Context(), clustersB); err != nil {
+			t.Fatal(err)
+		}
+		clear(answers)
+	}
+	answers["/apis/b.io"] = "404"
+	h.Forget(clustersB)
+	if _, err := h.Resolve(t.Context(), clustersB); !IsNotServed(err) || IsAbsent(err) {
+		t.Errorf("a type that an APIService has withdrawn: %v", err)
+	}
+}
+
 func TestAGroupThatFailsIsAnErrorAndHoldsUpNoOther(t *testing.T) {
 	const withoutB = "[events clusters.a.io policies.a.io]"
 	for _, c := range []struct{ path, answer, want string }{

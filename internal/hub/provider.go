@@ -2,6 +2,8 @@ package hub
 
 import (
 	"context"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
 // Provider says what serves a type. It is empty while that is unknown.
@@ -30,10 +32,11 @@ func (h *Hub) RecallProvider(resource Resource, provider Provider) {
 }
 
 // noteProvider is called when a type has been discovered. A CRD is remembered for good,
-// because discovery still shows its type for a moment after it is gone.
-func (h *Hub) noteProvider(ctx context.Context, resource Resource) {
+// because discovery still shows its type for a moment after it is gone. It reports whether
+// the answer is as good as it will get.
+func (h *Hub) noteProvider(ctx context.Context, resource Resource) (settled bool) {
 	if resource.Group == "" || h.Provider(resource) == ByCRD {
-		return
+		return true
 	}
 	crd, err := h.Definition(ctx, resource)
 	if crd != nil {
@@ -41,4 +44,5 @@ func (h *Hub) noteProvider(ctx context.Context, resource Resource) {
 	} else if err == nil {
 		h.providers.Store(resource.String(), ByServer)
 	}
+	return err == nil || apierrors.IsForbidden(err)
 }

@@ -99,8 +99,9 @@ func (h *Hub) resolve(ctx context.Context, resource Resource) (*Type, error) {
 		return nil, fmt.Errorf("discovering %s on hub %s: %w", resource, h.Name, err)
 	}
 	if found != nil {
-		h.noteProvider(ctx, resource)
-		h.types.Store(resource, found)
+		if h.noteProvider(ctx, resource) { // Or the removal of an APIService could pass for that of a CRD.
+			h.types.Store(resource, found)
+		}
 		return found, nil
 	}
 	crd, err := h.Definition(ctx, resource)
