@@ -54,8 +54,10 @@ type Object struct {
 	Labels      map[string]string `json:"labels,omitempty"`
 	Annotations map[string]string `json:"annotations,omitempty"`
 	// Trimmed says that it has more labels or annotations than an event may hold.
-	Trimmed   bool      `json:"trimmed,omitempty"`
-	CreatedAt time.Time `json:"createdAt,omitzero"`
+	Trimmed bool `json:"trimmed,omitempty"`
+	// LongAnnotations says that some annotations are left out because of their length.
+	LongAnnotations bool      `json:"longAnnotations,omitempty"`
+	CreatedAt       time.Time `json:"createdAt,omitzero"`
 	// DeletingAt is the object's deletionTimestamp.
 	DeletingAt time.Time `json:"deletingAt,omitzero"`
 	// Orphaning says that it was deleted with the propagation policy Orphan, as by

@@ -40,7 +40,11 @@ func (o *Object) Summary() events.Object {
 		value := o.Annotations[key]
 		// An empty value is a marker, and may be what forbids a cleanup: it always stays.
 		tooLarge := len(value) > maxAnnotation || size+len(key)+len(value) > maxAnnotations
-		if CopiesObject(key) || value != "" && tooLarge {
+		if CopiesObject(key) {
+			continue
+		}
+		if value != "" && tooLarge {
+			summary.LongAnnotations = true
 			continue
 		}
 		if summary.Annotations == nil {

@@ -42,6 +42,11 @@ func (r *Rule) StrippedInto(last *policy.LastLive, now map[string]string) bool {
 	return last != nil && !r.Watch.Selector.Matches(labels.Merge(last.Labels, now))
 }
 
+// SelectsGone reports whether the selector takes in an owner that went with these labels.
+func (r *Rule) SelectsGone(last *policy.LastLive, final map[string]string) bool {
+	return r.Watch.Selector.Matches(final) && !r.StrippedInto(last, final)
+}
+
 // Matched reports whether an owner matched in its last live state, if that settles the
 // matter. A rule without a finalizer goes by the present state, so that an object which
 // is stuck already can be labelled into it.

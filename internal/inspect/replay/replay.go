@@ -12,6 +12,7 @@ import (
 
 	"github.com/sexton-hq/sexton/events"
 	"github.com/sexton-hq/sexton/internal/apiv1"
+	"github.com/sexton-hq/sexton/internal/hub"
 	"github.com/sexton-hq/sexton/internal/hub/inventory"
 	"github.com/sexton-hq/sexton/internal/inspect"
 	"github.com/sexton-hq/sexton/internal/rule"
@@ -58,7 +59,8 @@ func (r *Replay) Event(ctx context.Context, event events.Event) (steps []apiv1.R
 		return append(steps, nothing(base, why))
 	}
 	resource, _ := rules[0].Watched(base.Owner.Resource)
-	switch holder, err := r.Inventory.HolderOf(ctx, r.Hub, resource, base.Owner); {
+	holder, err := r.Inventory.HolderOf(ctx, r.Hub, resource, base.Owner)
+	switch {
 	case err != nil:
 		return append(steps, failed(base, err))
 	case holder.Live != nil:
@@ -66,9 +68,13 @@ func (r *Replay) Event(ctx context.Context, event events.Event) (steps []apiv1.R
 	case holder.Supersedes(base.Owner.UID):
 		return append(steps, nothing(base, "a newer "+base.Owner.Kind+" has had its name since"))
 	}
+	var last *policy.LastLive
+	if holder.Entry != nil {
+		last = holder.Entry.LastLive
+	}
 	for _, rule := range rules {
 		base.Rule = rule.Name
-		steps = append(steps, r.deletion(ctx, base, rule, event.Data))
+		steps = append(steps, r.deletion(ctx, base, rule, event.Data, last))
 	}
 	return steps
 }
@@ -87,12 +93,12 @@ func failed(step apiv1.ReplayStep, err error) apiv1.ReplayStep {
 }
 
 func (r *Replay) deletion(
-	ctx context.Context, step apiv1.ReplayStep, rule *rule.Rule, data events.Data,
+	ctx context.Context, step apiv1.ReplayStep, rule *rule.Rule, data events.Data, last *policy.LastLive,
 ) apiv1.ReplayStep {
 	if err := r.Allowed(rule.Name); err != nil {
 		return nothing(step, err.Error())
 	}
-	if decision := policy.Replay(r.facts(rule, *data.Object)); !decision.Allows() {
+	if decision := policy.Replay(r.facts(rule, *data.Object, last)); !decision.Allows() {
 		return nothing(step, decision.Message)
 	}
 	if err := rule.MissingField(*data.Object); err != nil {
@@ -140,13 +146,21 @@ func (r *Replay) deletion(
 	return step
 }
 
-func unkept(r *rule.Rule, gone events.Object) bool { return rule.Unkept(gone, r.Watch.Reads()) != "" }
+// unkept reports whether the rule's watch reads a label or an annotation that the event may have left out.
+func unkept(r *rule.Rule, gone events.Object) bool {
+	reads := r.Watch.Reads()
+	if gone.LongAnnotations && !gone.Trimmed {
+		gone.Trimmed = true
+		reads = slices.DeleteFunc(reads, func(part hub.Part) bool { return len(part.Path) < 2 || part.Path[1] != "annotations" })
+	}
+	return rule.Unkept(gone, reads) != ""
+}
 
 // facts returns what an event and the skipped tasks say about a rule and a deleted owner.
-func (r *Replay) facts(rule *rule.Rule, gone events.Object) policy.ReplayFacts {
+func (r *Replay) facts(rule *rule.Rule, gone events.Object, last *policy.LastLive) policy.ReplayFacts {
 	where := rule.Watch.Where
 	facts := policy.ReplayFacts{
-		Replayable: rule.Replayable(), Selected: rule.Watch.Selector.Matches(gone.Labels),
+		Replayable: rule.Replayable(), Selected: rule.SelectsGone(last, gone.Labels),
 		ReadsLostFields: !where.ReadsOnly("name", "namespace", "uid", "labels", "annotations", "creationTimestamp") ||
 			unkept(rule, gone),
 	}

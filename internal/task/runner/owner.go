@@ -178,7 +178,7 @@ func (r *run) narrowedSince(entry *inventory.Entry) bool {
 	if matched, settled := r.rule.Matched(entry.LastLive); settled {
 		return !matched
 	}
-	return !r.rule.Watch.Selector.Matches(entry.Object.Labels)
+	return !r.rule.SelectsGone(entry.LastLive, entry.Object.Labels)
 }
 
 // learnDeletion finds the fence of an owner that is gone. Only the watcher knows it,

@@ -134,3 +134,25 @@ func TestReplayLeavesWhatItCannotBeSureOf(t *testing.T) {
 	h.Gateway.Fail(http.StatusInternalServerError, lab.Match(http.MethodGet, "/tenants/"+earlier.Name))
 	refuses(t, s.Env, "2 steps failed", "replay", "--since", "1h", "--apply", "--yes")
 }
+
+func TestReplayLeavesAnOwnerWhoseEventLacksWhatExcludedIt(t *testing.T) {
+	h := cluster.Use(t)
+	rule := strings.Replace(tenants, "com]}", `com], selector: "tier!=prod", where: '!("keep" in object.metadata.annotations)'}`, 1)
+	s := h.Run("rules:" + strings.Replace(rule, "tier!=prod", "tier=none", 1))
+	note := lab.Annotation("note", "short")
+	_, keptSettings := deletedTenant(h, s, note, lab.Annotation("keep", strings.Repeat("because ", 200)))
+	_, devSettings := deletedTenant(h, s, note)
+	stripped := h.Create(lab.Tenant, lab.Name("tenant"), note, lab.Label("tier", "prod"), lab.Held)
+	prodSettings := h.Create(lab.ConfigMap, "default/"+stripped.Name, lab.Label("tenant", stripped.Name))
+	stripped.Delete()
+	s.WaitEvent(stripped, events.ObjectDeleting)
+	stripped.Patch("metadata: {labels: null}")
+	stripped.Release()
+	s.WaitEvent(stripped, events.ObjectDeleted)
+
+	reconfigure(t, h, s, "rules:"+rule)
+	lab.Says(t, s.CLI("replay", "--since", "1h", "--apply", "--yes"),
+		"nothing: the rule's where reads more", "[tenants] opens", "nothing: the rule's selector leaves it out", "Opened 1 task", "1 done")
+	lab.Gone(devSettings)
+	lab.Untouched(keptSettings, prodSettings)
+}
