@@ -36,7 +36,7 @@ var commandGuides = map[string]string{
 	"status": "runbook.md", "rules": "discovery.md", "hubs": "discovery.md", "tasks": "runbook.md",
 	"events": "operating.md", "retry": "runbook.md", "skip": "runbook.md", "release": "finalizers.md",
 	"approve": "operating.md", "undo": "undo.md", "pause": "operating.md", "resume": "operating.md",
-	"replay": "operating.md",
+	"replay": "operating.md", "run-now": "rules.md",
 }
 
 // sharedFlags are listed once, and not under each command that has the whole group.

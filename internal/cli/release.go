@@ -35,7 +35,7 @@ func releaseCommand(parts process.Parts) *cobra.Command {
 			"  sexton release namespace/shop --finalizer example.com/drop-database --direct --contents",
 	}
 	f := &releaseFlags{client: addClientFlags(cmd), configuration: addConfigFlags(cmd, parts), yes: addYesFlag(cmd)}
-	f.configuration.addKubeFlags()
+	f.configuration.addRulesFlag().addKubeFlags()
 	flags := cmd.Flags()
 	flags.StringVarP(&f.client.namespace, "namespace", "n", "", "the named object's namespace")
 	flags.StringVar(&f.finalizer, "finalizer", "", "the finalizer to remove")
@@ -51,7 +51,7 @@ func releaseCommand(parts process.Parts) *cobra.Command {
 			return f.releaseDirectly(cmd, args)
 		}
 		// A server would pass over these, and so do what the user has not asked for.
-		onlyDirect := []string{"contents", "dry-run", "config", "preset"}
+		onlyDirect := []string{"contents", "dry-run", "config", "preset", "rules"}
 		if i := slices.IndexFunc(onlyDirect, flags.Changed); i >= 0 {
 			return fmt.Errorf("--%s needs --direct", onlyDirect[i])
 		}

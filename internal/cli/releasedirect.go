@@ -23,6 +23,9 @@ import (
 // releaseDirectly is "release --direct".
 func (f *releaseFlags) releaseDirectly(cmd *cobra.Command, args []string) error {
 	ctx, out := cmd.Context(), cmd.OutOrStdout()
+	// The rules stay as they are written, since one that is a dry run holds no finalizer.
+	preview := f.configuration.source.DryRun
+	f.configuration.source.DryRun = false
 	planner, err := f.configuration.directOne(ctx, f.client.hub)
 	if err != nil {
 		return err
@@ -48,7 +51,7 @@ func (f *releaseFlags) releaseDirectly(cmd *cobra.Command, args []string) error 
 	if len(plan.Free) == 0 {
 		return errors.New("none of them can be freed")
 	}
-	if f.configuration.source.DryRun {
+	if preview {
 		return nil
 	}
 	question := "Remove the finalizer from " + text.Count(len(plan.Free), "object") + "?"

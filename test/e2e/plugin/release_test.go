@@ -236,6 +236,10 @@ func TestARunningSextonsPauseAndFinalizersAreObeyed(t *testing.T) {
 	ofOwner := release("managedcluster/"+owner.Name, "--finalizer", lab.OCMFinalizer)
 	says(t, u.run(append(ofOwner, "--dry-run")...), "If Sexton runs the preset ocm")
 	u.refused("belongs to rule ocm", append(ofOwner, "--data-dir", s.DataDir)...)
+	manifest := lab.WriteFile(t, "ocm.yaml", "apiVersion: sexton.dev/v1alpha1\nkind: CleanupRule\nmetadata: {name: ocm}\nspec: {preset: ocm}\n")
+	for _, rules := range []string{"--preset=ocm", "--rules=" + manifest} {
+		u.refused("belongs to rule ocm", append(ofOwner, rules, "--dry-run")...)
+	}
 
 	// Where Sexton has added the finalizer, the hub itself shows that.
 	added := h.Create(lab.ManagedCluster, lab.Name("edge"))
