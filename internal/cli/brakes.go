@@ -42,10 +42,6 @@ func resumeCommand() *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive("rebind", "id")
 	cmd.MarkFlagsMutuallyExclusive("rebind", "dry-run")
 	return brakeCommand(cmd, scope, func(client *apiv1.Client) error {
-		// A script whose variable is empty must not lift everything.
-		if cmd.Flags().Changed("id") && scope.ID == "" {
-			return errors.New(`--id is empty; "sexton status" shows the ID of each pause and breaker`)
-		}
 		if !*rebind {
 			return nil
 		}

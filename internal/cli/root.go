@@ -75,7 +75,7 @@ func newRoot(parts process.Parts) *cobra.Command {
 		crdsCommand(parts),
 		snapshotsCommand(),
 		tokenCommand(),
-		uninstallCommand(parts),
+		refuseEmpty(uninstallCommand(parts), "hub", "rule"),
 	)
 	group("Look",
 		scanCommand(parts),
@@ -92,11 +92,11 @@ func newRoot(parts process.Parts) *cobra.Command {
 		runNowCommand(),
 		skipCommand(),
 		releaseCommand(parts),
-		approveCommand(),
-		undoCommand(),
+		refuseEmpty(approveCommand(), "hub", "rule", "batch"),
+		refuseEmpty(undoCommand(), "hub", "rule"),
 		pauseCommand(),
-		resumeCommand(),
-		replayCommand(),
+		refuseEmpty(resumeCommand(), "hub", "rule", "id"),
+		refuseEmpty(replayCommand(), "hub", "rule", "name"),
 	)
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
@@ -104,6 +104,19 @@ func newRoot(parts process.Parts) *cobra.Command {
 	})
 	renameInHelp(root)
 	return root
+}
+
+// refuseEmpty is for flags that narrow a change. A script whose variable is unset must not change everything.
+func refuseEmpty(cmd *cobra.Command, flags ...string) *cobra.Command {
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		for _, name := range flags {
+			if flag := cmd.Flag(name); flag.Changed && strings.TrimSpace(flag.Value.String()) == "" {
+				return fmt.Errorf("--%s is empty; give it a value, or leave the flag out to mean all", name)
+			}
+		}
+		return nil
+	}
+	return cmd
 }
 
 func versionLine() string {

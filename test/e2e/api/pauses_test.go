@@ -76,8 +76,11 @@ func TestPausesAreRecordsThatAreLiftedOneByOne(t *testing.T) {
 	s.Call(admin, "POST", "/v1/pause", `{"dryRun": true}`).Expect(400, "only a resume")
 	s.Call(admin, "POST", "/v1/resume", `{"id": "x", "rule": "mine"}`).Expect(400, "not both")
 	s.Call(admin, "POST", "/v1/resume", `{"digest": "stale"}`).Expect(409, "nothing was lifted", "eu-ops (upgrade)")
-	if _, err := lab.Run(s.Env, "resume", "--id", ""); err == nil || !strings.Contains(err.Error(), "--id is empty") {
-		t.Errorf("an empty ID: %v", err)
+	for _, words := range []string{"resume --id", "resume --hub", "resume --rule", "approve --batch", "uninstall --rule", "replay --name", "undo --hub"} {
+		command, flag, _ := strings.Cut(words, " ")
+		if _, err := lab.Run(s.Env, command, flag, ""); err == nil || !strings.Contains(err.Error(), flag+" is empty") {
+			t.Errorf("%s with no value: %v", words, err)
+		}
 	}
 	lab.Says(t, s.CLI("resume", "--dry-run"), "Would lift the pause of every rule by ops (incident) on eu, us.")
 
