@@ -25,6 +25,8 @@ type ruleTally struct {
 	// that have been pending since before overdue.
 	unfinished, untried int
 	overdue             time.Time
+	// open says that some task has not ended, or is stuck.
+	configured, open bool
 }
 
 func (a *api) tally(hubs []string) map[string]tally {
@@ -35,13 +37,14 @@ func (a *api) tally(hubs []string) map[string]tally {
 			tallies[name].rules[r.Name] = &ruleTally{
 				RuleStatus: apiv1.RuleStatus{Name: r.Name, DryRun: r.DryRun, Tasks: map[apiv1.State]int{}},
 				overdue:    time.Now().Add(-max(r.StuckAfter.Duration, process.Silence)),
+				configured: true,
 			}
 		}
 	}
 	listed := a.state().Unlisted == nil
 	a.index.Each(func(t *apiv1.Task) {
 		rules := tallies[t.Hub].rules
-		if rules != nil && rules[t.Rule] == nil && (!t.State.Ended() || t.Stuck) {
+		if rules != nil && rules[t.Rule] == nil {
 			removed := apiv1.RuleStatus{Name: t.Rule, Removed: listed, Tasks: map[apiv1.State]int{}}
 			rules[t.Rule] = &ruleTally{RuleStatus: removed}
 		}
@@ -49,11 +52,16 @@ func (a *api) tally(hubs []string) map[string]tally {
 			rule.count(t)
 		}
 	})
+	for _, hub := range tallies {
+		// A removed rule is shown for as long as it has a task that needs something.
+		maps.DeleteFunc(hub.rules, func(_ string, r *ruleTally) bool { return !r.configured && !r.open })
+	}
 	return tallies
 }
 
 func (r *ruleTally) count(t *apiv1.Task) {
 	r.Tasks[t.State]++
+	r.open = r.open || !t.State.Ended() || t.Stuck
 	if t.Stuck {
 		r.Stuck++
 		if r.StuckIn == nil {

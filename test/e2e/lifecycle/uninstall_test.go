@@ -90,6 +90,12 @@ func TestARemovedRulesTasksAndFinalizersAreReportedAndCanBeCleared(t *testing.T)
 	h.Create(lab.ConfigMap, busy.Name+"/c", lab.Held)
 	busy.Delete()
 	waiting := s.WaitTask(busy, apiv1.Waiting, "")
+	const done = 3
+	for range done {
+		owner := tenant(h)
+		owner.Delete()
+		s.WaitTaskThat(owner, "is done, with its owner gone", func(t *apiv1.Task) bool { return t.State == apiv1.Done && t.Gone != nil })
+	}
 	s.Stop()
 	s.Configure("rules:\n" + ocmRule)
 	s.Start()
@@ -97,6 +103,11 @@ func TestARemovedRulesTasksAndFinalizersAreReportedAndCanBeCleared(t *testing.T)
 		status := s.CLI("status")
 		return strings.Contains(status, "tenants (removed)") && strings.Contains(status, ours+" on 2 ")
 	})
+	for range 10 { // The api holds the tasks in no order.
+		if removed := s.Status().Hubs[0].Rules[1]; removed.Tasks[apiv1.Done] != done {
+			t.Fatalf("the removed rule's tasks are counted as %v", removed.Tasks)
+		}
+	}
 
 	_, err := uninstall(t, h, s, "", "--rule", "tenants", "--yes")
 	if lab.Check(t, err); carries(idle, ours) || !carries(busy, ours) {
