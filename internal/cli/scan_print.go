@@ -61,7 +61,7 @@ func printReport(out io.Writer, report scan.Report, to addressing, applying bool
 		printOrphan(out, orphan)
 	}
 	if len(report.Orphans) > 0 && !applying {
-		say(out, "  With a server running, \"sexton scan --apply\" opens held tasks for them.")
+		say(out, "  With a server running, add --apply to this command to open held tasks for them.")
 	}
 	heading(len(report.Unread) > 0, "Not read:")
 	for _, line := range report.Unread {
