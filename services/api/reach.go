@@ -55,6 +55,11 @@ func onlySkip(actions []apiv1.Action) []apiv1.Action {
 	return slices.DeleteFunc(slices.Clone(actions), func(a apiv1.Action) bool { return a.Verb != apiv1.VerbSkip })
 }
 
+// onlySeen returns the hubs that the caller may use.
+func onlySeen(who caller, hubNames []string) []string {
+	return slices.DeleteFunc(slices.Clone(hubNames), func(name string) bool { return !who.sees(name) })
+}
+
 // shownTask returns a task without what it says of hubs that the caller may not use.
 func (a *api) shownTask(who caller, t *apiv1.Task) *apiv1.Task {
 	unseen := a.unseen(who, t.Hub, t.Rule, t.OtherHubs)
@@ -64,7 +69,7 @@ func (a *api) shownTask(who caller, t *apiv1.Task) *apiv1.Task {
 	shown := *t
 	shown.Message, shown.Warning, shown.LastError = hiddenMessage, "", ""
 	shown.Blockers, shown.Kept, shown.Holders = []events.Blocker{}, nil, nil
-	shown.Hidden, shown.Actions = true, onlySkip(t.Actions)
+	shown.Hidden, shown.Actions, shown.OtherHubs = true, onlySkip(t.Actions), onlySeen(who, t.OtherHubs)
 	shown.Commands = slices.Clone(t.Commands)
 	for i := range shown.Commands {
 		shown.Commands[i].Finalizer = ""
@@ -84,10 +89,10 @@ func (a *api) shownEvent(who caller, hubName string, event events.Event) (_ even
 	if data.Task == nil {
 		return event, wanted(data.Hub)
 	}
-	t := *data.Task
-	data.Task = &t
+	t, recorded := *data.Task, data.Task.OtherHubs
+	data.Task, t.OtherHubs = &t, onlySeen(who, recorded)
 	if !wanted(data.Hub) {
-		reached := slices.Concat(t.OtherHubs, a.state().Rules.Get(t.Rule).OtherHubs(data.Hub))
+		reached := slices.Concat(recorded, a.state().Rules.Get(t.Rule).OtherHubs(data.Hub))
 		here := func(where string) bool { return wanted(where) && slices.Contains(reached, where) }
 		data.Receipts = madeOn(data.Receipts, here)
 		if !who.sees(data.Hub) && data.Object != nil {
@@ -95,7 +100,7 @@ func (a *api) shownEvent(who caller, hubName string, event events.Event) (_ even
 		}
 		return event, len(data.Receipts) > 0
 	}
-	if unseen := a.unseen(who, data.Hub, t.Rule, t.OtherHubs); len(unseen) > 0 {
+	if unseen := a.unseen(who, data.Hub, t.Rule, recorded); len(unseen) > 0 {
 		data.Receipts = madeOn(data.Receipts, func(where string) bool { return !slices.Contains(unseen, where) })
 		if t.Message != "" {
 			t.Message, t.Blockers = hiddenMessage, nil

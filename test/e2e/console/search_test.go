@@ -63,6 +63,12 @@ func TestASearchFindsADependentAndNothingThatIsHidden(t *testing.T) {
 			}
 		}
 	}
+	for _, path := range []string{"/v1/tasks?find=prod-7", "/v1/tasks/" + tasks[0].ID, "/v1/events/search?find=prod-7"} {
+		s.Call(admin, "GET", path, "").Expect(200, `"otherHubs":["us"]`)
+		if body := s.Call(euViewer, "GET", path, "").Expect(200, tasks[0].ID).Body; strings.Contains(body, `"us"`) {
+			t.Errorf("%s names the other hub: %s", path, body)
+		}
+	}
 	if found := s.Tasks("search=Prod-7"); len(found) > 0 {
 		t.Error("the parameter search should keep to a part of the name, as it is written")
 	}
