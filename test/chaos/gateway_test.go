@@ -136,6 +136,9 @@ func heat(ctx context.Context, w *world, which int, _ *rand.Rand) error {
 			if lab.Writes(r) && inPlace && strings.HasSuffix(path, "/"+o.name) {
 				f.touch(writing, o)
 			}
+			if version, is := readForCopy(r, o); is {
+				w.notes.on(f.name, func(run *audit.Run) { run.Fetched = append(run.Fetched, version) })
+			}
 		}
 		forward()
 	})
@@ -144,6 +147,13 @@ func heat(ctx context.Context, w *world, which int, _ *rand.Rand) error {
 	stop()
 	writers.Wait()
 	return errors.Join(err, w.readMarks(ctx, f, m.owner))
+}
+
+// readForCopy reports whether a request asks for one version of the object, or a later one. The audit log has no reads.
+func readForCopy(r lab.Request, o object) (_ audit.Version, is bool) {
+	is = r.Method == http.MethodGet && strings.Contains(r.Path, "/"+o.namespace+"/") &&
+		r.Query.Get("fieldSelector") == "metadata.name="+o.name && r.Query.Has("resourceVersionMatch")
+	return audit.Version{UID: string(o.uid), ResourceVersion: r.Query.Get("resourceVersion")}, is
 }
 
 // touch writes an annotation that no rule reads, and reports whether the object is gone.

@@ -99,6 +99,7 @@ func (w *world) summarize(reports []audit.Report) string {
 	line(int(w.cleaned.Load()), "cleanups", func(r r) int { return r.Cleaned })
 	line(1, "deletes", func(r r) int { return r.Deletes })
 	line(1, "deletes by UID alone", func(r r) int { return r.ByUID })
+	line(0, "of those after a conflict in the read for a copy", func(r r) int { return r.FewRefusals })
 	line(1, "finalizers forced", func(r r) int { return r.Forced })
 	line(1, "owners released after a webhook", func(r r) int { return r.Confirmed })
 	line(1, "maintenance states written", func(r r) int { return r.States })

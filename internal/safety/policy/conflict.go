@@ -22,7 +22,8 @@ const (
 
 // ConflictFacts is what one attempt has seen of an object that others write to.
 type ConflictFacts struct {
-	// Conflicts counts the deletes that were refused because it had changed.
+	// Conflicts counts the deletes that failed because it had changed. The hub refused them, or the read
+	// for the copy found a later version. Without the latter, a hot object might never get to a delete.
 	Conflicts int
 	// Changed names something that the rule or policy reads, and that has changed meanwhile.
 	Changed string

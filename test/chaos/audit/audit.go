@@ -64,6 +64,8 @@ type Report struct {
 	Undone int
 	// Deletes counts the product's deletes that were judged, and ByUID those of them that named no version.
 	Deletes, ByUID int
+	// FewRefusals counts the deletes by UID alone that needed a conflict which the read for a copy had met.
+	FewRefusals int
 	// Forced counts the other controllers' finalizers that it removed, Confirmed the owners that it
 	// released on a webhook's word, and States the maintenance states that it wrote.
 	Forced, Confirmed, States int

@@ -96,6 +96,8 @@ func (s *script) scene(words []string) {
 		s.Losses, s.LastRead = append(s.Losses, s.now), append(s.LastRead, s.now)
 	case "marked":
 		s.Marked = append(s.Marked, words[1])
+	case "fetched":
+		s.Fetched = append(s.Fetched, Version{words[1], words[2]})
 	case "pause":
 		s.Pauses = append(s.Pauses, open)
 	case "resume":
@@ -213,9 +215,12 @@ func TestEachCheckCatches(t *testing.T) {
 			cleaned + ", restore o1 a1, we delete o1, sexton delete a1" + released,
 			cleaned + ", restore o1! a1, sexton delete a1" + released,
 			deleted + "restore",
+			deleted + "fetched a1 6, " + conflict + conflict + "sexton delete-uid a1, marked a1" + released,
 		},
 		Unguarded: {
 			deleted + conflict + conflict + "sexton delete-uid a1, marked a1" + released,
+			deleted + "fetched a1 7, fetched w1 6, " + conflict + conflict + "sexton delete-uid a1, marked a1" + released,
+			deleted + "fetched a1 6, fetched a1 6, " + conflict + "sexton delete-uid a1, marked a1" + released,
 			hot + "sexton delete-uid a1" + released,
 			hot + "sexton delete-name a1, marked a1" + released,
 			deleted + "sexton delete a1, sexton patch-blind o1",

@@ -11,7 +11,7 @@ const (
 	AbandonedFinalizer = "example.com/abandoned"
 	ForceAfter         = 500 * time.Millisecond
 
-	// Conflicts is how many deletes of an object must have failed before one may name its UID alone.
+	// Conflicts is how many versions of an object must have proved out of date before a delete may name its UID alone.
 	Conflicts = 3
 	// Fence is how long after an owner has gone its fence may lie: a minute, and the rounding to seconds.
 	Fence = 62 * time.Second
@@ -35,6 +35,8 @@ type Run struct {
 	LastRead []time.Time
 	// Marked holds the UIDs of the objects whose receipt says that they were deleted by UID alone.
 	Marked []string
+	// Fetched holds the versions that the product asked the hub for, one by one, in order to copy them.
+	Fetched []Version
 
 	// Pauses last from the answer to "pause" until "resume" is sent.
 	Pauses []Span

@@ -17,12 +17,26 @@ func (c *checker) judgePreconditions(o *object, r *request) {
 		return
 	}
 	c.ByUID++
-	switch {
-	case len(o.refused) < Conflicts:
-		c.violate(Unguarded, r.Received, "%s was deleted by UID alone after %d conflicts", o.name, len(o.refused))
+	if len(o.refused) < Conflicts {
+		c.FewRefusals++
+	}
+	switch conflicts := len(o.refused) + len(c.overtaken(o)); {
+	case conflicts < Conflicts:
+		c.violate(Unguarded, r.Received, "%s was deleted by UID alone after %d conflicts", o.name, conflicts)
 	case !slices.Contains(c.Marked, o.uid) && !c.mayBeLost(o, r):
 		c.violate(Unguarded, r.Received, "%s was deleted by UID alone, and no receipt says so", o.name)
 	}
+}
+
+// overtaken returns the versions that were out of date before they could be copied. No delete is sent for those.
+func (c *checker) overtaken(o *object) (versions []Version) {
+	for _, v := range c.Fetched {
+		used := slices.Contains(c.copies[o.uid], v) || slices.Contains(o.refused, v.ResourceVersion)
+		if v.UID == o.uid && !used && !slices.Contains(versions, v) {
+			versions = append(versions, v)
+		}
+	}
+	return versions
 }
 
 // judgeCopy requires a copy of the very version that a request names. For one that names none, the
@@ -33,7 +47,8 @@ func (c *checker) judgeCopy(o *object, r *request) {
 		if named != "" {
 			return copied.ResourceVersion == named
 		}
-		return len(o.refused) < Conflicts || number(copied.ResourceVersion) > number(o.refused[Conflicts-1])
+		refusals := min(len(o.refused), Conflicts)
+		return refusals == 0 || number(copied.ResourceVersion) > number(o.refused[refusals-1])
 	}
 	switch {
 	case c.Copies == nil:
