@@ -16,7 +16,7 @@ const maxSubject = 1024
 // hubsFor returns the hubs that a request covers: the named one, or all that the
 // caller may see.
 func (a *api) hubsFor(r *request, named string) ([]string, error) {
-	visible := slices.DeleteFunc(slices.Clone(a.state().Served), func(name string) bool { return !r.caller.sees(name) })
+	visible := onlySeen(r.caller, a.state().Served)
 	switch {
 	case !slices.ContainsFunc(a.state().HubNames(), r.caller.sees):
 		return nil, apiv1.Errorf(http.StatusForbidden, "%s is only for hubs that are not configured: %s",

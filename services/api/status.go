@@ -38,7 +38,7 @@ func (a *api) statusFor(ctx context.Context, who caller, hubs []string) (status 
 		if err != nil {
 			return status, err
 		}
-		hubStatus.Twins = slices.DeleteFunc(twins[name], func(twin string) bool { return !who.sees(twin) })
+		hubStatus.Twins = onlySeen(who, twins[name])
 		hideBrakes(&hubStatus.Brakes, who, a.state().Rules)
 		status.Config = addConfigProblems(status.Config, reports, who)
 		addReported(&hubStatus, reports, who)
